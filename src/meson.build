@@ -1,0 +1,3 @@
+subdir('alloc')
+subdir('board')
+subdir('tools')

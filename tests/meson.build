@@ -1,0 +1,13 @@
+check = dependency('check')
+
+subdir('unit')
+subdir('board')
+subdir('preload')
+subdir('coherence')
+subdir('seams')
+subdir('conformance')
+subdir('alloc')
+subdir('tools')
+subdir('clients')
+subdir('bench')
+subdir('release')
