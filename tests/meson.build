@@ -1,5 +1,6 @@
 check = dependency('check')
 
+subdir('support')
 subdir('unit')
 subdir('board')
 subdir('preload')

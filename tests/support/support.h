@@ -1,0 +1,11 @@
+/* Everything that a test program built with support_dep can use. */
+#ifndef PINSHIM_TEST_SUPPORT_H
+#define PINSHIM_TEST_SUPPORT_H
+
+#include "support/fixture.h"
+#include "support/harness.h"
+#include "support/host.h"
+#include "support/observe.h"
+#include "tools/client.h"
+
+#endif
