@@ -1,5 +1,6 @@
 check = dependency('check')
 
+subdir('harness')
 subdir('support')
 subdir('unit')
 subdir('board')
