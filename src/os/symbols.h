@@ -1,0 +1,27 @@
+/*
+ * Looks symbols up in the loaded objects' own tables. Unlike dlsym this leaves dlerror alone,
+ * allocates nothing and holds no reference, and it also sees libraries opened RTLD_LOCAL.
+ * It owns no state; the loader's list lock is held while it reads.
+ */
+#ifndef PINSHIM_OS_SYMBOLS_H
+#define PINSHIM_OS_SYMBOLS_H
+
+#include <stdbool.h>
+
+/* The first definition in an object whose soname or file name starts with `library`. */
+void *symbols_in_library(const char *library, const char *name);
+
+struct next_symbol {
+    void *address;  /* the first definition in an object loaded after the one with this code */
+    bool preloaded; /* that object comes before libc, as other preloads do */
+    bool ambiguous; /* a later object defines the name too */
+};
+struct next_symbol symbols_next(const char *name);
+
+/* The place in load order of the object that holds an address, or -1 if none does. */
+int symbols_rank(const void *address);
+
+/* What the object that holds `address` has bound its import `name` to; NULL if not (yet) bound. */
+void *symbols_import(const void *address, const char *name);
+
+#endif

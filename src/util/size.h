@@ -1,0 +1,37 @@
+/* Sizes as people write them: "64M", "64MiB" and "67108864" alike. Pure; nothing allocates. */
+#ifndef PINSHIM_UTIL_SIZE_H
+#define PINSHIM_UTIL_SIZE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#define KIB ((size_t)1 << 10)
+#define MIB ((size_t)1 << 20)
+
+/* Realm's replicated heap, the one range that it cannot do without. */
+#define PRESET_LEGION_SIZES "16M"
+
+enum {
+    SIZE_LIST_MAX = 32
+};
+
+struct size_list {
+    size_t count;
+    struct {
+        size_t low, high; /* inclusive */
+    } spans[SIZE_LIST_MAX];
+};
+
+struct size_text {
+    char text[32];
+};
+
+/* Both parsers leave their result alone when they return false. */
+bool size_parse(const char *text, size_t *size);
+/* Appends a comma-separated list of SIZE and LOW-HIGH. */
+bool size_list_parse(const char *text, struct size_list *list);
+bool size_list_has(const struct size_list *list, size_t size);
+/* The largest unit that shows the size exactly. */
+struct size_text size_format(size_t size);
+
+#endif
