@@ -1,0 +1,38 @@
+"""Runs a TVM kernel on the memory of two NumPy arrays, with no copy.
+
+    python examples/tvm_build_kernel.py add_one.so
+    pinshim run -- python examples/tvm_zero_copy.py add_one.so
+
+The second step needs only TVM's runtime, built with CUDA.
+"""
+
+import sys
+from typing import Any
+
+import numpy as np
+import tvm
+from mapped_array import MappedArray
+
+COUNT = 4 << 20
+TVM_ALIGNMENT = 64
+
+
+def aligned_array() -> Any:
+    # NumPy aligns to 16 bytes only. A device pointer keeps the alignment of its host address.
+    storage = np.zeros(COUNT * 4 + TVM_ALIGNMENT, dtype=np.uint8)
+    return storage[-storage.ctypes.data % TVM_ALIGNMENT :][: COUNT * 4].view(np.int32)
+
+
+if len(sys.argv) != 2:
+    sys.exit(__doc__)
+source, result = aligned_array(), aligned_array()
+
+with MappedArray(source) as mapped_source, MappedArray(result) as mapped_result:
+    tensors = tvm.runtime.from_dlpack(mapped_source), tvm.runtime.from_dlpack(mapped_result)
+    add_one = tvm.runtime.load_module(sys.argv[1])["add_one"]
+    for frame in range(3):
+        source[:] = np.arange(COUNT) * frame
+        add_one(*tensors)
+        mapped_result.synchronize()
+        np.testing.assert_array_equal(result, np.arange(COUNT) * frame + 1)
+    print(f"TVM read and wrote NumPy's memory on {tensors[0].device}, with no copy")

@@ -1,0 +1,64 @@
+// An ordinary CUDA runtime program. It fills three buffers of exactly 4 MiB after registering
+// them, and reads a kernel's result before unregistering, so copying at those two calls fails it.
+#include <cstdio>
+#include <cstdlib>
+
+static const unsigned COUNT = 1 << 20;
+static const unsigned BLOCK = 256;
+
+#define CHECK(call) check(call, #call)
+
+static void check(cudaError_t error, const char *call)
+{
+    if (error != cudaSuccess) {
+        fprintf(stderr, "%s failed: %s\n", call, cudaGetErrorName(error));
+        exit(1);
+    }
+}
+
+struct Buffer {
+    unsigned *host;
+    unsigned *device;
+
+    Buffer() : host(static_cast<unsigned *>(aligned_alloc(4096, COUNT * sizeof *host)))
+    {
+        CHECK(cudaHostRegister(host, COUNT * sizeof *host, cudaHostRegisterMapped));
+        CHECK(cudaHostGetDevicePointer(&device, host, 0));
+    }
+
+    ~Buffer()
+    {
+        CHECK(cudaHostUnregister(host));
+        free(host);
+    }
+};
+
+__global__ void add(unsigned *sum, const unsigned *a, const unsigned *b)
+{
+    unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
+    sum[i] = a[i] + b[i];
+}
+
+int main()
+{
+    CHECK(cudaSetDeviceFlags(cudaDeviceMapHost));
+    Buffer a, b, sum;
+
+    for (unsigned round = 1; round <= 3; round++) {
+        for (unsigned i = 0; i < COUNT; i++) {
+            a.host[i] = i + round;
+            b.host[i] = i * round;
+            sum.host[i] = 0;
+        }
+        add<<<COUNT / BLOCK, BLOCK>>>(sum.device, a.device, b.device);
+        CHECK(cudaGetLastError());
+        CHECK(cudaDeviceSynchronize());
+        for (unsigned i = 0; i < COUNT; i++) {
+            if (sum.host[i] != i + round + i * round) {
+                fprintf(stderr, "round %u: element %u is %u\n", round, i, sum.host[i]);
+                return 1;
+            }
+        }
+    }
+    return 0;
+}
