@@ -6,7 +6,9 @@
 The second step needs only TVM's runtime, built with CUDA.
 """
 
+import ctypes
 import sys
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -25,6 +27,9 @@ def aligned_array() -> Any:
 
 if len(sys.argv) != 2:
     sys.exit(__doc__)
+if not tvm.runtime.enabled("cuda"):
+    # Without its compiler, TVM does not load its CUDA runtime unasked.
+    ctypes.CDLL(str(Path(tvm.__file__).parent / "lib" / "libtvm_runtime_cuda.so"))
 source, result = aligned_array(), aligned_array()
 
 with MappedArray(source) as mapped_source, MappedArray(result) as mapped_result:
