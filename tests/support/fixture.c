@@ -1,9 +1,17 @@
 #include "fixture.h"
 
 #include "harness.h"
+#include "host.h"
 
 #include <pthread.h>
 #include <stdlib.h>
+
+struct fill {
+    CUstream stream;
+    void *bytes;
+    size_t size;
+    uint32_t seed;
+};
 
 struct gate {
     CUstream stream;
@@ -90,6 +98,38 @@ CUdeviceptr fixture_device_pointer(void *host)
     return device;
 }
 
+uint64_t fixture_pointer_attribute(int attribute, CUdeviceptr pointer)
+{
+    uint64_t value = 0;
+    CUresult result = cu.PointerGetAttribute(&value, attribute, pointer);
+    if (result != CUDA_SUCCESS)
+        FAIL("pointer attribute %d of %#llx: error %d", attribute, pointer, result);
+    return value;
+}
+
+static void fill_now(void *argument)
+{
+    const struct fill *fill = argument;
+    pattern_fill(fill->bytes, fill->size, fill->seed);
+}
+
+static void fill_release(void *argument)
+{
+    struct fill *fill = argument;
+    cu.StreamSynchronize(fill->stream);
+    free(fill);
+}
+
+void fixture_fill_in_stream(CUstream stream, void *bytes, size_t size, uint32_t seed)
+{
+    struct fill *fill = malloc(sizeof *fill);
+    if (!fill)
+        abort();
+    *fill = (struct fill){stream, bytes, size, seed};
+    test_defer(fill_release, fill);
+    EXPECT_OK(cu.LaunchHostFunc(stream, fill_now, fill));
+}
+
 static void gate_wait(void *argument)
 {
     struct gate *gate = argument;
@@ -107,10 +147,14 @@ void gate_open(struct gate *gate)
     pthread_mutex_unlock(&gate->lock);
 }
 
+static void gate_open_at_end(void *gate)
+{
+    gate_open(gate);
+}
+
 static void gate_release(void *argument)
 {
     struct gate *gate = argument;
-    gate_open(gate);
     cu.StreamSynchronize(gate->stream);
     free(gate);
 }
@@ -122,6 +166,7 @@ struct gate *gate_close(CUstream stream)
         abort();
     *gate = (struct gate){stream, PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, false};
     test_defer(gate_release, gate);
+    test_defer_first(gate_open_at_end, gate);
     EXPECT_OK(cu.LaunchHostFunc(stream, gate_wait, gate));
     return gate;
 }

@@ -22,6 +22,10 @@ CUdeviceptr fixture_device_memory(size_t size);
 /* Must succeed. Unregistered when the case ends, unless the case has done that itself. */
 void fixture_register(void *start, size_t size, unsigned flags);
 CUdeviceptr fixture_device_pointer(void *host);
+/* Must succeed. A value narrower than 64 bits comes back zero-extended. */
+uint64_t fixture_pointer_attribute(int attribute, CUdeviceptr pointer);
+/* Queues a host function that calls pattern_fill(). */
+void fixture_fill_in_stream(CUstream stream, void *bytes, size_t size, uint32_t seed);
 
 /* Holds back everything queued after it on a stream, until it is opened or the case ends. */
 struct gate *gate_close(CUstream stream);

@@ -38,7 +38,7 @@ static struct {
     atomic_bool failed;
     const char *skip_reason;
     char note[512];
-    struct cleanup *cleanups;
+    struct cleanup *first_cleanups, *cleanups;
 } current;
 
 void test_add(struct test_case *test)
@@ -78,13 +78,33 @@ void test_note(const char *format, ...)
     va_end(arguments);
 }
 
-void test_defer(void (*cleanup)(void *), void *argument)
+static void cleanup_push(struct cleanup **list, void (*cleanup)(void *), void *argument)
 {
     struct cleanup *entry = malloc(sizeof *entry);
     if (!entry)
         abort();
-    *entry = (struct cleanup){cleanup, argument, current.cleanups};
-    current.cleanups = entry;
+    *entry = (struct cleanup){cleanup, argument, *list};
+    *list = entry;
+}
+
+static void cleanup_run_all(struct cleanup **list)
+{
+    while (*list) {
+        struct cleanup entry = **list;
+        free(*list);
+        *list = entry.next;
+        entry.run(entry.argument);
+    }
+}
+
+void test_defer(void (*cleanup)(void *), void *argument)
+{
+    cleanup_push(&current.cleanups, cleanup, argument);
+}
+
+void test_defer_first(void (*cleanup)(void *), void *argument)
+{
+    cleanup_push(&current.first_cleanups, cleanup, argument);
 }
 
 void test_deadline(unsigned seconds)
@@ -151,12 +171,8 @@ static enum outcome run_here(const struct test_case *test)
     /* A failure inside a cleanup comes back here too, and the remaining ones still run. */
     if (setjmp(current.end) == 0)
         test->run();
-    while (current.cleanups) {
-        struct cleanup entry = *current.cleanups;
-        free(current.cleanups);
-        current.cleanups = entry.next;
-        entry.run(entry.argument);
-    }
+    cleanup_run_all(&current.first_cleanups);
+    cleanup_run_all(&current.cleanups);
 
     if (current.skip_reason && !current.failed) {
         printf("ok - %s # SKIP %s\n", test->name, current.skip_reason);

@@ -43,6 +43,8 @@ void test_skip(const char *reason) __attribute__((noreturn));
 void test_note(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* Runs when the case ends, however it ends, last first. */
 void test_defer(void (*cleanup)(void *), void *argument);
+/* The same, but ahead of all those: for releasing something that they would wait for. */
+void test_defer_first(void (*cleanup)(void *), void *argument);
 /* Restarts the case's deadline: 60 seconds unless changed, times PINSHIM_TEST_SLOWDOWN. */
 void test_deadline(unsigned seconds);
 

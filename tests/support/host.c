@@ -2,9 +2,12 @@
 
 #include "harness.h"
 
+#include <linux/magic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 struct mapping {
@@ -37,6 +40,34 @@ uint8_t *pages_map(size_t size)
     test_defer(mapping_release, mapping);
     EXPECT_OK(mprotect(start + page, total - 2 * page, PROT_READ | PROT_WRITE));
     return start + page;
+}
+
+uint8_t *pages_map_like_numpy(size_t size)
+{
+    uint8_t *start = pages_map(size);
+    if (size > page_size())
+        madvise(start + page_size(), size - page_size(), MADV_HUGEPAGE);
+    return start;
+}
+
+int disk_file(size_t size)
+{
+    static const char *const folders[] = {".", "/var/tmp", "/tmp"};
+    for (size_t i = 0; i < COUNT_OF(folders); i++) {
+        char path[64];
+        struct statfs system;
+        if (statfs(folders[i], &system) != 0 || system.f_type == TMPFS_MAGIC ||
+            system.f_type == RAMFS_MAGIC)
+            continue;
+        snprintf(path, sizeof path, "%s/pinshim-test-XXXXXX", folders[i]);
+        int file = mkstemp(path);
+        if (file < 0)
+            continue;
+        unlink(path);
+        EXPECT_OK(ftruncate(file, (off_t)size));
+        return file;
+    }
+    test_skip("there is no writable folder on a disk");
 }
 
 /* SplitMix64. */

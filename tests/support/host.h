@@ -13,6 +13,11 @@ size_t page_size(void);
 
 /* Zeroed private pages in a VMA of their own, between guard pages. Unmapped when the case ends. */
 uint8_t *pages_map(size_t size);
+/* The same in two VMAs, as NumPy's advice for huge pages leaves a large array. */
+uint8_t *pages_map_like_numpy(size_t size);
+
+/* An open, unlinked file on a disk. Skips the case if only tmpfs can be found. */
+int disk_file(size_t size);
 
 /* Every byte depends on the seed and on its offset, so a shifted or stale copy shows. */
 void pattern_fill(void *bytes, size_t size, uint32_t seed);

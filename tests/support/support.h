@@ -6,6 +6,7 @@
 #include "support/harness.h"
 #include "support/host.h"
 #include "support/observe.h"
+#include "support/transfer.h"
 #include "tools/client.h"
 
 #endif
