@@ -1,0 +1,25 @@
+subdir('first')
+subdir('second')
+
+fake_runtimes = []
+foreach runtime : [['10', 'cudart'], ['12', 'cudart-bundled']]
+  fake_runtimes += [[runtime[0], shared_library(runtime[1], 'runtime.c', soversion: runtime[0],
+    include_directories: src_inc, dependencies: dl, link_args: '-Wl,-Bsymbolic')]]
+endforeach
+
+# For each level: the interposers that go before and after the shim.
+fake_interposers = []
+foreach level : caller_levels
+  shared_library('bystander-' + level, 'bystander.c', c_args: '-' + level, dependencies: dl)
+  foreach runtime : fake_runtimes
+    shared_library('user-@0@-@1@'.format(runtime[0], level), 'runtime_user.c',
+      c_args: '-' + level, link_with: runtime[1])
+  endforeach
+  pair = []
+  foreach build : ['1', '2']
+    pair += shared_library('interposer-@0@-@1@'.format(build, level), 'interposer.c',
+      c_args: ['-' + level, '-DFAKE_BUILD=' + build, sanitized_flag],
+      include_directories: src_inc, dependencies: dl)
+  endforeach
+  fake_interposers += [pair]
+endforeach
