@@ -1,1 +1,12 @@
+# Hidden names and -Bsymbolic keep a preload from catching a driver's calls to itself.
+board_c_args = ['-fvisibility=hidden']
+board_link_args = ['-Wl,-Bsymbolic']
+board_install_dir = join_paths(get_option('libdir'), 'pinshim')
 
+board_common = static_library('board',
+  'common/failure.c', 'common/no_duplicate.c', 'common/pinned.c', 'common/profile.c',
+  'common/rules.c', 'common/span.c', 'common/vma.c',
+  c_args: board_c_args, include_directories: src_inc, pic: true)
+
+subdir('sim')
+subdir('sim-10020')

@@ -1,0 +1,27 @@
+/*
+ * What the simulated driver exports for tests, beside the CUDA calls. Find these with dlsym on
+ * the driver's handle. Any thread may call them.
+ */
+#ifndef PINSHIM_BOARD_CONTROL_H
+#define PINSHIM_BOARD_CONTROL_H
+
+#include <stdbool.h>
+
+/*
+ * Makes the nth call from now return `code` (0 means OUT_OF_MEMORY) and do nothing. `name` is a
+ * base name such as "cuMemHostRegister", or "*" for any call but the lookups of symbols and of
+ * error texts. An nth of 0 disarms.
+ */
+void pinshim_board_fail(const char *name, long nth, int code);
+
+/* Whether the failure that was last armed has happened. */
+bool pinshim_board_failed(void);
+
+/*
+ * Calls so far, for a base name or "*". What is live now, for "pinned_bytes" and "pinned_blocks"
+ * (cuMemHostAlloc allocations), "registrations", "registered_bytes", "events" and "streams".
+ * -1 for any other word.
+ */
+long long pinshim_board_count(const char *what);
+
+#endif

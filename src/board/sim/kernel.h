@@ -1,0 +1,18 @@
+/* Built-in twins of the kernels in src/tools/kernels.h. They run without sim_lock. */
+#ifndef PINSHIM_BOARD_SIM_KERNEL_H
+#define PINSHIM_BOARD_SIM_KERNEL_H
+
+#include "board/sim/work.h"
+
+struct kernel_memory;
+
+struct kernel {
+    const char *name;
+    unsigned argument_count; /* each has 64 bits */
+    void (*run)(const uint64_t *arguments, struct kernel_memory *memory);
+};
+
+const struct kernel *kernel_named(const char *name);
+void kernel_run(const struct launch *launch, CUcontext context);
+
+#endif

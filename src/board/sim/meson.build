@@ -1,0 +1,12 @@
+sim_core = static_library('sim',
+  'address.c', 'array.c', 'batch.c', 'call.c', 'capture.c', 'context.c', 'device.c',
+  'error_text.c', 'event.c', 'exec.c', 'gpu.c', 'graph.c', 'hold.c', 'kernel.c', 'launch.c',
+  'memory.c', 'node.c', 'node_list.c', 'object.c', 'pointer.c', 'queue.c', 'region.c', 'shape.c',
+  'step.c', 'stream.c', 'transfer.c', 'work.c',
+  c_args: board_c_args, include_directories: src_inc, pic: true)
+sim_exports = files('exports.c')
+
+sim_driver = shared_library('cuda', sim_exports,
+  c_args: board_c_args + ['-DAPI_VERSION=13000'], include_directories: src_inc,
+  link_with: [sim_core, board_common], link_args: board_link_args, dependencies: threads,
+  soversion: '1', install: true, install_dir: join_paths(board_install_dir, 'sim'))

@@ -1,0 +1,211 @@
+#include "board/sim/queue.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <time.h>
+
+#include "board/sim/context.h"
+#include "board/sim/gpu.h"
+#include "board/sim/stream.h"
+
+enum {
+    MAX_WORKERS = 256,
+    STOP_PATIENCE_S = 2
+};
+
+_Thread_local bool queue_on_worker;
+_Atomic bool queue_stopping;
+
+static TAILQ_HEAD(, CUstream_st) busy = TAILQ_HEAD_INITIALIZER(busy);
+static pthread_cond_t work_arrived = PTHREAD_COND_INITIALIZER;
+static pthread_cond_t task_done = PTHREAD_COND_INITIALIZER;
+static pthread_t workers[MAX_WORKERS];
+static unsigned worker_count, busy_count;
+static unsigned long long last_order;
+
+struct task *task_hold(struct task *task)
+{
+    task->references++;
+    return task;
+}
+
+void task_release(struct task *task)
+{
+    if (task && --task->references == 0)
+        free(task);
+}
+
+void task_wait(struct task *task)
+{
+    task_hold(task);
+    while (!task->done)
+        pthread_cond_wait(&task_done, &sim_lock);
+    task_release(task);
+}
+
+static void run_first_task(CUstream stream)
+{
+    struct task *task = stream->first;
+    if (task->after) {
+        task_wait(task->after);
+        task_release(task->after); // NOLINT(clang-analyzer-unix.Malloc): it has two references
+    }
+    pthread_mutex_unlock(&sim_lock);
+    if (!queue_stopping)
+        work_run(&task->work, stream->object.context);
+    pthread_mutex_lock(&sim_lock);
+    if (task->staging.size)
+        munmap((void *)task->staging.start, task->staging.size);
+    task->done = true;
+    task->done_ns = gpu_clock_ns();
+    stream->first = task->next;
+    task_release(task);
+    pthread_cond_broadcast(&task_done);
+}
+
+static void serve(CUstream stream)
+{
+    stream->served = true;
+    while (stream->first)
+        run_first_task(stream);
+    stream->last = NULL;
+    stream->served = false;
+    TAILQ_REMOVE(&busy, stream, busy_link);
+    busy_count--;
+    object_release(stream);
+}
+
+static CUstream unserved_stream(void)
+{
+    CUstream stream;
+    TAILQ_FOREACH(stream, &busy, busy_link)
+    if (!stream->served) // NOLINT(clang-analyzer-unix.Malloc): serve unlinks before it frees
+        return stream;
+    return NULL;
+}
+
+static void *worker_main(void *unused)
+{
+    queue_on_worker = true;
+    pthread_mutex_lock(&sim_lock);
+    for (CUstream stream; (stream = unserved_stream()) || !queue_stopping;) {
+        if (stream)
+            serve(stream);
+        else
+            pthread_cond_wait(&work_arrived, &sim_lock);
+    }
+    pthread_mutex_unlock(&sim_lock);
+    return unused;
+}
+
+/* A worker takes none of the program's signals, but faults reach their handlers, as in a driver. */
+static void start_worker(void)
+{
+    static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS, SIGABRT};
+    sigset_t blocked, before;
+    sigfillset(&blocked);
+    for (size_t i = 0; i < COUNT_OF(faults); i++)
+        sigdelset(&blocked, faults[i]);
+    pthread_sigmask(SIG_SETMASK, &blocked, &before);
+    if (pthread_create(&workers[worker_count], NULL, worker_main, NULL) == 0)
+        worker_count++;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
+static CUresult append(CUstream stream, const struct work *work, struct task *after)
+{
+    if (!stream->first && worker_count <= busy_count && worker_count < MAX_WORKERS)
+        start_worker();
+    struct task *task = worker_count ? calloc(1, sizeof *task) : NULL;
+    if (!task)
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    task->work = *work;
+    task->after = after ? task_hold(after) : NULL;
+    task->references = 1;
+    task->order = ++last_order;
+    if (stream->first) {
+        stream->last->next = task;
+    } else {
+        stream->first = task;
+        object_hold(stream);
+        TAILQ_INSERT_TAIL(&busy, stream, busy_link);
+        busy_count++;
+        pthread_cond_signal(&work_arrived);
+    }
+    stream->last = task;
+    return CUDA_SUCCESS;
+}
+
+/* The legacy stream and the blocking streams of a context wait for each other. */
+static bool waits_for(CUstream stream, CUstream other)
+{
+    return stream->object.context == other->object.context && stream->legacy != other->legacy &&
+           stream_blocks(stream) && stream_blocks(other);
+}
+
+CUresult queue_add_wait(CUstream stream, struct task *task)
+{
+    return append(stream, &(struct work){.kind = WORK_NOTHING}, task);
+}
+
+CUresult queue_add(CUstream stream, const struct work *work)
+{
+    CUstream other;
+    TAILQ_FOREACH(other, &busy, busy_link)
+    if (waits_for(stream, other))
+        TRY(queue_add_wait(stream, other->last));
+    return append(stream, work, NULL);
+}
+
+bool queue_idle(CUstream stream)
+{
+    CUstream other;
+    TAILQ_FOREACH(other, &busy, busy_link)
+    if (other == stream || (stream->legacy && waits_for(stream, other)))
+        return false;
+    return true;
+}
+
+CUresult queue_finish(CUstream stream)
+{
+    CUcontext context = stream->object.context;
+    if (stream->legacy && !queue_idle(stream))
+        TRY(queue_add(stream, &(struct work){.kind = WORK_NOTHING}));
+    if (stream->last)
+        task_wait(stream->last);
+    return context->fault;
+}
+
+static bool has_work_up_to(CUcontext context, unsigned long long order)
+{
+    CUstream stream;
+    TAILQ_FOREACH(stream, &busy, busy_link)
+    if ((!context || stream->object.context == context) && stream->first->order <= order)
+        return true;
+    return false;
+}
+
+void queue_drain(CUcontext context)
+{
+    unsigned long long order = last_order;
+    while (has_work_up_to(context, order))
+        pthread_cond_wait(&task_done, &sim_lock);
+}
+
+bool queue_stop_workers(void)
+{
+    struct timespec deadline;
+    bool stopped = true;
+
+    queue_stopping = true;
+    pthread_cond_broadcast(&work_arrived);
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec += STOP_PATIENCE_S;
+    unsigned count = worker_count;
+    pthread_mutex_unlock(&sim_lock);
+    for (unsigned i = 0; i < count; i++)
+        stopped &= pthread_timedjoin_np(workers[i], NULL, &deadline) == 0;
+    pthread_mutex_lock(&sim_lock);
+    return stopped;
+}

@@ -1,0 +1,48 @@
+/*
+ * Each stream's queue of tasks, and the threads that run them: one for every busy stream.
+ * Guarded by sim_lock, which a thread gives up while it works or waits.
+ */
+#ifndef PINSHIM_BOARD_SIM_QUEUE_H
+#define PINSHIM_BOARD_SIM_QUEUE_H
+
+#include "board/common/span.h"
+#include "board/sim/work.h"
+
+struct task {
+    struct task *next;
+    struct task *after; /* a task of another stream that must finish first */
+    struct work work;
+    struct span staging; /* pages to unmap when the work is done */
+    unsigned references;
+    unsigned long long order;
+    bool done;
+    uint64_t done_ns;
+};
+
+/* Whether this thread runs streams, so that a call from it comes from a host callback. */
+extern _Thread_local bool queue_on_worker;
+extern _Atomic bool queue_stopping;
+
+/* Queues work, in order with the legacy stream. It is then the stream's `last`. */
+CUresult queue_add(CUstream stream, const struct work *work);
+
+/* Makes the stream's later work wait for a task. */
+CUresult queue_add_wait(CUstream stream, struct task *task);
+
+/* Whether the stream has no work; for the legacy stream, nor any stream that it waits for. */
+bool queue_idle(CUstream stream);
+
+/* Waits for the stream's work so far, and gives its context's fault. */
+CUresult queue_finish(CUstream stream);
+
+/* Waits for the work so far of one context, or for NULL of all. */
+void queue_drain(CUcontext context);
+
+/* False if a thread would not stop: a host callback may never return. */
+bool queue_stop_workers(void);
+
+struct task *task_hold(struct task *task);
+void task_release(struct task *task);
+void task_wait(struct task *task);
+
+#endif
