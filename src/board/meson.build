@@ -10,3 +10,7 @@ board_common = static_library('board',
 
 subdir('sim')
 subdir('sim-10020')
+
+# Built away from the model's folder, and linked by its path so that no run path leads to it.
+real_placeholder = shared_library('cuda-real', 'model/placeholder.c', soversion: '1')
+subdir('model')

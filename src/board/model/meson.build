@@ -1,0 +1,6 @@
+board_model = shared_library('cuda', 'exports.c', 'host.c', 'real.c',
+  c_args: board_c_args, include_directories: src_inc,
+  link_with: board_common, dependencies: [threads, dl],
+  link_args: board_link_args + ['-Wl,--no-as-needed', real_placeholder.full_path(), '-Wl,--as-needed'],
+  link_depends: real_placeholder,
+  soversion: '1', install: true, install_dir: join_paths(board_install_dir, 'model'))
