@@ -12,7 +12,7 @@ foreach level : caller_levels
   runtimes = executable('runtimes-' + level, 'runtimes.c', 'fakes.c',
     c_args: flags, dependencies: support_dep)
   routes = executable('routes-' + level, 'routes.c', 'fakes.c',
-    c_args: flags, build_by_default: is_variable('sim_driver'), link_with: get_variable('sim_driver', []), dependencies: support_dep)
+    c_args: flags, link_with: sim_driver, dependencies: support_dep)
 
   foreach shim : get_variable('shim_variants', [])
     levels = ' (caller @0@, shim @1@)'.format(level, shim[0])

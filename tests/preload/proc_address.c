@@ -91,6 +91,23 @@ TEST_ALONE(proc_address_keeps_versions_apart)
     EXPECT_EQ(expect_reached("cuCtxSynchronize_v2")[0], 0x1000);
 }
 
+static void count_call(void *calls)
+{
+    ++*(int *)calls;
+}
+
+TEST_ALONE(proc_address_passes_an_argument_added_in_13_1)
+{
+    int calls = 0;
+    CUresult (*launch)(CUstream, CUhostFn, void *, unsigned) =
+        resolve("cuLaunchHostFunc", 13010, 0);
+    EXPECT_OK(RESOLVE(LaunchHostFunc, 13000, 0)(NULL, count_call, &calls));
+    expect_reached("cuLaunchHostFunc");
+    EXPECT_OK(launch(NULL, count_call, &calls, 0x1234));
+    EXPECT_EQ(expect_reached("cuLaunchHostFunc_v2")[1], 0x1234);
+    EXPECT_EQ(calls, 2);
+}
+
 TEST_ALONE(proc_address_does_not_wrap_an_unknown_signature)
 {
     static const char *const names[] = {"cuMemcpyHtoD", "cuStreamSynchronize"};

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 CUresult cuDeviceGetAttribute(int *, int, CUdevice);
@@ -61,7 +62,8 @@ static void *by_proc_address(const struct route *route, const struct call *call)
     void *function = NULL;
     EXPECT_OK(route->lookup(call->name, &function, route->version ? route->version : version,
                             per_thread ? CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM : 0, NULL));
-    EXPECT(function != NULL);
+    if (!function)
+        abort();
     return function;
 }
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""The shim's variables, log and report, and programs with no CUDA. Usage: settings.py RUN WORKLOAD"""
+"""The variables, log and report, and programs with no CUDA. Usage: settings.py RUN WORKLOAD"""
 
 import json
 import os
@@ -52,7 +52,9 @@ class WorkloadCase(unittest.TestCase):
 
 class Settings(WorkloadCase):
     def test_silent_unless_asked(self):
-        self.assertEqual(self.work(COPIED, MAPPED, SHARED, codes=[0, 0, 801], MIRROR_LIMIT="1M"), [])
+        self.assertEqual(
+            self.work(COPIED, MAPPED, SHARED, codes=[0, 0, 801], MIRROR_LIMIT="1M"), []
+        )
 
     def test_a_bad_value_gives_one_warning_and_the_default(self):
         bad = [
@@ -139,7 +141,9 @@ class Log(WorkloadCase):
 
 class Report(WorkloadCase):
     def test_json_adds_up(self):
-        report = self.report(COPIED, MAPPED, MAPPED, SHARED, codes=[0, 0, 0, 801], MIRROR_LIMIT="1M")
+        report = self.report(
+            COPIED, MAPPED, MAPPED, SHARED, codes=[0, 0, 0, 801], MIRROR_LIMIT="1M"
+        )
         self.assertEqual(report["version"], 1)
         self.assertEqual(used(report), {"pageable": 1, "mapped": 2})
         self.assertEqual(report["strategies"]["mapped"]["bytes"], 16 * MIB)

@@ -113,8 +113,20 @@ static DEFINE_UPLOAD(unexported_upload)
 
     DEFINE_STREAM_WAIT(cuStreamSynchronize) DEFINE_STREAM_WAIT(cuStreamSynchronize_ptsz)
 
-        static CUresult future(uint64_t a, uint64_t b, uint64_t c, uint64_t d, uint64_t e,
-                               uint64_t f, uint64_t g, uint64_t h, uint64_t i, uint64_t j)
+        CUresult cuLaunchHostFunc(CUstream stream, CUhostFn function, void *argument)
+{
+    function(argument);
+    return RECORD(__func__, (uintptr_t)stream);
+}
+
+CUresult cuLaunchHostFunc_v2(CUstream stream, CUhostFn function, void *argument, unsigned mode)
+{
+    function(argument);
+    return RECORD(__func__, (uintptr_t)stream, mode);
+}
+
+static CUresult future(uint64_t a, uint64_t b, uint64_t c, uint64_t d, uint64_t e, uint64_t f,
+                       uint64_t g, uint64_t h, uint64_t i, uint64_t j)
 {
     return RECORD(__func__, a, b, c, d, e, f, g, h, i, j);
 }
@@ -141,6 +153,8 @@ static const struct {
     {"cuStreamSynchronize", 2000, cuStreamSynchronize, NULL},
     {"cuStreamSynchronize", 7000, cuStreamSynchronize, cuStreamSynchronize_ptsz},
     {"cuStreamSynchronize", FUTURE_VERSION, future, NULL},
+    {"cuLaunchHostFunc", 10000, cuLaunchHostFunc, NULL},
+    {"cuLaunchHostFunc", 13010, cuLaunchHostFunc_v2, NULL},
     {"cuCtxSynchronize", 2000, cuCtxSynchronize, NULL},
     {"cuCtxSynchronize", 13000, cuCtxSynchronize_v2, NULL},
 };

@@ -28,8 +28,8 @@ int cudaSetDevice(int device);
 int cudaFree(void *memory);
 int cudaGetLastError(void);
 int cudaPeekAtLastError(void);
-int cudaHostRegister(void *start, size_t size, unsigned flags);
-int cudaHostUnregister(void *start);
+int cudaHostRegister(void *host, size_t size, unsigned flags);
+int cudaHostUnregister(void *host);
 int cudaHostGetDevicePointer(void **device, void *host, unsigned flags);
 
 /* What a library that is linked to a runtime reaches when it makes these calls. */
