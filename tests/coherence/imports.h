@@ -1,0 +1,12 @@
+/*
+ * Redirects the calls that libpinshim.so makes to other libraries, by rewriting its table of
+ * imports. Unlike a second preload, that leaves out the driver, the sanitizers and the test
+ * itself. There is no lock: use it before any thread starts.
+ */
+#ifndef PINSHIM_COHERENCE_IMPORTS_H
+#define PINSHIM_COHERENCE_IMPORTS_H
+
+/* Returns what the shim called until now, or NULL if it does not import `name`. */
+void *import_redirect(const char *name, void *replacement);
+
+#endif
