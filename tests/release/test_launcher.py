@@ -39,6 +39,8 @@ class Options(LauncherCase):
             self.refuse(2, "64MiB", "run", "--mirror-limit", size, "true")
         for sizes in ("", ",", "1M,", "1M,,2M", "2M-1M", "1M-", "-1M", "1-2-3", "*"):
             self.refuse(2, "LOW-HIGH", "run", "--same-address=" + sizes, "true")
+        self.variables("--same-address", ",".join(["1G"] * 32))
+        self.refuse(2, "at most 32", "run", "--same-address", ",".join(["1G"] * 33), "true")
 
     def test_mistakes_list_the_right_words(self):
         self.refuse(2, "nano tx2", "run", "--board", "nano tx2", "true")

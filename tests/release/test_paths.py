@@ -36,6 +36,9 @@ class Drivers(DriverCase):
     def test_without_a_driver_the_board_is_simulated(self):
         self.assertEqual([folder.resolve() for folder in self.search_path()], [SIMULATED])
 
+    def test_the_old_interface_is_a_library_of_its_own(self):
+        self.assertEqual(self.search_path(PINSHIM_BOARD_API=10020)[0].resolve().name, "sim-10020")
+
     def test_simulate_alone_is_a_desktop(self):
         self.assertEqual(self.variables("--simulate")["PINSHIM_BOARD"], "desktop")
 
