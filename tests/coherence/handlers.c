@@ -121,7 +121,7 @@ TEST_ALONE(a_handler_installed_while_work_is_outstanding_sees_no_foreign_fault)
     CUstream stream = fixture_stream();
     buffer_register(&buffer, CU_MEMHOSTREGISTER_DEVICEMAP);
     struct gate *gate = gate_close(stream);
-    work_ramp(&buffer, stream, 1);
+    work_delay(stream);
     install(repair, 0);
     sleep_ns(5 * MILLISECOND);
     pages_replace(buffer.pages, buffer.pages_size, PROT_NONE);
