@@ -126,6 +126,7 @@ static void __attribute__((noinline)) register_and_return(uintptr_t *address)
     struct buffer buffer = {.host = (uint8_t *)array, .size = sizeof array};
     buffer_register(&buffer, CU_MEMHOSTREGISTER_DEVICEMAP);
     buffer_fill_by_gpu(&buffer, 9);
+    /* NOLINTNEXTLINE(clang-analyzer-core.StackAddressEscape): the mistake under test */
     *address = (uintptr_t)array;
 }
 

@@ -31,9 +31,9 @@ struct slot {
 
 struct actor {
     unsigned number;
+    bool failed;
     uint64_t random, operations, done;
     const char *doing;
-    bool failed;
     const struct kernels *kernels;
     CUcontext context;
     CUstream stream;
