@@ -1,1 +1,23 @@
+subdir('standin')
 
+board_rules = executable('board-rules', 'boards.c', 'pinned.c', 'refusals.c',
+  dependencies: support_dep)
+board_sim = executable('board-sim', 'boards.c', 'graphs.c', 'lifetime.c', 'lookup.c', 'pages.c',
+  'streams.c', dependencies: support_dep)
+
+foreach name : ['desktop', 'nano', 'tx2', 'xavier-4mb', 'xavier-r32', 'orin']
+  options = ['--no-shim', '--board', name, '--']
+  test('board-rules-' + name, run, args: ['--simulate'] + options + [board_rules],
+    suite: 'board', timeout: 120)
+  test('board-model-' + name, run, args: options + [board_rules],
+    env: ['LD_LIBRARY_PATH=' + standin_dir, 'PINSHIM_TEST_SIM_ONLY=1', 'BOARD_TEST_MODEL=1'],
+    suite: 'board', timeout: 120)
+endforeach
+
+foreach name : ['desktop', 'orin']
+  test('board-sim-' + name, run, args: ['--simulate', '--no-shim', '--board', name, '--', board_sim],
+    env: ['PINSHIM_TEST_SIM_ONLY=1'], suite: 'board', timeout: 300)
+endforeach
+
+test('board-sim-10020', run, args: ['--simulate', '--no-shim', '--', board_sim, 'lookup_*'],
+  env: ['PINSHIM_TEST_SIM_ONLY=1', 'PINSHIM_BOARD_API=10020'], suite: 'board')

@@ -1,0 +1,21 @@
+#include "boards.h"
+
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+int status_in_child(int (*body)(void *), void *argument)
+{
+    int status;
+    pid_t child = fork();
+    if (child == 0)
+        _exit(body(argument));
+    EXPECT_EQ(waitpid(child, &status, 0), child);
+    return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+}
+
+bool is_mapped(const void *address)
+{
+    unsigned char resident[64];
+    return mincore((char *)address - (uintptr_t)address % page_size(), 1, resident) == 0;
+}

@@ -1,0 +1,28 @@
+/* Which board the launcher chose. No state. */
+#ifndef PINSHIM_TEST_BOARDS_H
+#define PINSHIM_TEST_BOARDS_H
+
+#include "support/support.h"
+
+static inline bool board_is(const char *name)
+{
+    return setting_is("PINSHIM_BOARD", name);
+}
+
+static inline bool board_refuses_all(void)
+{
+    return board_is("nano") || board_is("tx2");
+}
+
+static inline void require_registration(void)
+{
+    if (board_refuses_all())
+        test_skip("this board registers nothing");
+}
+
+/* Runs `body` in a child, and gives its exit status, or -1 if a signal ended it. */
+int status_in_child(int (*body)(void *), void *argument);
+
+bool is_mapped(const void *address);
+
+#endif

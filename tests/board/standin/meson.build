@@ -1,0 +1,5 @@
+shared_library('cuda', sim_exports, 'profile.c',
+  c_args: board_c_args + ['-DAPI_VERSION=13000'], include_directories: src_inc,
+  link_with: [sim_core, board_common], link_args: board_link_args, dependencies: threads,
+  soversion: '1')
+standin_dir = meson.current_build_dir()
