@@ -8,6 +8,8 @@ board_common = static_library('board',
   'common/rules.c', 'common/span.c', 'common/vma.c',
   c_args: board_c_args, include_directories: src_inc, pic: true)
 
+# Each driver is a libcuda.so.1, but Meson 0.45 wants every target to have its own name. They
+# therefore divide "libcuda" differently between name_prefix and name.
 subdir('sim')
 subdir('sim-10020')
 

@@ -1,4 +1,4 @@
-board_model = shared_library('cuda', 'exports.c', 'host.c', 'real.c',
+board_model = shared_library('da', 'exports.c', 'host.c', 'real.c', name_prefix: 'libcu',
   c_args: board_c_args, include_directories: src_inc,
   link_with: board_common, dependencies: [threads, dl],
   link_args: board_link_args + ['-Wl,--no-as-needed', real_placeholder.full_path(), '-Wl,--as-needed'],
