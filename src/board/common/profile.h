@@ -23,10 +23,10 @@ struct profile {
     bool refuses_all;     /* every registration gets NOT_SUPPORTED */
     bool one_vma;         /* a range must end in the VMA where it starts */
     bool lacks_read_only; /* the READ_ONLY flag gets NOT_SUPPORTED */
+    int refusal;          /* the code for max_range and one_vma */
     size_t max_range;     /* ranges of this size and more are refused; 0 is no limit */
     size_t max_pinned;    /* of registered and allocated bytes together; 0 is no limit */
     size_t granule;       /* registrations may not share a page of this size; 0 lets them */
-    int refusal;          /* the code for max_range and one_vma */
     enum alias_route alias;
     int devices;
 };

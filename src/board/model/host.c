@@ -147,7 +147,7 @@ static CUresult allocate_from_driver(void **result, size_t size, unsigned flags)
 {
     TRY(real.host_allocate(result, size, flags));
     lock();
-    struct entry *entry = size ? entry_new(&ledger_allocated, *result, size) : NULL;
+    struct entry *entry = result && size ? entry_new(&ledger_allocated, *result, size) : NULL;
     unlock();
     settle(entry, true);
     return CUDA_SUCCESS;
