@@ -1,5 +1,6 @@
 #include "tools/buffer.h"
 
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -12,7 +13,6 @@ bool buffer_map(struct buffer *buffer, size_t size, enum buffer_shape shape)
     size_t page = (size_t)sysconf(_SC_PAGESIZE);
     size_t offset = shape == BUFFER_WHOLE_PAGES ? 0 : MALLOC_HEADER;
     size_t pages_size = (offset + size + page - 1) / page * page;
-    int sharing = shape == BUFFER_SHARED ? MAP_SHARED : MAP_PRIVATE;
 
     /* A guard page at each end keeps the kernel from joining the buffer to a neighbour. */
     char *guarded =
@@ -21,11 +21,14 @@ bool buffer_map(struct buffer *buffer, size_t size, enum buffer_shape shape)
         return false;
 
     char *pages = mmap(guarded + page, pages_size, PROT_READ | PROT_WRITE,
-                       sharing | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
     if (pages == MAP_FAILED) {
         munmap(guarded, pages_size + 2 * page);
         return false;
     }
+    /* As malloc does. It matters: two VMAs first written after their split never join again. */
+    if (offset > 0)
+        memcpy(pages, &pages_size, sizeof pages_size);
     /* NumPy ignores the result too: a kernel may have no huge pages. */
     if (shape == BUFFER_LIKE_NUMPY)
         madvise(pages + page, pages_size - page, MADV_HUGEPAGE);

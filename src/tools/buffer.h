@@ -11,6 +11,7 @@
 
 #define KIB ((size_t)1 << 10)
 #define MIB ((size_t)1 << 20)
+#define LENGTH(array) (sizeof(array) / sizeof(array)[0])
 
 /* Word i of a pattern is seed + i * PATTERN_STEP, so adding to every word adds to the seed. */
 #define PATTERN_STEP 0x9E3779B1u
@@ -21,8 +22,6 @@ enum buffer_shape {
     BUFFER_LIKE_MALLOC,
     /* The same, with huge-page advice from the second page on, which makes it two VMAs. */
     BUFFER_LIKE_NUMPY,
-    /* Like malloc's, in a shared anonymous mapping. */
-    BUFFER_SHARED,
 };
 
 struct buffer {

@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "tools/require.h"
+#include "tools/exercise.h"
 
 int main(void)
 {
@@ -14,20 +14,15 @@ int main(void)
     printf("device: %s\n", name);
 
     struct buffer buffer = require_buffer(8 * MIB, BUFFER_LIKE_NUMPY, 0);
-    size_t count = buffer_count(&buffer);
     printf("registering 8 MiB of ordinary memory\n");
     REQUIRE_CU(MemHostRegister, buffer.words, buffer.size, CU_MEMHOSTREGISTER_DEVICEMAP);
-    CUdeviceptr device = require_device_pointer(buffer.words);
 
     printf("the CPU fills it, and a kernel adds 1 to each word in place\n");
-    pattern_fill(buffer.words, count, 41);
-    REQUIRE_LAUNCH(kernels.add_u32, NULL, device, device, count, 1);
-    REQUIRE_CU(StreamSynchronize, NULL);
-    require_pattern(&buffer, 42, "after the kernel");
+    exercise_kernel(&kernels, NULL, &buffer, 41);
 
     REQUIRE_CU(MemHostUnregister, buffer.words);
     require_pattern(&buffer, 42, "after unregistering");
     buffer_unmap(&buffer);
-    printf("passed: all %zu words are right\n", count);
+    printf("passed: all %zu words are right\n", buffer_count(&buffer));
     return EXIT_SUCCESS;
 }
