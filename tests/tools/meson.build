@@ -1,1 +1,13 @@
+# The tools start themselves again, which a program under qemu-user cannot do.
+if not meson.is_cross_build()
+  shared_library('faulty', 'faulty.c', include_directories: src_inc,
+    link_args: ['-Wl,--no-as-needed', real_placeholder.full_path()], link_depends: real_placeholder)
 
+  tools_python = find_program('python3')
+  tools_env = ['PINSHIM_BUILD=' + meson.build_root(), 'PYTHONPATH=' + meson.current_source_dir(),
+    'PYTHONDONTWRITEBYTECODE=1']
+  foreach name : ['doctor', 'selftest']
+    test('tools-' + name, tools_python, args: files('test_@0@.py'.format(name)),
+      env: tools_env, suite: 'tools', timeout: 600)
+  endforeach
+endif

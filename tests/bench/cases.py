@@ -1,0 +1,254 @@
+"""What is compared with what, and the target for each comparison."""
+
+from typing import Iterator, List, NamedTuple, Optional, Tuple
+
+KIB = 1 << 10
+MIB = 1 << 20
+GIB = 1 << 30
+
+COPY_PORT = "copy port"
+MEMCPY_PORT = "memcpy port"
+PORTS = (COPY_PORT, MEMCPY_PORT)
+
+
+class Subject(NamedTuple):
+    """Memory in one worker. A subject of no size needs no GPU."""
+
+    role: str
+    access: str = "none"
+    size: int = 0
+    shape: str = "malloc"
+    ranges: int = 1
+
+
+class Side(NamedTuple):
+    label: str
+    subject: Subject
+    operation: str
+
+
+class Row(NamedTuple):
+    """The shim against a baseline, with further sides for reference.
+
+    The metric is "time" (shim / baseline), "rate" (baseline / shim), "extra" (shim - baseline)
+    or "size" (shim / the bytes of its subject). A rate must reach its target; the rest must not
+    exceed it.
+    """
+
+    name: str
+    shim: Side
+    baseline: Side
+    metric: str
+    target: Optional[float]
+    references: Tuple[Side, ...] = ()
+    unit: str = "s"
+
+    @property
+    def sides(self) -> Tuple[Side, ...]:
+        return (self.shim, self.baseline, *self.references)
+
+
+class Group(NamedTuple):
+    """Rows whose subjects are open together, and whose sides take turns in each round."""
+
+    rows: List[Row]
+    rounds: int
+    # Repeat an operation for this long in each turn; 0 runs it once.
+    turn_seconds: float = 0.0
+    # The group needs workers that have not registered anything yet.
+    fresh: bool = False
+    warm_up: bool = True
+    # An operation that checks every subject's data, where the timed ones cannot.
+    check: str = ""
+
+    @property
+    def sides(self) -> List[Side]:
+        return sorted({side for row in self.rows for side in row.sides})
+
+    @property
+    def subjects(self) -> List[Subject]:
+        return sorted({side.subject for side in self.sides})
+
+
+class Scale(NamedTuple):
+    frame: int
+    copies: Tuple[int, ...]
+    small_ranges: Tuple[int, ...]
+    aliased_ranges: Tuple[int, ...]
+
+
+FULL = Scale(64 * MIB, (8 * MIB, 64 * MIB, GIB), (1, 100, 10000), (1, 100, 1000))
+QUICK = Scale(8 * MIB, (8 * MIB,), (1, 100), (1, 100))
+
+
+def size_name(size: int) -> str:
+    unit, letter = next(pair for pair in ((GIB, "G"), (MIB, "M"), (KIB, "K")) if size >= pair[0])
+    return f"{size // unit}{letter}"
+
+
+def frames(size: int) -> Group:
+    def update(label: str, role: str, access: str) -> Side:
+        return Side(label, Subject(role, access, size), "update")
+
+    native = update("native", "native", "mapped")
+    by_memcpy = update(MEMCPY_PORT, "native", "staged")
+    by_copy = Side(COPY_PORT, Subject("native", "none", size), "round-trip")
+    pinned = update("pinned from birth", "model", "pinned")
+    aliased, mirrored = update("shim", "mapped", "mapped"), update("shim", "mirror", "mapped")
+    name = size_name(size)
+    rows = [
+        Row(f"kernel/mapped/{name}", aliased, native, "time", 1.05, (by_copy, by_memcpy, pinned)),
+        Row(f"frame/mirror/{name}", mirrored, by_memcpy, "time", 2.0, (by_copy, native)),
+    ]
+    return Group(rows, rounds=9)
+
+
+def copy_rows(direction: str, size: int) -> Iterator[Row]:
+    def copy(label: str, role: str, access: str) -> Side:
+        return Side(label, Subject(role, access, size, "numpy"), direction)
+
+    native = copy("native", "native", "registered")
+    ports = (copy(COPY_PORT, "native", "none"), copy(MEMCPY_PORT, "native", "staged"))
+    for role, access, baseline, target, references in (
+        ("merged", "registered", native, 0.98, ports),
+        ("mapped", "mapped", native, 0.98, ports),
+        ("chunked", "registered", native, 0.95, ports),
+        ("pageable", "registered", ports[0], 0.98, (native,)),
+    ):
+        name = f"{direction}/{role}/{size_name(size)}"
+        yield Row(name, copy("shim", role, access), baseline, "rate", target, references)
+
+
+def copies(size: int) -> Group:
+    rows = [*copy_rows("upload", size), *copy_rows("download", size)]
+    return Group(rows, 11 if size < GIB else 5, 0.005, check="round-trip")
+
+
+def against_native(
+    name: str, subject: Subject, operation: str, metric: str, target: Optional[float], *others: Side
+) -> Row:
+    native = Side("native", subject._replace(role="native"), operation)
+    return Row(name, Side("shim", subject, operation), native, metric, target, others)
+
+
+def pinned_launch() -> Side:
+    return Side("pinned from birth", Subject("model", "pinned", MIB), "launch")
+
+
+def launches() -> Group:
+    idle, aliased = Subject("idle", "pinned", MIB), Subject("mapped", "mapped", MIB)
+    rows = [
+        against_native("launch/nothing-rescued", idle, "launch", "time", 1.02),
+        against_native(
+            "launch/alias-with-edges", aliased, "launch", "extra", 3e-6, pinned_launch()
+        ),
+    ]
+    return Group(rows, 41, 0.004)
+
+
+def small_ranges(count: int, lookup_target: Optional[float]) -> Group:
+    subject = Subject("mapped", "mapped", KIB, ranges=count)
+    rows = [against_native(f"launch/1K-ranges/{count}", subject, "launch", "extra", None)]
+    if lookup_target:
+        threads = against_native(
+            f"lookup/threads/{count}", subject, "threaded-lookup", "time", 1.25
+        )
+        alone = Side("one thread", subject, "lookup")
+        rows += [
+            against_native(f"lookup/ranges/{count}", subject, "lookup", "time", lookup_target),
+            threads._replace(baseline=alone, references=(threads.baseline,)),
+        ]
+    return Group(rows, 11, 0.005)
+
+
+def aliased_ranges(count: int) -> Group:
+    subject = Subject("mapped", "mapped", 64 * KIB, ranges=count)
+    row = against_native(f"launch/64K-ranges/{count}", subject, "launch", "extra", None)
+    return Group([row], 11, 0.005)
+
+
+def registrations(size: int) -> Iterator[Group]:
+    def side(label: str, role: str, operation: str) -> Side:
+        return Side(label, Subject(role, "none", size), operation)
+
+    def row(name: str, shim: Side, baseline: Side, target: float, *references: Side) -> Row:
+        return Row(f"register/{name}/{size_name(size)}", shim, baseline, "time", target, references)
+
+    native = side("native", "native", "register")
+    # The shim keeps the first block for later, so its baseline leaves out the free as well.
+    unfreed = side("block, not freed", "model", "block-before-free")
+    yield Group(
+        [row("mapped-first", side("shim", "mapped", "first-map"), unfreed, 1.1, native)],
+        rounds=5,
+        fresh=True,
+    )
+    block = side("block", "model", "block")
+    yield Group(
+        [row("mapped-again", side("shim", "mapped", "map"), block, 1.1, native)],
+        rounds=7,
+    )
+    rows = [
+        row("pageable", side("shim", "pageable", "register"), native, 0.1),
+        row("chunked", side("shim", "chunked", "register"), native, 1.5),
+    ]
+    yield Group(rows, 9, 0.01)
+
+
+def range_memory(size: int) -> Iterator[Group]:
+    def group(name: str, target: Optional[float], rounds: int, warm_up: bool) -> Group:
+        subject = Subject("mapped", "none", size)
+        row = against_native(f"memory/{name}/{size_name(size)}", subject, "range-memory", "size", 0)
+        return Group([row._replace(target=target, unit="B")], rounds, fresh=True, warm_up=warm_up)
+
+    # A process's first range also pays for the pool that mirrored edges share.
+    yield group("first-alias", None, 1, False)
+    yield group("alias", 1.01 + 64 * KIB / size, 3, True)
+
+
+def without_gpu() -> Iterator[Group]:
+    def row(name: str, operation: str, metric: str, target: float, unit: str = "s") -> Row:
+        shim = Side("shim", Subject("shim-preload"), operation)
+        empty = Side("empty preload", Subject("empty-preload"), operation)
+        return Row(name, shim, empty, metric, target, unit=unit)
+
+    yield Group([row("memory/idle", "private-memory", "extra", 64 * KIB, "B")], 1)
+    yield Group([row("start/true", "start", "time", 1.03)], 101, 0.005)
+    yield Group([row("dlsym/foreign", "dlsym", "time", 1.05)], 101, 0.001)
+
+
+def groups(scale: Scale) -> List[Group]:
+    lookup_targets = {scale.small_ranges[0]: 0.5, scale.small_ranges[-1]: 1.0}
+    return [
+        *without_gpu(),
+        launches(),
+        frames(scale.frame),
+        *(copies(size) for size in scale.copies),
+        *(small_ranges(count, lookup_targets.get(count)) for count in scale.small_ranges),
+        *(aliased_ranges(count) for count in scale.aliased_ranges),
+        *registrations(scale.frame),
+        *range_memory(scale.frame),
+    ]
+
+
+class Count(NamedTuple):
+    """An operation whose reads of pinned memory are counted."""
+
+    name: str
+    subject: Subject
+    operation: str
+    repetitions: int
+
+
+def counts(scale: Scale) -> List[Count]:
+    size, name, ranges = scale.frame, size_name(scale.frame), scale.small_ranges[-1]
+    aliased, mirrored = Subject("mapped", "mapped", size), Subject("mirror", "mapped", size)
+    small = Subject("mapped", "mapped", KIB, ranges=ranges)
+    return [
+        Count(f"reads/kernel/mapped/{name}", aliased, "update", 4),
+        Count(f"reads/upload/mapped/{name}", aliased, "upload", 4),
+        Count("reads/launch/alias-with-edges", aliased._replace(size=MIB), "launch", 1000),
+        Count(f"reads/launch/1K-ranges/{ranges}", small, "launch", 10),
+        Count(f"reads/frame/mirror/{name}", mirrored, "update", 4),
+        Count(f"reads/wait-with-no-work/mirror/{name}", mirrored, "idle-wait", 100),
+        Count(f"reads/register/mapped-again/{name}", aliased._replace(access="none"), "map", 4),
+    ]

@@ -1,0 +1,130 @@
+/*
+ * pinshim-bench: one side of a comparison. scripts/bench starts several, with and without the
+ * shim, and has them take turns. Each line on stdin gets one line in reply:
+ *
+ *   describe                              "gpu INTEGRATED REGISTERS VERSION NAME", or "none WHY"
+ *   start                                 "ok", once the GPU is ready
+ *   open SLOT ACCESS SHAPE BYTES RANGES   "ok", or "refused CODE"
+ *   run SLOT OPERATION COUNT              a number: seconds for one repetition, or bytes
+ *   close SLOT                            "ok"
+ *
+ * Wrong data or a failed call ends the process, with the reason on stderr.
+ */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "subject.h"
+
+static const char *const access_names[] = {
+    [ACCESS_NONE] = "none",     [ACCESS_REGISTERED] = "registered", [ACCESS_MAPPED] = "mapped",
+    [ACCESS_STAGED] = "staged", [ACCESS_PINNED] = "pinned",
+};
+static const char *const shape_names[] = {
+    [BUFFER_WHOLE_PAGES] = "pages",
+    [BUFFER_LIKE_MALLOC] = "malloc",
+    [BUFFER_LIKE_NUMPY] = "numpy",
+};
+
+static struct subject subjects[8];
+
+static int index_of(const char *name, const char *const *names, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(name, names[i]) == 0)
+            return (int)i;
+    give_up("unknown word '%s'", name);
+}
+
+static const struct operation *find_operation(const char *name)
+{
+    const struct operation *lists[] = {data_operations, call_operations, process_operations};
+
+    for (size_t i = 0; i < LENGTH(lists); i++)
+        for (const struct operation *operation = lists[i]; operation->name; operation++)
+            if (strcmp(name, operation->name) == 0)
+                return operation;
+    give_up("unknown operation '%s'", name);
+}
+
+static struct subject *subject_in(size_t slot)
+{
+    if (slot >= LENGTH(subjects))
+        give_up("there is no slot %zu", slot);
+    return &subjects[slot];
+}
+
+static void describe(void)
+{
+    struct subject trial;
+    char name[128];
+    int version = 0;
+    CUresult result = client_start(NULL);
+
+    if (result != CUDA_SUCCESS) {
+        printf("none %s\n", client_load() ? client_error_name(result) : client_load_error());
+        return;
+    }
+
+    bool registers = subject_open(&trial, ACCESS_MAPPED, BUFFER_WHOLE_PAGES, MIB, 1) == 0;
+    if (registers)
+        subject_close(&trial);
+    REQUIRE_CU(DeviceGetName, name, sizeof name, 0);
+    REQUIRE_CU(DriverGetVersion, &version);
+    printf("gpu %d %d %d %s\n", client_attribute(CU_DEVICE_ATTRIBUTE_INTEGRATED) == 1, registers,
+           version, name);
+}
+
+static void open_subject(size_t slot, const char *access, const char *shape, size_t size,
+                         size_t ranges)
+{
+    if (size < sizeof(uint32_t) || ranges == 0)
+        give_up("a subject needs at least one range of one word");
+
+    CUresult result =
+        subject_open(subject_in(slot), index_of(access, access_names, LENGTH(access_names)),
+                     index_of(shape, shape_names, LENGTH(shape_names)), size, ranges);
+    if (result == CUDA_SUCCESS)
+        puts("ok");
+    else
+        printf("refused %d\n", result);
+}
+
+static void obey(const char *line)
+{
+    char word[32];
+    char shape[32];
+    size_t slot = 0;
+    size_t size = 0;
+    size_t ranges = 0;
+    long count = 0;
+
+    if (strcmp(line, "describe") == 0) {
+        describe();
+    } else if (strcmp(line, "start") == 0) {
+        gpu_start();
+        puts("ok");
+    } else if (sscanf(line, "open %zu %31s %31s %zu %zu", &slot, word, shape, &size, &ranges) ==
+               5) {
+        open_subject(slot, word, shape, size, ranges);
+    } else if (sscanf(line, "run %zu %31s %ld", &slot, word, &count) == 3 && count > 0) {
+        printf("%.9g\n", find_operation(word)->run(subject_in(slot), count));
+    } else if (sscanf(line, "close %zu", &slot) == 1) {
+        subject_close(subject_in(slot));
+        puts("ok");
+    } else {
+        give_up("cannot understand '%s'. This program is meant to be run by scripts/bench", line);
+    }
+}
+
+int main(void)
+{
+    char line[256];
+
+    while (fgets(line, sizeof line, stdin)) {
+        line[strcspn(line, "\n")] = '\0';
+        obey(line);
+        fflush(stdout);
+    }
+    return EXIT_SUCCESS;
+}
