@@ -22,11 +22,11 @@ enum access {
 
 struct subject {
     enum access access;
+    /* The pattern that the buffer holds. */
+    uint32_t seed;
     /* The buffer is cut into this many ranges, `stride` bytes apart, each registered alone. */
     size_t ranges, range_size, stride;
     struct buffer buffer;
-    /* The pattern that the buffer holds. */
-    uint32_t seed;
     /* The pinned block of ACCESS_STAGED and ACCESS_PINNED. */
     void *block;
     /* Where kernels find the buffer, or the block. */

@@ -83,6 +83,8 @@ def provenance(machine: Dict[str, Any]) -> str:
 
 def render(run: Dict[str, Any]) -> str:
     parts = [provenance(run["machine"])]
+    if run["quick"]:
+        parts.append("A quick run has too few rounds for its verdicts to count.")
     if run["rows"]:
         heading = ["case", "shim", "baseline", "median", "quartiles", "target", "verdict", "also"]
         parts.append(columns(heading, [cells(result) for result in run["rows"]]))
