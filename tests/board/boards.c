@@ -1,5 +1,6 @@
 #include "boards.h"
 
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -12,6 +13,12 @@ int status_in_child(int (*body)(void *), void *argument)
         _exit(body(argument));
     EXPECT_EQ(waitpid(child, &status, 0), child);
     return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+}
+
+void require_real_kernel(void)
+{
+    if (getenv("PINSHIM_TEST_EMULATOR"))
+        test_skip("this needs the kernel's own handling of mappings");
 }
 
 bool is_mapped(const void *address)

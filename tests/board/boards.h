@@ -23,6 +23,9 @@ static inline void require_registration(void)
 /* Runs `body` in a child, and gives its exit status, or -1 if a signal ended it. */
 int status_in_child(int (*body)(void *), void *argument);
 
+/* Skips the case under qemu-user, which lacks seccomp, duplicate mappings and most advice. */
+void require_real_kernel(void);
+
 bool is_mapped(const void *address);
 
 #endif

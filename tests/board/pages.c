@@ -36,8 +36,7 @@ TEST(the_gpu_does_not_follow_a_new_private_mapping)
 
 TEST(the_gpu_keeps_shared_pages)
 {
-    if (getenv("PINSHIM_TEST_EMULATOR"))
-        test_skip("the emulator cannot duplicate a mapping");
+    require_real_kernel();
     fixture_kernels();
     uint8_t *pages = pages_map(MIB), *seen = pages_map(MIB);
     EXPECT(mmap(pages, MIB, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_FIXED, -1,
@@ -57,6 +56,17 @@ TEST(work_on_an_unmapped_range_is_harmless)
     munmap(pages + MIB / 2, MIB / 2);
     gpu_fill(fixture_device_pointer(pages), MIB);
     EXPECT_EQ(pages[0], 1);
+}
+
+TEST(work_on_a_small_range_that_was_taken_away_is_harmless)
+{
+    fixture_kernels();
+    uint8_t *page = pages_map(page_size());
+    fixture_register(page + 8, 64, 0);
+    EXPECT(mmap(page, page_size(), PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) ==
+           page);
+    gpu_fill(fixture_device_pointer(page + 8), 64);
+    EXPECT_EQ(page[8], 0);
 }
 
 static void expect_fault(CUdeviceptr start, size_t size)
@@ -122,6 +132,7 @@ TEST(a_hundred_thousand_registrations)
 TEST_ALONE(sixteen_gibibytes_stay_untouched)
 {
     struct rusage before, after;
+    require_real_kernel();
     uint8_t *pages = mmap(NULL, 16 * GIB, PROT_READ | PROT_WRITE,
                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (pages == MAP_FAILED)

@@ -104,12 +104,6 @@ static int has_mapping(void *address)
     return is_mapped(address);
 }
 
-static void require_real_kernel(void)
-{
-    if (getenv("PINSHIM_TEST_EMULATOR"))
-        test_skip("the emulator has no seccomp, no duplicate mappings and no MADV_DONTFORK");
-}
-
 TEST(only_tegra_memory_is_absent_after_fork)
 {
     require_real_kernel();

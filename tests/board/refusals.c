@@ -47,6 +47,7 @@ TEST(size_limit)
 
 TEST(vma_rule)
 {
+    require_real_kernel();
     fixture_context();
     uint8_t *pages = pages_map_like_numpy(MIB);
     EXPECT_EQ(try_register(pages, MIB, 0), expected(board_is("xavier-r32")));

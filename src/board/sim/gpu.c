@@ -30,9 +30,9 @@ bool cursor_move(struct cursor *cursor, uintptr_t address)
         object_hold(region);
         cursor->start = address;
         cursor->size = region->device.size - offset;
-        cursor->bytes = region->view
-                            ? region->view + offset
-                            : hold_reach(&region->hold, region->host.start + offset, &cursor->size);
+        cursor->bytes = region->view ? region->view + offset
+                                     : hold_reach(&region->hold, region->host.start + offset,
+                                                  &cursor->size, cursor->write);
     }
     if (!cursor->bytes) {
         cursor->size = 0;

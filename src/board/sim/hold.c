@@ -1,5 +1,7 @@
 #include "board/sim/hold.h"
 
+#include <errno.h>
+#include <linux/futex.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
@@ -79,32 +81,44 @@ void hold_drop(struct hold *hold)
         set_policy(hold->tagged, POLICY_DEFAULT);
 }
 
-/* A partial page at either end is judged by the whole page next to it. */
-static bool has_tag(const struct hold *hold, uintptr_t address)
+/* Has the kernel try the access, on a word that it leaves as it is. */
+static bool is_accessible(uintptr_t address, bool write)
 {
-    uintptr_t last = hold->tagged.start + hold->tagged.size - 1;
-    return !hold->tagged.size ||
-           policy_at(smaller(larger(address, hold->tagged.start), last)) == POLICY_LOCAL;
+    uint32_t unused = 0;
+    uintptr_t word = round_down(address, sizeof unused);
+    long result = write ? syscall(SYS_futex, &unused, FUTEX_WAKE_OP_PRIVATE, 0, 0UL, word,
+                                  FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_EQ, 0))
+                        : syscall(SYS_futex, word, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0UL, &unused, 0);
+    return result >= 0 || errno != EFAULT;
 }
 
-static bool still_there(const struct hold *hold, uintptr_t address, size_t size)
+/* A partial page at either end is judged by the whole page next to it. */
+static bool is_original(const struct hold *hold, uintptr_t address, bool write)
+{
+    uintptr_t last = hold->tagged.start + hold->tagged.size - 1;
+    if (!hold->tagged.size)
+        return is_accessible(address, write);
+    return policy_at(smaller(larger(address, hold->tagged.start), last)) == POLICY_LOCAL;
+}
+
+static bool still_there(const struct hold *hold, uintptr_t address, size_t size, bool write)
 {
     uintptr_t first = round_down(address, page_size());
     return syscall(SYS_msync, first, address + size - first, MS_ASYNC) == 0 &&
-           has_tag(hold, address) && has_tag(hold, address + size - 1);
+           is_original(hold, address, write) && is_original(hold, address + size - 1, write);
 }
 
-char *hold_reach(struct hold *hold, uintptr_t address, size_t *size)
+char *hold_reach(struct hold *hold, uintptr_t address, size_t *size, bool write)
 {
     size_t offset = address - hold->pages.start;
     if (hold->duplicate)
         return hold->duplicate + offset;
     /* Only the ends of a stretch are checked for the tag, so keep it short. */
     *size = smaller(*size, 256 * KIB - address % (256 * KIB));
-    if (still_there(hold, address, *size))
+    if (still_there(hold, address, *size, write))
         return (char *)address;
     *size = smaller(*size, page_size() - address % page_size());
-    if (still_there(hold, address, *size))
+    if (still_there(hold, address, *size, write))
         return (char *)address;
     if (!hold->orphans)
         hold->orphans = pages_new(hold->pages.size);

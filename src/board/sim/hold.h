@@ -23,6 +23,6 @@ void hold_take(struct hold *hold, struct span range, const struct vma_survey *su
 void hold_drop(struct hold *hold);
 
 /* Where the GPU finds the byte at host `address`. Lowers `size` to what follows it there. */
-char *hold_reach(struct hold *hold, uintptr_t address, size_t *size);
+char *hold_reach(struct hold *hold, uintptr_t address, size_t *size, bool write);
 
 #endif
