@@ -73,7 +73,7 @@ def program(header, facts):
         for n, fact in enumerate(facts)
     ]
     prints = "".join('printf("%ld\\n", f{}());'.format(n) for n in range(len(facts)))
-    return "\n".join(lines + ["int main(void) {" + prints + "}"])
+    return "\n".join([*lines, "int main(void) {" + prints + "}"])
 
 
 def evaluate(header, facts):

@@ -47,5 +47,5 @@ def compile_c(source, *options):
 
 
 def conclude(faults, summary):
-    print("\n".join(faults + [summary]))
+    print("\n".join([*faults, summary]))
     sys.exit(1 if faults else 0)

@@ -1,0 +1,43 @@
+#!/usr/bin/env python3
+"""The answers in which the shim may differ from the real driver.
+
+Run as a program, this checks that docs/limits.md gives each one's reason.
+"""
+
+import re
+import sys
+from collections import namedtuple
+from pathlib import Path
+
+
+class Difference(namedtuple("Difference", "strategy call answer reason")):
+    """In a run that used `strategy`, calls that match `call` may give `answer` (both patterns)."""
+
+    def covers(self, call, answer, strategies):
+        return (
+            self.strategy in strategies
+            and re.fullmatch(self.call, call)
+            and re.fullmatch(self.answer, answer)
+        )
+
+
+ALLOWED = [
+    Difference(
+        "pageable",
+        r"query, (small|large) by host: plural DEVICE_POINTER",
+        r"0 8 bytes: 0",
+        "reports a null device pointer",
+    ),
+]
+
+
+def main():
+    page = Path(__file__).resolve().parents[2] / "docs" / "limits.md"
+    limits = " ".join(page.read_text(encoding="utf-8").split())
+    missing = [rule.reason for rule in ALLOWED if rule.reason not in limits]
+    if missing:
+        sys.exit("docs/limits.md does not say:\n  " + "\n  ".join(missing))
+
+
+if __name__ == "__main__":
+    main()
