@@ -1,5 +1,5 @@
 #include "board/sim/array.h"
-#include "board/sim/capture.h"
+#include "board/sim/stream.h"
 #include "board/sim/transfer.h"
 
 struct item {
@@ -62,41 +62,48 @@ static CUresult read_3d(const void *source, size_t index, struct item *item)
     return CUDA_SUCCESS;
 }
 
-static CUresult check_item(item_reader read, const void *batch, size_t index, struct item *item,
-                           struct copy *copy)
+static CUresult read_item(item_reader read, const void *batch, size_t index, struct item *item)
 {
     TRY(read(batch, index, item));
     if (item->order < CU_MEMCPY_SRC_ACCESS_ORDER_STREAM ||
         item->order > CU_MEMCPY_SRC_ACCESS_ORDER_ANY || shape_is_empty(&item->params))
         return CUDA_ERROR_INVALID_VALUE;
-    return shape_resolve(&item->params, copy);
+    return CUDA_SUCCESS;
 }
 
-/* Nothing is copied unless every item is good. They have no order, so the last goes first. */
+static CUresult queue_item(const struct item *item, CUstream stream)
+{
+    struct copy copy;
+    TRY(shape_resolve(&item->params, &copy));
+    bool read_now = copy.from.pageable && item->order != CU_MEMCPY_SRC_ACCESS_ORDER_STREAM;
+    bool wait = item->order == CU_MEMCPY_SRC_ACCESS_ORDER_DURING_API_CALL &&
+                (!copy.from.pageable || copy.to.pageable);
+    return transfer_queue(stream, &copy, read_now, wait);
+}
+
+/* The items ahead of a bad one are still copied. They have no order, so the last goes first. */
 static CUresult run_batch(item_reader read, const void *batch, size_t count, size_t *failed,
                           CUstream stream)
 {
+    CUresult error = CUDA_SUCCESS;
     struct item item;
-    struct copy copy;
+    size_t good = 0;
 
     TRY(stream_open(&stream));
     if (stream->legacy)
         return CUDA_ERROR_INVALID_VALUE;
     if (stream->capture)
-        return capture_spoil(stream->capture, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
-    for (size_t i = 0; i < count; i++) {
-        CUresult error = check_item(read, batch, i, &item, &copy);
-        if (error && failed)
-            *failed = i;
-        TRY(error);
+        return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+    while (good < count && !(error = read_item(read, batch, good, &item)) &&
+           !(error = shape_resolve(&item.params, &(struct copy){0})))
+        good++;
+    if (error && failed)
+        *failed = good;
+    while (good-- > 0) {
+        TRY(read_item(read, batch, good, &item));
+        TRY(queue_item(&item, stream));
     }
-    for (size_t i = count; i-- > 0;) {
-        TRY(check_item(read, batch, i, &item, &copy));
-        bool now = item.order == CU_MEMCPY_SRC_ACCESS_ORDER_DURING_API_CALL ||
-                   (item.order == CU_MEMCPY_SRC_ACCESS_ORDER_ANY && copy.from.pageable);
-        TRY(transfer_queue(stream, &copy, now && copy.from.on_host, copy.to.pageable));
-    }
-    return CUDA_SUCCESS;
+    return error;
 }
 
 static bool attributes_valid(const struct batch *batch)
@@ -126,5 +133,6 @@ CUresult copy_batch_3d(size_t count, const CUDA_MEMCPY3D_BATCH_OP *operations, s
         *failed = SIZE_MAX;
     if (!count || !operations || flags)
         return CUDA_ERROR_INVALID_VALUE;
-    return run_batch(read_3d, operations, count, failed, stream);
+    /* A real driver does not say which item of this kind was out of bounds. */
+    return run_batch(read_3d, operations, count, NULL, stream);
 }

@@ -96,11 +96,12 @@ CUresult call_init(unsigned flags)
     return CUDA_SUCCESS;
 }
 
-static bool is_better(const struct call *call, const struct call *best)
+static bool has_per_thread_form(const char *name)
 {
-    if (!best)
-        return true;
-    return call->per_thread != best->per_thread ? call->per_thread : call->version > best->version;
+    for (const struct call *call = calls; call < calls + call_count; call++)
+        if (call->per_thread && strcmp(call->name, name) == 0)
+            return true;
+    return false;
 }
 
 CUresult call_find(const char *name, void **function, int version, uint64_t flags, int *status)
@@ -111,12 +112,13 @@ CUresult call_find(const char *name, void **function, int version, uint64_t flag
     if (!name || !function || flags > CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM ||
         version > api_version)
         return CUDA_ERROR_INVALID_VALUE;
+    bool per_thread =
+        flags == CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM && has_per_thread_form(name);
     for (const struct call *call = calls; call < calls + call_count; call++) {
-        if (strcmp(call->name, name) != 0 ||
-            (call->per_thread && flags != CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM))
+        if (call->per_thread != per_thread || strcmp(call->name, name) != 0)
             continue;
         outcome = SYMBOL_TOO_NEW;
-        if (call->version <= version && is_better(call, best))
+        if (call->version <= version && (!best || call->version > best->version))
             best = call;
     }
     *function = best ? (void *)best->function : NULL;

@@ -36,17 +36,6 @@ CUresult context_resolve(CUcontext *context)
     return (*context)->alive ? CUDA_SUCCESS : CUDA_ERROR_CONTEXT_IS_DESTROYED;
 }
 
-CUcontext context_any(void)
-{
-    CUcontext context = context_current();
-    if (context && context->alive)
-        return context;
-    LIST_FOREACH(context, &contexts, link)
-    if (context->alive)
-        return context;
-    return NULL;
-}
-
 /* A dead context's handle is used again, as a real driver's is. */
 static CUcontext context_obtain(CUdevice device, bool primary)
 {

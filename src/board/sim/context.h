@@ -30,9 +30,6 @@ CUresult context_check(CUcontext context);
 /* The context named, or for NULL the current one. */
 CUresult context_resolve(CUcontext *context);
 
-/* The current context if it is live, else any that is, else NULL. */
-CUcontext context_any(void);
-
 void context_free_all(void);
 
 CUresult context_create(CUcontext *result, unsigned flags, CUdevice device);

@@ -1,7 +1,7 @@
 #include "board/sim/exec.h"
 
-#include "board/sim/capture.h"
 #include "board/sim/node.h"
+#include "board/sim/stream.h"
 
 enum {
     UPDATED,
@@ -77,9 +77,7 @@ CUresult exec_upload(CUgraphExec exec, CUstream stream)
 CUresult exec_launch(CUgraphExec exec, CUstream stream)
 {
     TRY(check_exec(exec));
-    TRY(stream_open(&stream));
-    if (stream->capture)
-        return capture_spoil(stream->capture, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+    TRY(stream_open_outside_capture(&stream));
     return graph_queue(exec->graph, stream);
 }
 
@@ -107,13 +105,31 @@ static bool is_linear(const struct copy *copy)
     return copy->height == 1 && copy->depth == 1;
 }
 
-/* An instantiated copy keeps its kind of memory, and only a linear one changes its shape. */
-static bool copy_can_become(const struct copy *old, const struct copy *new)
+static bool same_side(const struct side *old, const struct side *new)
 {
-    if (old->from.on_host != new->from.on_host || old->to.on_host != new->to.on_host)
+    return old->address == new->address && old->pitch == new->pitch &&
+           old->layer_pitch == new->layer_pitch;
+}
+
+/* An instantiated copy keeps its kinds of memory, and only a linear one changes at all. */
+static bool copy_can_become(const struct step *before, const struct step *after)
+{
+    const struct copy *old = &before->work.copy, *new = &after->work.copy;
+    if (before->copy.srcMemoryType != after->copy.srcMemoryType ||
+        before->copy.dstMemoryType != after->copy.dstMemoryType ||
+        old->from.on_host != new->from.on_host || old->to.on_host != new->to.on_host)
         return false;
     return (is_linear(old) && is_linear(new)) ||
-           (old->width == new->width && old->height == new->height && old->depth == new->depth);
+           (old->width == new->width && old->height == new->height &&
+            old->depth == new->depth &&same_side(&old->from, &new->from) &&
+            same_side(&old->to, &new->to));
+}
+
+static bool fill_can_become(const CUDA_MEMSET_NODE_PARAMS *old, const CUDA_MEMSET_NODE_PARAMS *new)
+{
+    return old->height == new->height &&
+           (old->height == 1 || (old->width == new->width && old->pitch == new->pitch &&
+                                 old->elementSize == new->elementSize));
 }
 
 static int compare_graphs(CUgraph old, CUgraph new, CUgraphNode *culprit);
@@ -124,10 +140,9 @@ static int compare_steps(const struct step *old, const struct step *new, CUgraph
         return TYPE_CHANGED;
     if (old->type == CU_GRAPH_NODE_TYPE_GRAPH)
         return compare_graphs(old->child, new->child, culprit);
-    if (old->type == CU_GRAPH_NODE_TYPE_MEMCPY &&
-        !copy_can_become(&old->work.copy, &new->work.copy))
+    if (old->type == CU_GRAPH_NODE_TYPE_MEMCPY && !copy_can_become(old, new))
         return PARAMETERS_CHANGED;
-    if (old->type == CU_GRAPH_NODE_TYPE_MEMSET && old->fill.height != new->fill.height)
+    if (old->type == CU_GRAPH_NODE_TYPE_MEMSET && !fill_can_become(&old->fill, &new->fill))
         return PARAMETERS_CHANGED;
     return UPDATED;
 }
@@ -176,7 +191,8 @@ CUresult exec_set_node(CUgraphExec exec, CUgraphNode node, int type, const void 
     TRY(exec_node(exec, &node));
     TRY(node_new_step(node, type, params, &step));
     if (compare_steps(&node->step, &step, &culprit) != UPDATED)
-        return CUDA_ERROR_INVALID_VALUE;
+        return step.type == CU_GRAPH_NODE_TYPE_GRAPH ? ERROR_GRAPH_EXEC_UPDATE_FAILURE
+                                                     : CUDA_ERROR_INVALID_VALUE;
     return update_step(&node->step, &step);
 }
 

@@ -95,10 +95,9 @@ static bool can_pin(const struct vma_survey *survey, unsigned flags)
 CUresult host_register(void *pointer, size_t size, unsigned flags)
 {
     struct span range = {(uintptr_t)pointer, size};
-    CUcontext context = context_any();
+    CUcontext context = context_current();
     struct vma_survey survey;
 
-    TRY(context_check(context));
     TRY(rules_check_register(range.start, size, flags));
     if (!vma_survey(range.start, size, &survey))
         return CUDA_ERROR_OPERATING_SYSTEM;

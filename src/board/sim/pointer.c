@@ -45,7 +45,9 @@ CUresult pointer_get_flags(unsigned *flags, void *pointer)
     const struct region *region = region_at_host((uintptr_t)pointer);
     if (!region)
         return CUDA_ERROR_INVALID_VALUE;
-    return GIVE(flags, region->flags | CU_MEMHOSTALLOC_DEVICEMAP);
+    unsigned reported =
+        region->kind == REGION_PINNED ? CU_MEMHOSTALLOC_WRITECOMBINED : CU_MEMHOSTREGISTER_PORTABLE;
+    return GIVE(flags, (region->flags & reported) | CU_MEMHOSTALLOC_DEVICEMAP);
 }
 
 CUresult pointer_get_range(CUdeviceptr *base, size_t *size, CUdeviceptr address)
@@ -131,10 +133,14 @@ CUresult pointer_get_attributes(unsigned count, const int *attributes, void **da
     const struct region *region = region_at(address, &offset);
     if (!count || !attributes || !data)
         return CUDA_ERROR_INVALID_VALUE;
-    for (unsigned i = 0; i < count; i++)
-        TRY(give_value(data[i], attributes[i],
-                       region ? attribute_value(region, attributes[i], address, offset)
-                              : unknown_value(attributes[i], address)));
+    for (unsigned i = 0; i < count; i++) {
+        if (region)
+            TRY(give_value(data[i], attributes[i],
+                           attribute_value(region, attributes[i], address, offset)));
+        else if (attributes[i] != CU_POINTER_ATTRIBUTE_RANGE_START_ADDR &&
+                 attributes[i] != CU_POINTER_ATTRIBUTE_RANGE_SIZE)
+            TRY(give_value(data[i], attributes[i], unknown_value(attributes[i], address)));
+    }
     return CUDA_SUCCESS;
 }
 

@@ -48,6 +48,7 @@ static struct region *region_new(CUcontext context, enum region_kind kind, size_
         region->kind = kind;
         region->device.size = size;
         region->flags = flags;
+        region->sync_memops = kind == REGION_DEVICE;
         region->id = ++last_id;
     }
     return region;

@@ -60,8 +60,7 @@ static CUresult open_array(struct operand *operand, const struct copy *copy)
         return CUDA_ERROR_INVALID_HANDLE;
     if (!fits(operand->x, copy->width, array->row_bytes) ||
         !fits(operand->y, copy->height, array->height) ||
-        !fits(operand->z, copy->depth, array->depth) || operand->x % array->element ||
-        copy->width % array->element)
+        !fits(operand->z, copy->depth, array->depth))
         return CUDA_ERROR_INVALID_VALUE;
     operand->type = CU_MEMORYTYPE_DEVICE;
     operand->address = array->region->device.start;
@@ -83,13 +82,12 @@ static bool offset_of(const struct side *side, size_t x, size_t y, size_t z, siz
 static CUresult lay_out(const struct operand *operand, const struct copy *copy, struct side *side,
                         size_t *extent)
 {
-    bool has_rows = copy->height > 1 || copy->depth > 1;
-    size_t offset;
+    /* A pitch or height of 0 means that there are no gaps. */
+    size_t height = operand->height ? operand->height : operand->y + copy->height, offset;
 
-    side->pitch = operand->pitch;
-    if ((has_rows && !fits(operand->x, copy->width, operand->pitch)) ||
-        (copy->depth > 1 && !fits(operand->y, copy->height, operand->height)) ||
-        __builtin_mul_overflow(operand->pitch, operand->height, &side->layer_pitch) ||
+    side->pitch = operand->pitch ? operand->pitch : operand->x + copy->width;
+    if (!fits(operand->x, copy->width, side->pitch) || !fits(operand->y, copy->height, height) ||
+        __builtin_mul_overflow(side->pitch, height, &side->layer_pitch) ||
         !offset_of(side, operand->x, operand->y, operand->z, &offset) ||
         !offset_of(side, copy->width, copy->height - 1, copy->depth - 1, extent) ||
         !fits(offset, *extent, UINTPTR_MAX - operand->address))
@@ -110,6 +108,8 @@ static CUresult resolve_side(struct operand operand, const struct copy *copy, st
         return CUDA_ERROR_INVALID_VALUE;
     TRY(lay_out(&operand, copy, side, &extent));
     const struct region *region = region_at(side->address, &offset);
+    if (!region && region_at(operand.address, &offset))
+        return CUDA_ERROR_INVALID_VALUE;
     side->pageable = !region && operand.type != CU_MEMORYTYPE_DEVICE;
     side->on_host = !region || region->kind != REGION_DEVICE;
     return side->pageable ? CUDA_SUCCESS : region_resolve(&side->address, extent, write);

@@ -61,6 +61,13 @@ CUresult stream_open(CUstream *stream)
     return capture_check_stream(*stream);
 }
 
+CUresult stream_open_outside_capture(CUstream *stream)
+{
+    TRY(stream_open(stream));
+    struct capture *capture = (*stream)->capture;
+    return capture ? capture_spoil(capture, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED) : CUDA_SUCCESS;
+}
+
 CUresult stream_submit(CUstream stream, const struct step *step)
 {
     return stream->capture ? capture_add(stream, step) : step_queue(step, stream);
@@ -85,10 +92,8 @@ CUresult stream_destroy(CUstream stream)
 
 static CUresult open_for_waiting(CUstream *stream)
 {
-    TRY(stream_open(stream));
-    return (*stream)->capture
-               ? capture_spoil((*stream)->capture, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED)
-               : capture_check_unsafe_call();
+    TRY(stream_open_outside_capture(stream));
+    return capture_check_unsafe_call();
 }
 
 CUresult stream_query(CUstream stream)
@@ -106,6 +111,8 @@ CUresult stream_synchronize(CUstream stream)
 CUresult stream_get_context(CUstream stream, CUcontext *context, CUgreenCtx *green)
 {
     TRY(stream_resolve(&stream));
+    if (stream->legacy)
+        TRY(capture_check_stream(stream));
     if (green)
         *green = NULL;
     return GIVE(context, stream->object.context);
@@ -119,7 +126,7 @@ CUresult stream_get_device(CUstream stream, CUdevice *device)
 
 CUresult stream_get_flags(CUstream stream, unsigned *flags)
 {
-    TRY(stream_resolve(&stream));
+    TRY(stream_open_outside_capture(&stream));
     return GIVE(flags, stream->flags);
 }
 
@@ -149,9 +156,7 @@ CUresult stream_add_callback(CUstream stream, CUstreamCallback callback, void *d
     struct work work = {WORK_HOST, .host = {.callback = callback, .stream = stream, .data = data}};
     if (!callback || flags)
         return CUDA_ERROR_INVALID_VALUE;
-    TRY(stream_open(&stream));
-    if (stream->capture)
-        return capture_spoil(stream->capture, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+    TRY(stream_open_outside_capture(&stream));
     return queue_add(stream, &work);
 }
 

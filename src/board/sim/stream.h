@@ -36,6 +36,9 @@ CUresult stream_resolve(CUstream *stream);
 /* The same for a stream that is about to get work, which a capture may forbid. */
 CUresult stream_open(CUstream *stream);
 
+/* The same for a call that cannot be captured, and spoils a capture that it meets. */
+CUresult stream_open_outside_capture(CUstream *stream);
+
 /* Queues the step on an open stream, or adds it to the stream's capture. */
 CUresult stream_submit(CUstream stream, const struct step *step);
 

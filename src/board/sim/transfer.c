@@ -8,7 +8,9 @@
 #include "board/sim/queue.h"
 #include "board/sim/region.h"
 
-/* A driver's staging space is bounded too: a larger pageable copy makes the caller wait. */
+/* A real driver makes the caller wait from this size on, though it has begun to read. */
+#define WAITS_FROM (8 * MIB)
+/* Above this the source is not set aside, to spare memory. */
 #define MAX_STAGED (64 * MIB)
 
 /* Reads the source now, without the lock: a fault in it may wait for another thread's call. */
@@ -31,6 +33,8 @@ static CUresult queue_staged(CUstream stream, const struct copy *copy, size_t si
         munmap(staging, size);
     else
         stream->last->staging = (struct span){staged.address, size};
+    if (!result && size >= WAITS_FROM)
+        result = queue_finish(stream);
     object_release(stream);
     return result;
 }
@@ -38,19 +42,16 @@ static CUresult queue_staged(CUstream stream, const struct copy *copy, size_t si
 CUresult transfer_queue(CUstream stream, const struct copy *copy, bool read_source_now, bool wait)
 {
     size_t size = copy->width * copy->height * copy->depth;
-    if (read_source_now && !wait && size && size <= MAX_STAGED)
+    if (read_source_now && !wait && size <= MAX_STAGED)
         return queue_staged(stream, copy, size);
     TRY(queue_add(stream, &(struct work){WORK_COPY, .copy = *copy}));
-    return wait || (read_source_now && size) ? queue_finish(stream) : CUDA_SUCCESS;
+    return wait || read_source_now ? queue_finish(stream) : CUDA_SUCCESS;
 }
 
 /* A blocking form cannot be captured, and only a per-thread stream lets it meet a capture. */
 static CUresult open_stream(struct timing *timing)
 {
-    TRY(stream_open(&timing->stream));
-    if (timing->stream->capture && !timing->asynchronous)
-        return capture_spoil(timing->stream->capture, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
-    return CUDA_SUCCESS;
+    return (timing->asynchronous ? stream_open : stream_open_outside_capture)(&timing->stream);
 }
 
 CUresult copy_3d(const CUDA_MEMCPY3D *params, struct timing timing)
@@ -66,9 +67,9 @@ CUresult copy_3d(const CUDA_MEMCPY3D *params, struct timing timing)
         return CUDA_SUCCESS;
     if (timing.stream->capture)
         return capture_add(timing.stream, &step);
-    /* Between two device buffers even the blocking form returns at once. */
-    bool wait =
-        copy->to.pageable || (!timing.asynchronous && (copy->from.on_host || copy->to.on_host));
+    /* Between two host buffers every form waits, and between two device buffers none does. */
+    bool wait = timing.asynchronous ? copy->to.pageable || (copy->from.on_host && copy->to.on_host)
+                                    : copy->from.on_host || copy->to.on_host;
     return transfer_queue(timing.stream, copy, copy->from.pageable, wait);
 }
 
@@ -98,6 +99,7 @@ CUresult copy_peer(CUdeviceptr to, CUcontext to_context, CUdeviceptr from, CUcon
 {
     TRY(context_resolve(&to_context));
     TRY(context_resolve(&from_context));
+    TRY(stream_open_outside_capture(&(CUstream){timing.stream}));
     return copy_1d(DEVICE(to), DEVICE(from), size, timing);
 }
 
