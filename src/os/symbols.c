@@ -165,6 +165,24 @@ void *symbols_in_library(const char *library, const char *name)
     return result_of(&search);
 }
 
+static int visit_beside(struct dl_phdr_info *info, size_t size, void *data)
+{
+    struct search *search = data;
+    struct object object;
+
+    (void)size;
+    return holds(info, search->address) && object_read(info, &object) &&
+           object_find(&object, search);
+}
+
+void *symbols_beside(const void *address, const char *name)
+{
+    struct search search = {.name = name, .address = address};
+
+    dl_iterate_phdr(visit_beside, &search);
+    return result_of(&search);
+}
+
 static int visit_next(struct dl_phdr_info *info, size_t size, void *data)
 {
     struct search *search = data;

@@ -11,6 +11,9 @@
 /* The first definition in an object whose soname or file name starts with `library`. */
 void *symbols_in_library(const char *library, const char *name);
 
+/* The definition in the object that holds `address`. */
+void *symbols_beside(const void *address, const char *name);
+
 struct next_symbol {
     void *address;  /* the first definition in an object loaded after the one with this code */
     bool preloaded; /* that object comes before libc, as other preloads do */

@@ -1,0 +1,79 @@
+#include "api/node_chain.h"
+
+#include "api/submit.h"
+#include "util/log.h"
+
+#include <stdlib.h>
+
+enum {
+    SPARE_LINKS = 4,
+    LINK_MULTIPLE = 8
+};
+
+struct chain {
+    CUgraph graph;
+    CUcontext context;
+    CUgraphNode last;
+    size_t links;
+    struct box last_part;
+};
+
+static CUresult add_link(void *data, const struct box *part)
+{
+    struct chain *chain = data;
+    CUgraphNode previous = chain->last;
+    const CUgraphNode *after = previous ? &previous : NULL;
+
+    chain->links++;
+    chain->last_part = *part;
+    if (box_is_memset(part)) {
+        CUDA_MEMSET_NODE_PARAMS params = box_to_memset(part);
+        return DRIVER(GraphAddMemsetNode, &chain->last, chain->graph, after, after != NULL, &params,
+                      chain->context);
+    }
+
+    CUDA_MEMCPY3D params = part_as_3d(part);
+    return DRIVER(GraphAddMemcpyNode, &chain->last, chain->graph, after, after != NULL, &params,
+                  chain->context);
+}
+
+CUresult node_chain_build(CUgraph graph, const struct transfer *transfer, CUcontext context,
+                          size_t *links)
+{
+    struct chain chain = {.graph = graph, .context = context};
+    CUresult result = transfer_in_parts(transfer, add_link, &chain);
+
+    if (result)
+        return result;
+    if (*links && chain.links > *links) {
+        log_line(LOG_ERROR, "a node of an instantiated graph cannot be updated to cross so many "
+                            "seams (--strategy mapped has none)");
+        return CUDA_ERROR_NOT_SUPPORTED;
+    }
+    if (!*links)
+        *links = round_up(chain.links + SPARE_LINKS, LINK_MULTIPLE);
+
+    /* A spare link repeats one element of the last part, which changes nothing. */
+    struct box spare = chain.last_part;
+    spare.width = spare.element;
+    spare.height = spare.depth = 1;
+    while (!result && chain.links < *links)
+        result = add_link(&chain, &spare);
+    return result;
+}
+
+CUresult graph_each_node(CUgraph graph, CUresult (*visit)(CUgraphNode node, void *data), void *data)
+{
+    size_t count = 0;
+    CUresult result = DRIVER(GraphGetNodes, graph, NULL, &count);
+
+    if (result || !count)
+        return result;
+
+    CUgraphNode *nodes = calloc(count, sizeof(CUgraphNode));
+    result = nodes ? DRIVER(GraphGetNodes, graph, nodes, &count) : CUDA_ERROR_OUT_OF_MEMORY;
+    for (size_t i = 0; i < count && !result; i++)
+        result = visit(nodes[i], data);
+    free(nodes);
+    return result;
+}

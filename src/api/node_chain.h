@@ -1,0 +1,21 @@
+/*
+ * One copy or memset node cannot cross a seam. Where the range cannot be promoted to get rid of
+ * its seams, the node becomes a child graph: a chain with a link for each part. No state.
+ */
+#ifndef PINSHIM_API_NODE_CHAIN_H
+#define PINSHIM_API_NODE_CHAIN_H
+
+#include "api/transfer.h"
+
+/*
+ * Adds the chain to an empty graph. An instantiated graph cannot change its shape, so a chain has
+ * spare links for later updates. If `*links` is not 0, it must have exactly that many.
+ */
+CUresult node_chain_build(CUgraph graph, const struct transfer *transfer, CUcontext context,
+                          size_t *links);
+
+/* Calls `visit` for each node of a graph, until it fails. */
+CUresult graph_each_node(CUgraph graph, CUresult (*visit)(CUgraphNode node, void *data),
+                         void *data);
+
+#endif

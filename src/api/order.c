@@ -1,0 +1,122 @@
+/* The points at which GPU work starts, and those at which the host learns that it has ended. */
+#include "api/api.h"
+#include "backing/coherence.h"
+#include "backing/staging.h"
+#include "backing/sweep.h"
+#include "backing/work.h"
+
+CUresult queue_submitted(struct lane *lane, CUresult result)
+{
+    /* A call that ran out of memory half-way may still have queued some of its parts. */
+    work_end(lane, !result || result == CUDA_ERROR_OUT_OF_MEMORY, coherence_has_mirrors());
+    sweep_wake();
+    return result;
+}
+
+void queue_awaited(void)
+{
+    if (!coherence_is_exposed())
+        return;
+    /* If everything has finished, this pull is the last until more work is queued. */
+    work_poll();
+    coherence_pull();
+}
+
+bool api_follows_work(void)
+{
+    return work_is_followed();
+}
+
+CUresult api_launch(struct call *call, CUstream stream)
+{
+    struct lane *lane = work_begin(call_stream(call, stream));
+
+    if (!lane)
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    coherence_before_kernel();
+    /* Before the call too: it may block until this very kernel, which polls, has finished. */
+    sweep_wake();
+    return queue_submitted(lane, call_forward(call));
+}
+
+CUresult api_launch_many(struct call *call, const CUDA_LAUNCH_PARAMS *launches, unsigned count)
+{
+    if (!launches || count <= 1)
+        return api_launch(call, launches && count ? launches->hStream : NULL);
+
+    struct lane *lane = work_begin(call_stream(call, launches->hStream));
+    return lane ? queue_submitted(lane, api_launch_many(call, launches + 1, count - 1))
+                : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+CUresult api_wait(struct call *call)
+{
+    CUresult result = call_forward(call);
+
+    if (!result)
+        queue_awaited();
+    return result;
+}
+
+CUresult api_wait_stream(struct call *call, CUstream stream)
+{
+    uint64_t clock = work_clock();
+    CUresult result = call_forward(call);
+
+    if (result)
+        return result;
+    if (work_is_pending())
+        work_stream_finished(call_stream(call, stream), clock);
+    queue_awaited();
+    return CUDA_SUCCESS;
+}
+
+CUresult api_wait_context(struct call *call, CUcontext context)
+{
+    uint64_t clock = work_clock();
+    CUresult result = call_forward(call);
+
+    if (result)
+        return result;
+    if (work_is_pending())
+        work_context_finished(context ? context : context_current(), clock);
+    queue_awaited();
+    return CUDA_SUCCESS;
+}
+
+CUresult api_stream_destroy(struct call *call, CUstream stream)
+{
+    if (!stream || stream_is_default(stream))
+        return call_forward(call);
+    work_stream_destroying(stream);
+    staging_stream_destroying(stream);
+
+    CUresult result = call_forward(call);
+    if (!result && capture_any())
+        capture_ended((struct stream_id){.handle = stream});
+    return result;
+}
+
+CUresult api_begin_capture(struct call *call, CUstream stream)
+{
+    struct stream_id id = stream_identify(call_stream(call, stream));
+
+    if (!capture_beginning(id))
+        return CUDA_ERROR_OUT_OF_MEMORY;
+
+    CUresult result = call_forward(call);
+    if (result)
+        capture_ended(id);
+    return result;
+}
+
+CUresult api_end_capture(struct call *call, CUstream stream)
+{
+    struct stream_id id = stream_identify(call_stream(call, stream));
+    CUresult result = call_forward(call);
+
+    /* An invalidated capture ends with an error; a call from the wrong thread ends nothing. */
+    if (!result || !stream_is_capturing(id.handle))
+        capture_ended(id);
+    return result;
+}

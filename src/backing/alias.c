@@ -1,0 +1,437 @@
+#include "backing/alias.h"
+
+#include "backing/merge.h"
+#include "backing/route.h"
+#include "os/fault.h"
+#include "os/pages.h"
+#include "os/swap.h"
+#include "os/threads.h"
+#include "util/lock.h"
+#include "util/log.h"
+#include "util/report.h"
+#include "util/size.h"
+
+#include <sys/mman.h>
+
+#define READ_WRITE (PROT_READ | PROT_WRITE)
+/* Below this a swap costs more than it saves. */
+#define SMALLEST_ALIAS (16 * KIB)
+/* Each takes up to four of the 65,530 mappings that a process may have by default. */
+enum {
+    MOST_ALIASES = 4096
+};
+
+/* Pages that map the block today: the program may have unmapped, protected or moved some. */
+struct run {
+    uintptr_t start;
+    size_t offset, size;
+    int protection;
+};
+
+/*
+ * `home` is untouched address space, reserved at the start so that neither fork nor unregister
+ * can fail for want of it. Its pages become the child's copy, or the program's pages again.
+ * The record follows it, not on the heap, which may itself lie in an alias that was freed.
+ */
+struct alias {
+    struct link link;
+    uintptr_t start, pinned, home;
+    size_t size, record_size;
+    size_t restored; /* this much of `home` is gone */
+    int protection;
+    struct vma identity;
+    uint64_t file_offset;
+
+    bool put_off;
+    struct lease lease; /* held while put off */
+
+    bool proved; /* the runs come from the kernel's list of mappings */
+    bool has_strays;
+    size_t run_count;
+    struct run runs[]; /* by offset */
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct link *aliases;
+static size_t alias_count, put_off_count;
+
+static bool can_alias(const struct vma *vma)
+{
+    return vma_is_anonymous(vma) && (vma->protection & READ_WRITE) == READ_WRITE;
+}
+
+struct alias_plan alias_plan(uintptr_t start, uintptr_t end)
+{
+    struct alias_plan best = {.obstacle = "it is too small to alias"};
+    struct alias_plan run = {0};
+    struct vma_reader reader;
+    struct vma vma;
+
+    start = page_up(start);
+    end = page_down(end);
+    if (end < start + max_size(SMALLEST_ALIAS, 2 * page_size()))
+        return best;
+    if (settings()->strategy == STRATEGY_MIRROR || settings()->alias_route == ROUTE_NONE)
+        return (struct alias_plan){.obstacle = "aliases are turned off"};
+    if (LOAD(alias_count) >= MOST_ALIASES)
+        return (struct alias_plan){.obstacle = "too many ranges are aliased already"};
+
+    vma_open(&reader, start, end);
+    while (vma_next(&reader, &vma)) {
+        uintptr_t from = max_size(vma.start, start);
+        if (!can_alias(&vma) || threads_stack_in(&vma, from))
+            continue;
+        if (from != run.start + run.size || vma.protection != run.protection)
+            run = (struct alias_plan){.start = from, .protection = vma.protection};
+        run.size = min_size(vma.end, end) - run.start;
+        if (run.size > best.size)
+            best = run;
+    }
+    if (!vma_close(&reader))
+        return (struct alias_plan){.obstacle = "its mappings cannot be read"};
+    if (best.size < max_size(SMALLEST_ALIAS, 2 * page_size()))
+        return (struct alias_plan){.obstacle = "a stack, or a shared or file mapping, must stay"};
+    return best;
+}
+
+static struct alias *record_create(size_t size)
+{
+    size_t record_size = page_up(sizeof(struct alias) + size / page_size() * sizeof(struct run));
+    uintptr_t home = pages_map(size + record_size, READ_WRITE);
+
+    if (!home)
+        return NULL;
+    /* Under mlockall it would be filled at once, and be the second copy that an alias avoids. */
+    if (!pages_advise(home, home + size, MADV_DONTNEED) && !munlock((void *)home, size))
+        pages_advise(home, home + size, MADV_DONTNEED);
+    /* Or the first write to the record could bring a huge page with it. */
+    pages_advise(home + size, home + size + record_size, MADV_NOHUGEPAGE);
+
+    struct alias *alias = (struct alias *)(home + size);
+    *alias = (struct alias){.home = home, .size = size, .record_size = record_size};
+    return alias;
+}
+
+static void record_destroy(struct alias *alias)
+{
+    uintptr_t rest = alias->home + alias->restored;
+
+    pages_unmap(rest, (uintptr_t)alias + alias->record_size - rest);
+}
+
+static struct alias *refuse(struct alias_plan *plan, const char *obstacle)
+{
+    *plan = (struct alias_plan){.obstacle = obstacle};
+    return NULL;
+}
+
+struct alias *alias_attach(struct alias_plan *plan, uintptr_t pinned)
+{
+    struct view view;
+    size_t swapped = 0;
+
+    if (!route_map(pinned, plan->size, &view))
+        return refuse(plan, "pinned memory cannot be mapped twice");
+
+    struct alias *alias = record_create(plan->size);
+    pthread_mutex_lock(&lock);
+    bool safe = swap_is_safe();
+    if (alias && safe)
+        swapped = swap_pages(
+            &(struct swap){plan->start, view.address, pinned, plan->size, plan->protection});
+    if (swapped) {
+        alias->start = plan->start;
+        alias->pinned = pinned;
+        alias->size = swapped;
+        alias->protection = plan->protection;
+        alias->identity = view.vma;
+        alias->file_offset = view.vma.offset + (view.address - view.vma.start);
+        link_insert(&aliases, &alias->link);
+        ADD(alias_count, 1);
+    }
+    pthread_mutex_unlock(&lock);
+
+    pages_unmap(view.address + swapped, plan->size - swapped);
+    if (!swapped) {
+        if (alias)
+            record_destroy(alias);
+        return refuse(plan, safe ? "its pages could not be swapped"
+                                 : "a thread may have SIGSEGV blocked");
+    }
+    plan->size = swapped;
+    plan->route = view.route;
+    report_alias_route(view.route);
+    report_count(COUNT_aliased_bytes, swapped);
+    return alias;
+}
+
+static bool maps_block(const struct alias *alias, const struct vma *vma)
+{
+    return vma->shared && vma->inode == alias->identity.inode &&
+           vma->device == alias->identity.device;
+}
+
+static bool is_in_place(const struct alias *alias, const struct vma *vma)
+{
+    return maps_block(alias, vma) && vma->start - vma->offset == alias->start - alias->file_offset;
+}
+
+/* The driver's own mappings start before the alias does: an exclusive lease sees to that. */
+static bool is_stray(const struct alias *alias, const struct vma *vma)
+{
+    return maps_block(alias, vma) && !is_in_place(alias, vma) &&
+           vma->offset - alias->file_offset < alias->size &&
+           vma->start - vma->offset != alias->pinned - alias->file_offset;
+}
+
+static size_t add_run(struct alias *alias, uintptr_t start, size_t offset, uintptr_t end,
+                      int protection)
+{
+    struct run run = {start, offset, min_size(end - start, alias->size - offset), protection};
+    size_t place = alias->run_count;
+
+    if (offset < alias->restored || place == alias->size / page_size())
+        return 0;
+    for (; place && alias->runs[place - 1].offset > offset; place--)
+        alias->runs[place] = alias->runs[place - 1];
+    alias->runs[place] = run;
+    alias->run_count++;
+    return run.size;
+}
+
+/* Finds the runs. Pages that are missing from their place may have been moved by mremap. */
+static bool survey(struct alias *alias)
+{
+    uintptr_t from = alias->start + alias->restored;
+    size_t missing = alias->size - alias->restored;
+    struct vma_reader reader;
+    struct vma vma;
+
+    alias->run_count = 0;
+    alias->has_strays = false;
+    vma_open(&reader, from, alias->start + alias->size);
+    while (vma_next(&reader, &vma)) {
+        uintptr_t start = max_size(vma.start, from);
+        if (is_in_place(alias, &vma))
+            missing -= add_run(alias, start, start - alias->start, vma.end, vma.protection);
+    }
+    alias->proved = vma_close(&reader);
+    if (!alias->proved || !missing)
+        return alias->proved;
+
+    vma_open(&reader, 0, UINTPTR_MAX);
+    while (vma_next(&reader, &vma)) {
+        if (!is_stray(alias, &vma))
+            continue;
+        if (route_inode_is_shared(&vma))
+            alias->has_strays = true;
+        else
+            add_run(alias, vma.start, vma.offset - alias->file_offset, vma.end, vma.protection);
+    }
+    return alias->proved = vma_close(&reader);
+}
+
+/* A thread that has taken freed memory for its stack could not be held: it could not take a fault.
+ */
+static bool holds_a_stack(const struct run *run)
+{
+    struct vma vma = {.start = run->start, .end = run->start + run->size};
+
+    return threads_stack_in(&vma, run->start);
+}
+
+static bool restore(struct alias *alias)
+{
+    if (!survey(alias) || (alias->run_count && !swap_is_safe()))
+        return false;
+    for (size_t i = 0; i < alias->run_count; i++) {
+        const struct run *run = &alias->runs[i];
+        uintptr_t pages = alias->home + run->offset;
+
+        if (run->offset < alias->restored)
+            continue;
+        if (holds_a_stack(run))
+            return false;
+        pages_unmap(alias->home + alias->restored, run->offset - alias->restored);
+        alias->restored = run->offset + swap_pages(&(struct swap){run->start, pages, pages,
+                                                                  run->size, run->protection});
+        if (alias->restored < run->offset + run->size)
+            return false;
+    }
+    link_remove(&alias->link);
+    ADD(alias_count, -1);
+    return true;
+}
+
+/* Pages that may be in use elsewhere are never leased again; they end with their context. */
+static void finish(struct alias *alias, struct lease *lease)
+{
+    if (alias->has_strays)
+        *lease = (struct lease){0};
+    record_destroy(alias);
+}
+
+bool alias_try_detach(struct alias *alias, struct lease *lease)
+{
+    bool restored = false;
+
+    /* A second try gets past a passing shortage, which would otherwise leave the pages shared. */
+    pthread_mutex_lock(&lock);
+    for (int tries = 0; tries < 2 && !restored; tries++)
+        restored = restore(alias);
+    pthread_mutex_unlock(&lock);
+    if (restored)
+        finish(alias, lease);
+    return restored;
+}
+
+void alias_detach(struct alias *alias, struct lease *lease)
+{
+    uintptr_t start = alias->start;
+    size_t size = alias->size;
+
+    if (alias_try_detach(alias, lease))
+        return;
+    pthread_mutex_lock(&lock);
+    alias->put_off = true;
+    alias->lease = *lease;
+    ADD(put_off_count, 1);
+    pthread_mutex_unlock(&lock);
+    *lease = (struct lease){0};
+    report_count(COUNT_deferred_swaps, 1);
+    log_range(LOG_ERROR, start, size,
+              "stays in pinned memory until its pages can be swapped safely: "
+              "a thread may have SIGSEGV blocked (--strategy mirror avoids swaps)");
+}
+
+void alias_retry(void)
+{
+    struct link *done = NULL;
+    struct alias *alias;
+
+    if (!LOAD(put_off_count))
+        return;
+    pthread_mutex_lock(&lock);
+    FOR_EACH (alias, aliases, link) {
+        if (alias->put_off && restore(alias)) {
+            link_insert(&done, &alias->link);
+            ADD(put_off_count, -1);
+        }
+    }
+    pthread_mutex_unlock(&lock);
+
+    FOR_EACH (alias, done, link) {
+        struct lease lease = alias->lease;
+        finish(alias, &lease);
+        pool_give(&lease);
+    }
+}
+
+struct sample {
+    uintptr_t host, pinned;
+    bool equal;
+};
+
+UNCHECKED static void compare_line(void *data)
+{
+    struct sample *sample = data;
+
+    sample->equal = true;
+    for (size_t at = 0; at < MERGE_LINE; at += sizeof(uint64_t))
+        sample->equal &= *(volatile uint64_t *)(sample->host + at) ==
+                         *(volatile uint64_t *)(sample->pinned + at);
+}
+
+/* Two views of one page agree unless it is being written, so the kernel is seldom asked. */
+bool alias_still_at(const struct alias *alias, uintptr_t address)
+{
+    struct sample sample = {address, alias->pinned + (address - alias->start), false};
+    struct vma_reader reader;
+    struct fault fault;
+    struct vma vma;
+
+    if (fault_try(compare_line, &sample, &fault) && sample.equal)
+        return true;
+    vma_open(&reader, address, address + 1);
+    bool ours = vma_next(&reader, &vma) && is_in_place(alias, &vma);
+    return !vma_close(&reader) || ours;
+}
+
+struct snapshot {
+    uintptr_t to, from;
+    size_t size;
+};
+
+static void take_snapshot(void *data)
+{
+    const struct snapshot *snapshot = data;
+
+    pages_populate(snapshot->to, snapshot->size);
+    pages_copy(snapshot->to, snapshot->from, snapshot->size);
+}
+
+static void before_fork(struct alias *alias)
+{
+    struct fault_scope scope;
+    struct fault fault;
+
+    /* With no proof, the child looks for the hole that an alias leaves in it. */
+    if (!survey(alias)) {
+        alias->run_count = 0;
+        add_run(alias, alias->start + alias->restored, alias->restored, alias->start + alias->size,
+                alias->protection);
+    }
+    fault_scope_open(&scope);
+    for (size_t i = 0; i < alias->run_count; i++) {
+        const struct run *run = &alias->runs[i];
+        /* The driver's mapping may have ended with its context, so it is the second choice. */
+        uintptr_t from = run->protection & PROT_READ ? run->start : alias->pinned + run->offset;
+        fault_try(take_snapshot, &(struct snapshot){alias->home + run->offset, from, run->size},
+                  &fault);
+    }
+    fault_scope_close(&scope);
+}
+
+static void in_child(struct alias *alias)
+{
+    for (size_t i = 0; i < alias->run_count; i++) {
+        const struct run *run = &alias->runs[i];
+        uintptr_t pages = alias->home + run->offset;
+
+        if (run->offset < alias->restored ||
+            (!alias->proved && pages_are_mapped(run->start, run->start + 1)))
+            continue;
+        pages_unmap(alias->home + alias->restored, run->offset - alias->restored);
+        alias->restored = run->offset;
+        if (!pages_move(pages, run->start, run->size)) {
+            swap_rebuild(run->start, pages, run->size, run->protection);
+            continue;
+        }
+        alias->restored += run->size;
+        if (run->protection != READ_WRITE)
+            mprotect((void *)run->start, run->size, run->protection);
+    }
+    record_destroy(alias);
+}
+
+void alias_fork(enum fork_step step)
+{
+    struct alias *alias;
+
+    if (step == FORK_PREPARE)
+        pthread_mutex_lock(&lock);
+    FOR_EACH (alias, aliases, link) {
+        if (step == FORK_PREPARE)
+            before_fork(alias);
+        else if (step == FORK_CHILD)
+            in_child(alias);
+        else if (alias->restored < alias->size)
+            pages_advise(alias->home + alias->restored, alias->home + alias->size, MADV_DONTNEED);
+    }
+    if (step == FORK_CHILD) {
+        aliases = NULL;
+        alias_count = put_off_count = 0;
+    }
+    if (step != FORK_PREPARE)
+        pthread_mutex_unlock(&lock);
+}

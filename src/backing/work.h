@@ -1,0 +1,41 @@
+/*
+ * Knows which streams may still have GPU work that can touch rescued memory.
+ * One leaf lock guards the list. A second is held while streams are queried, so that none is
+ * destroyed meanwhile; it comes first, and is the only one held across a driver call.
+ */
+#ifndef PINSHIM_BACKING_WORK_H
+#define PINSHIM_BACKING_WORK_H
+
+#include "driver/stream.h"
+
+/*
+ * Whether launches are followed. That starts before anything is rescued, wherever a mirror could
+ * come to exist: a kernel that is already running can be handed the address later.
+ */
+bool work_is_followed(void);
+void work_follow(void);
+
+/* Brackets a call that queues work. `work_begin` gives NULL if memory ran out. */
+struct lane *work_begin(CUstream stream);
+void work_end(struct lane *lane, bool queued, bool watched);
+bool work_is_pending(void);
+
+/* Read the clock before a wait: only work that was queued by then is known to have finished. */
+uint64_t work_clock(void);
+void work_stream_finished(CUstream stream, uint64_t clock);
+void work_context_finished(CUcontext context, uint64_t clock);
+/* Asks the driver which streams have finished. Never waits for the GPU. */
+void work_poll(void);
+/* Waits for everything in the context, and for followed work in every other. */
+CUresult work_drain(CUcontext context);
+
+void work_stream_destroying(CUstream stream);
+/* No stream is queried between these two, which bracket the end of a context. */
+void work_pause_polling(void);
+void work_resume_polling(void);
+/* Call while polling is paused. NULL stands for every context. */
+void work_forget_context(CUcontext context);
+void work_stop_polling(void);
+void work_forked(void);
+
+#endif

@@ -1,0 +1,40 @@
+/*
+ * The SIGSEGV and SIGBUS handler. It lets the shim touch memory that the program may have
+ * unmapped, holds threads that write to pages being swapped, and passes every other fault to the
+ * program's own handler. Faults arrive late, so once installed it stays. A leaf lock guards
+ * installation.
+ */
+#ifndef PINSHIM_OS_FAULT_H
+#define PINSHIM_OS_FAULT_H
+
+#include "util/basics.h"
+
+#include <signal.h>
+
+/* Puts the handler back in front if the program has replaced it. */
+bool fault_handler_ensure(void);
+
+/* Brackets a series of fault_try calls. Three system calls, so take one for many. */
+struct fault_scope {
+    sigset_t mask;
+    bool restore;
+};
+void fault_scope_open(struct fault_scope *scope);
+void fault_scope_close(const struct fault_scope *scope);
+/* A scope unblocks faults for a while. This is `look`, but false if that may have misled it. */
+bool fault_masks_were_true(bool (*look)(void));
+
+struct fault {
+    uintptr_t address;
+    bool unmapped; /* rather than protected */
+};
+/* Runs `access`, which must take no lock. False if it was cut short by a fault. */
+bool fault_try(void (*access)(void *), void *data, struct fault *fault);
+
+/* Between these, a thread that hits a protected page sleeps, then tries again. One at a time. */
+void fault_hold_writers(void);
+void fault_release_writers(void);
+
+void fault_forked(void);
+
+#endif

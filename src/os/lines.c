@@ -1,0 +1,87 @@
+#include "os/lines.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+bool lines_open(struct lines *lines, const char *path)
+{
+    lines->file = open(path, O_RDONLY | O_CLOEXEC);
+    lines->failed = lines->file < 0;
+    lines->overlong = false;
+    lines->at = lines->filled = 0;
+    return !lines->failed;
+}
+
+static bool refill(struct lines *lines)
+{
+    ssize_t got;
+
+    lines->filled -= lines->at;
+    memmove(lines->buffer, lines->buffer + lines->at, lines->filled);
+    lines->at = 0;
+    do
+        got = read(lines->file, lines->buffer + lines->filled,
+                   sizeof lines->buffer - 1 - lines->filled);
+    while (got < 0 && errno == EINTR);
+    lines->failed = got < 0;
+    lines->filled += got > 0 ? (size_t)got : 0;
+    return got > 0;
+}
+
+char *lines_next(struct lines *lines)
+{
+    while (!lines->failed) {
+        char *line = lines->buffer + lines->at;
+        size_t left = lines->filled - lines->at;
+        char *newline = memchr(line, '\n', left);
+
+        if (!newline && left < sizeof lines->buffer - 1) {
+            if (!refill(lines))
+                break;
+            continue;
+        }
+
+        bool is_remainder = lines->overlong;
+        lines->overlong = !newline;
+        lines->at = newline ? (size_t)(newline + 1 - lines->buffer) : lines->filled;
+        *(newline ? newline : line + left) = '\0';
+        if (!is_remainder)
+            return line;
+    }
+    return NULL;
+}
+
+void lines_close(struct lines *lines)
+{
+    if (lines->file >= 0)
+        close(lines->file);
+}
+
+enum scan numbered_entries(const char *folder, bool (*visit)(int number, void *data), void *data)
+{
+    int file = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    _Alignas(struct dirent64) char buffer[2048];
+    bool found = false;
+    long got = 0;
+
+    if (file < 0)
+        return SCAN_FAILED;
+    while (!found && (got = syscall(SYS_getdents64, file, buffer, sizeof buffer)) > 0) {
+        for (long at = 0; at < got && !found;) {
+            const char *name = buffer + at + offsetof(struct dirent64, d_name);
+            unsigned short length;
+            memcpy(&length, buffer + at + offsetof(struct dirent64, d_reclen), sizeof length);
+            found = name[0] != '.' && visit((int)strtol(name, NULL, 10), data);
+            at += length;
+        }
+    }
+    close(file);
+    if (found)
+        return SCAN_FOUND;
+    return got < 0 ? SCAN_FAILED : SCAN_NONE;
+}

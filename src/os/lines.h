@@ -1,0 +1,29 @@
+/* Reads a file under /proc line by line, with no allocation and no stdio lock. */
+#ifndef PINSHIM_OS_LINES_H
+#define PINSHIM_OS_LINES_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+struct lines {
+    int file;
+    bool failed, overlong;
+    size_t at, filled;
+    char buffer[4096];
+};
+
+/* On failure `failed` is set, and the reader still takes the calls below. */
+bool lines_open(struct lines *lines, const char *path);
+/* The next line without its newline, cut if it outgrows the buffer; NULL at the end. */
+char *lines_next(struct lines *lines);
+void lines_close(struct lines *lines);
+
+/* Calls `visit` with each number that names an entry of a folder, until it returns true. */
+enum scan {
+    SCAN_FAILED,
+    SCAN_NONE,
+    SCAN_FOUND
+};
+enum scan numbered_entries(const char *folder, bool (*visit)(int number, void *data), void *data);
+
+#endif

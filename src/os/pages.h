@@ -1,0 +1,33 @@
+/* Page arithmetic and single operations on pages. No state. */
+#ifndef PINSHIM_OS_PAGES_H
+#define PINSHIM_OS_PAGES_H
+
+#include "util/basics.h"
+
+size_t page_size(void);
+
+static inline uintptr_t page_down(uintptr_t address)
+{
+    return round_down(address, page_size());
+}
+
+static inline uintptr_t page_up(uintptr_t address)
+{
+    return round_up(address, page_size());
+}
+
+/* Fresh private pages, or 0. */
+uintptr_t pages_map(size_t size, int protection);
+void pages_unmap(uintptr_t start, size_t size);
+/* Replaces the pages at `to` in one step. */
+bool pages_move(uintptr_t from, uintptr_t to, size_t size);
+/* Gives advice to every page that [start, end) touches. */
+bool pages_advise(uintptr_t start, uintptr_t end, int advice);
+/* Faults pages in for writing, in one call where the kernel has one. */
+void pages_populate(uintptr_t start, size_t size);
+bool pages_are_mapped(uintptr_t start, uintptr_t end);
+
+/* memcpy for the program's bytes, which sanitizers must not judge. */
+void pages_copy(uintptr_t to, uintptr_t from, size_t size);
+
+#endif

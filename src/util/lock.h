@@ -1,0 +1,29 @@
+/* What modules do with their locks around fork. */
+#ifndef PINSHIM_UTIL_LOCK_H
+#define PINSHIM_UTIL_LOCK_H
+
+#include "util/basics.h"
+
+#include <pthread.h>
+
+/* For a lock that is never held across a driver call: the child gets consistent state. */
+static inline void lock_across_fork(pthread_mutex_t *lock, enum fork_step step)
+{
+    if (step == FORK_PREPARE)
+        pthread_mutex_lock(lock);
+    else
+        pthread_mutex_unlock(lock);
+}
+
+/* For any other: its holder may be waiting for a lock that the driver's own fork handler took. */
+static inline void lock_reset(pthread_mutex_t *lock)
+{
+    *lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+}
+
+static inline void condition_reset(pthread_cond_t *condition)
+{
+    *condition = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+}
+
+#endif

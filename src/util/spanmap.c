@@ -1,0 +1,276 @@
+#include "util/spanmap.h"
+
+#include "util/basics.h"
+
+#include <sched.h>
+#include <stdlib.h>
+
+/* Keys are searched as eight groups of eight, without a branch that could be mispredicted. */
+enum {
+    GROUP = 8,
+    ORDER = GROUP * GROUP,
+    MAX_HEIGHT = 12
+};
+#define NO_KEY UINTPTR_MAX
+
+#define PEEK(variable) __atomic_load_n(&(variable), __ATOMIC_RELAXED)
+#define POKE(variable, value) __atomic_store_n(&(variable), (value), __ATOMIC_RELAXED)
+
+/* In an inner node a key is the lowest start below it, and `owner` is the child. */
+struct spanmap_node {
+    uintptr_t groups[GROUP]; /* every eighth key again, on one cache line */
+    uintptr_t keys[ORDER];
+    struct {
+        uintptr_t end, value;
+        void *owner;
+    } slots[ORDER];
+    unsigned count;
+    struct spanmap_node *next_spare;
+};
+
+struct path {
+    struct spanmap_node *nodes[MAX_HEIGHT]; /* the leaf first */
+    unsigned indexes[MAX_HEIGHT];
+};
+
+static inline unsigned last_not_above(const uintptr_t *keys, uintptr_t key)
+{
+    return (PEEK(keys[1]) <= key) + (PEEK(keys[2]) <= key) + (PEEK(keys[3]) <= key) +
+           (PEEK(keys[4]) <= key) + (PEEK(keys[5]) <= key) + (PEEK(keys[6]) <= key) +
+           (PEEK(keys[7]) <= key);
+}
+
+static inline unsigned node_search(const struct spanmap_node *node, uintptr_t key)
+{
+    unsigned first = last_not_above(node->groups, key) * GROUP;
+
+    return first + last_not_above(node->keys + first, key);
+}
+
+static inline struct span node_get(const struct spanmap_node *node, unsigned i)
+{
+    return (struct span){PEEK(node->keys[i]), PEEK(node->slots[i].end), PEEK(node->slots[i].value),
+                         PEEK(node->slots[i].owner)};
+}
+
+static void node_set_key(struct spanmap_node *node, unsigned i, uintptr_t key)
+{
+    POKE(node->keys[i], key);
+    if (i % GROUP == 0)
+        POKE(node->groups[i / GROUP], key);
+}
+
+static void node_set(struct spanmap_node *node, unsigned i, struct span span)
+{
+    node_set_key(node, i, span.start);
+    POKE(node->slots[i].end, span.end);
+    POKE(node->slots[i].value, span.value);
+    POKE(node->slots[i].owner, span.owner);
+}
+
+static inline bool unchanged(const struct spanmap *map, unsigned version)
+{
+#ifdef __SANITIZE_THREAD__ /* which cannot model a fence, and runs where loads keep their order */
+    __atomic_signal_fence(__ATOMIC_ACQUIRE);
+#else
+    __atomic_thread_fence(__ATOMIC_ACQUIRE);
+#endif
+    return PEEK(map->version) == version;
+}
+
+bool spanmap_overlap(const struct spanmap *map, uintptr_t start, uintptr_t end, struct span *found)
+{
+    uintptr_t last = end - 1;
+
+    if (end <= start)
+        return false;
+    for (;; sched_yield()) {
+        unsigned version = LOAD(map->version);
+        unsigned height = PEEK(map->height);
+        const struct spanmap_node *node = PEEK(map->root);
+        struct span span = {0};
+
+        /* A pointer is followed only once it is known to have been a node. */
+        for (; height && !(version & 1) && unchanged(map, version); height--) {
+            span = node_get(node, node_search(node, last));
+            node = span.owner;
+        }
+        if (!height && !(version & 1) && unchanged(map, version)) {
+            *found = span;
+            return span.start <= last && span.end > start;
+        }
+    }
+}
+
+static void change_begin(struct spanmap *map)
+{
+    ADD(map->version, 1);
+#ifndef __SANITIZE_THREAD__
+    __atomic_thread_fence(__ATOMIC_RELEASE);
+#endif
+}
+
+static void change_end(struct spanmap *map)
+{
+    STORE(map->version, map->version + 1);
+}
+
+static void node_give(struct spanmap *map, struct spanmap_node *node)
+{
+    node->next_spare = map->spare;
+    map->spare = node;
+    map->spares++;
+}
+
+static struct spanmap_node *node_take(struct spanmap *map)
+{
+    struct spanmap_node *node = map->spare;
+
+    map->spare = node->next_spare;
+    map->spares--;
+    node->count = 0;
+    for (unsigned i = 0; i < ORDER; i++)
+        node_set_key(node, i, NO_KEY);
+    return node;
+}
+
+/* Enough nodes to split every level, so that a change cannot fail half-way. */
+static bool reserve(struct spanmap *map)
+{
+    while (map->spares <= map->height) {
+        void *node = NULL;
+        if (posix_memalign(&node, 64, sizeof(struct spanmap_node)))
+            return false;
+        *(struct spanmap_node *)node = (struct spanmap_node){.count = 0};
+        node_give(map, node);
+    }
+    return map->height < MAX_HEIGHT;
+}
+
+static void descend(const struct spanmap *map, uintptr_t key, struct path *path)
+{
+    struct spanmap_node *node = map->root;
+
+    for (unsigned level = map->height; level--;) {
+        path->nodes[level] = node;
+        path->indexes[level] = node_search(node, key);
+        node = node->slots[path->indexes[level]].owner;
+    }
+}
+
+static void node_insert(struct spanmap_node *node, unsigned index, struct span span)
+{
+    for (unsigned i = node->count++; i > index; i--)
+        node_set(node, i, node_get(node, i - 1));
+    node_set(node, index, span);
+}
+
+/* Returns the new right sibling if the node had to be split. */
+static struct spanmap_node *node_add(struct spanmap *map, struct spanmap_node *node, unsigned index,
+                                     struct span span)
+{
+    if (node->count < ORDER) {
+        node_insert(node, index, span);
+        return NULL;
+    }
+
+    struct spanmap_node *right = node_take(map);
+    for (unsigned i = ORDER / 2; i < ORDER; i++) {
+        node_set(right, right->count++, node_get(node, i));
+        node_set_key(node, i, NO_KEY);
+    }
+    node->count = ORDER / 2;
+    if (index <= ORDER / 2)
+        node_insert(node, index, span);
+    else
+        node_insert(right, index - ORDER / 2, span);
+    return right;
+}
+
+static struct span entry_for(struct spanmap_node *child)
+{
+    return (struct span){.start = child->keys[0], .owner = child};
+}
+
+bool spanmap_insert(struct spanmap *map, struct span span)
+{
+    struct path path = {0};
+    bool carrying = true;
+
+    if (!reserve(map))
+        return false;
+    descend(map, span.start, &path);
+    change_begin(map);
+    for (unsigned level = 0; level < map->height; level++) {
+        struct spanmap_node *node = path.nodes[level];
+        unsigned index = path.indexes[level];
+        if (level)
+            node_set_key(node, index, path.nodes[level - 1]->keys[0]);
+        if (!carrying)
+            continue;
+        struct spanmap_node *right =
+            node_add(map, node, index + (node->keys[index] < span.start), span);
+        carrying = right != NULL;
+        if (right)
+            span = entry_for(right);
+    }
+    if (carrying) {
+        struct spanmap_node *root = node_take(map);
+        if (map->height)
+            node_insert(root, 0, entry_for(map->root));
+        node_insert(root, root->count, span);
+        POKE(map->root, root);
+        POKE(map->height, map->height + 1);
+    }
+    change_end(map);
+    return true;
+}
+
+static bool find_exact(const struct spanmap *map, uintptr_t start, struct path *path)
+{
+    descend(map, start, path);
+    return map->height && path->nodes[0]->keys[path->indexes[0]] == start;
+}
+
+/* Nodes go when they are empty. Thin ones are not merged: height still follows the peak count. */
+void spanmap_remove(struct spanmap *map, uintptr_t start)
+{
+    struct path path = {0};
+    bool removing = true;
+
+    if (!find_exact(map, start, &path))
+        return;
+    change_begin(map);
+    for (unsigned level = 0; level < map->height; level++) {
+        struct spanmap_node *node = path.nodes[level];
+        if (!removing) {
+            node_set_key(node, path.indexes[level], path.nodes[level - 1]->keys[0]);
+            continue;
+        }
+        for (unsigned i = path.indexes[level] + 1; i < node->count; i++)
+            node_set(node, i - 1, node_get(node, i));
+        node_set_key(node, --node->count, NO_KEY);
+        removing = node->count == 0;
+        if (removing)
+            node_give(map, node);
+    }
+    if (removing)
+        POKE(map->height, 0);
+    while (map->height > 1 && map->root->count == 1) {
+        node_give(map, map->root);
+        POKE(map->root, (struct spanmap_node *)map->root->slots[0].owner);
+        POKE(map->height, map->height - 1);
+    }
+    change_end(map);
+}
+
+void spanmap_set_value(struct spanmap *map, uintptr_t start, uintptr_t value)
+{
+    struct path path = {0};
+
+    if (!find_exact(map, start, &path))
+        return;
+    change_begin(map);
+    POKE(path.nodes[0]->slots[path.indexes[0]].value, value);
+    change_end(map);
+}

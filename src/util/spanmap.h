@@ -1,0 +1,40 @@
+/*
+ * An ordered map of disjoint address spans: a B+ tree. The owner's lock serialises changes.
+ * Lookups need no lock and write nothing, so threads do not slow each other: they retry when a
+ * change got in their way, and nodes are recycled but never freed, so a stale read is harmless.
+ */
+#ifndef PINSHIM_UTIL_SPANMAP_H
+#define PINSHIM_UTIL_SPANMAP_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct span {
+    uintptr_t start, end;
+    uintptr_t value; /* copied out by a lookup, so it is usable without the lock */
+    void *owner;     /* usable only under the lock */
+};
+
+/* All zeros is an empty map. */
+struct spanmap {
+    unsigned version; /* odd while a change is under way */
+    unsigned height;
+    struct spanmap_node *root, *spare;
+    size_t spares;
+};
+
+/* False if memory ran out; the map is then unchanged. The span must overlap no other. */
+bool spanmap_insert(struct spanmap *map, struct span span);
+void spanmap_remove(struct spanmap *map, uintptr_t start);
+void spanmap_set_value(struct spanmap *map, uintptr_t start, uintptr_t value);
+
+/* Finds the highest span that shares a byte with [start, end). */
+bool spanmap_overlap(const struct spanmap *map, uintptr_t start, uintptr_t end, struct span *found);
+
+static inline bool spanmap_find(const struct spanmap *map, uintptr_t address, struct span *found)
+{
+    return spanmap_overlap(map, address, address + 1, found);
+}
+
+#endif
