@@ -73,14 +73,15 @@ SAMPLE_TEST(register_takes_read_only_pages_with_the_flag)
 
 SAMPLE_TEST(register_takes_the_stack)
 {
-    uint8_t stack[40000];
-    struct sample on_stack = {stack + 3, sample->size < MIB ? 4 : sizeof stack - 3, sample->flags};
+    /* Far enough from the stack's end for whole pages of any size around it. */
+    uint8_t stack[192 * KIB];
+    struct sample on_stack = {stack + 64 * KIB + 3, sample->size < MIB ? 4 : 40000, sample->flags};
     sample_expect_usable(&on_stack);
 }
 
 static void expect_file_usable(const struct sample *sample, int file, int sharing)
 {
-    size_t size = sample->size + 16;
+    size_t size = (sample->size / page_size() + 1) * page_size();
     EXPECT_OK(ftruncate(file, (off_t)size));
     uint8_t *start =
         mmap(pages_map(size), size, PROT_READ | PROT_WRITE, sharing | MAP_FIXED, file, 0);

@@ -127,6 +127,45 @@ SAMPLE_TEST(an_asynchronous_copy_reads_its_source_in_stream_order)
     }
 }
 
+static void stream_release(void *stream)
+{
+    cu.StreamDestroy(stream);
+}
+
+/* The copy's own stream is empty, but it must still wait for the other one. */
+static void expect_upload_waits(const struct sample *sample, CUstream busy, CUstream empty,
+                                CUevent event, uint32_t seed)
+{
+    CUdeviceptr device = fixture_device_memory(sample->size);
+    uint8_t *back = pages_map(sample->size);
+    struct gate *gate = gate_close(busy);
+    fixture_fill_in_stream(busy, sample->start, sample->size, seed);
+    if (event) {
+        EXPECT_OK(cu.EventRecord(event, busy));
+        EXPECT_OK(cu.StreamWaitEvent(empty, event, 0));
+    }
+    EXPECT_OK(cu.MemcpyHtoDAsync(device, sample->start, sample->size, empty));
+    gate_open(gate);
+    EXPECT_OK(cu.StreamSynchronize(empty));
+    EXPECT_OK(cu.MemcpyDtoH(back, device, sample->size));
+    EXPECT_PATTERN(back, sample->size, seed);
+}
+
+SAMPLE_TEST(an_asynchronous_copy_waits_for_other_streams)
+{
+    CUstream blocking;
+    CUevent event;
+    EXPECT_OK(cu.StreamCreate(&blocking, 0));
+    test_defer(stream_release, blocking);
+    EXPECT_OK(cu.EventCreate(&event, CU_EVENT_DISABLE_TIMING));
+    fixture_register(sample->start, sample->size, sample->flags);
+    expect_upload_waits(sample, fixture_stream(), fixture_stream(), event, 1);
+    EXPECT_OK(cu.EventDestroy(event));
+    expect_upload_waits(sample, blocking, NULL, NULL, 2);
+    expect_upload_waits(sample, NULL, blocking, NULL, 3);
+    expect_upload_waits(sample, NULL, CU_STREAM_PER_THREAD, NULL, 4);
+}
+
 /* A pageable download would wait for the stream, and so for the gate. */
 SAMPLE_TEST(an_asynchronous_download_does_not_wait_for_its_stream)
 {

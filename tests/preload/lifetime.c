@@ -181,6 +181,7 @@ TEST_ALONE(another_contexts_end_changes_nothing)
 
 /* As when a library's destructor cleans up after main() has returned. */
 static uint8_t late_range[4 * MIB + 100];
+static uint8_t kept_range[4 * MIB + 100];
 
 static void use_range_at_exit(void)
 {
@@ -195,6 +196,6 @@ TEST_ALONE(a_process_may_exit_with_ranges_registered)
     fixture_context();
     memset(late_range, MARK, sizeof late_range);
     EXPECT_OK(cu.MemHostRegister(late_range, sizeof late_range, CU_MEMHOSTREGISTER_DEVICEMAP));
-    struct range ranges[RANGES];
-    register_ranges(ranges);
+    EXPECT_OK(cu.MemHostRegister(kept_range, sizeof kept_range, CU_MEMHOSTREGISTER_DEVICEMAP));
+    EXPECT_OK(cu.MemsetD8Async(fixture_device_pointer(kept_range), MARK, sizeof kept_range, NULL));
 }

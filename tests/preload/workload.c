@@ -34,6 +34,7 @@ static bool register_range(const char *description)
 
     /* As NumPy does, which leaves a large range in two VMAs. */
     size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    *(volatile char *)start = 0;
     if (size >= 4 << 20)
         madvise(start + page, size - page, MADV_HUGEPAGE);
     CUresult result = cu.MemHostRegister(start, size, flags);

@@ -135,6 +135,17 @@ SCENE_TEST(graphs_add_and_update_copies)
     }
 }
 
+/* Within one page, since a captured copy that crosses a seam becomes several nodes. */
+SCENE_TEST(graphs_read_back_a_captured_copy)
+{
+    struct copy copy = copy_linear(scene, &scene->registered[0], 100, &scene->on_device, 7, 1000);
+    CUgraphNode node = NULL;
+    size_t count = 1;
+    copy_note(&copy, "captured");
+    EXPECT_OK(cu.GraphGetNodes(capture_copy(scene, form_typed, &copy), &node, &count));
+    expect_copy_reads_back(node, &copy);
+}
+
 /* The driver lets an executable graph change only linear copies, and not their memory types. */
 static struct copy resized(struct scene *scene, struct copy copy, size_t size)
 {

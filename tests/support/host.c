@@ -45,6 +45,8 @@ uint8_t *pages_map(size_t size)
 uint8_t *pages_map_like_numpy(size_t size)
 {
     uint8_t *start = pages_map(size);
+    /* As malloc's header does. Two VMAs that were first touched apart can never join again. */
+    *(volatile uint8_t *)start = 0;
     if (size > page_size())
         madvise(start + page_size(), size - page_size(), MADV_HUGEPAGE);
     return start;
