@@ -34,6 +34,17 @@ TEST(a_pageable_source_is_read_during_the_call)
     EXPECT_PATTERN(pages, MIB, 1);
 }
 
+TEST(an_asynchronous_copy_between_host_buffers_waits)
+{
+    fixture_context();
+    uint8_t *pages = pages_map(2 * MIB);
+    CUstream stream = fixture_stream();
+    fixture_register(pages, 2 * MIB, 0);
+    fixture_fill_in_stream(stream, pages, MIB, 5);
+    EXPECT_OK(cu.MemcpyAsync(client_address(pages + MIB), client_address(pages), MIB, stream));
+    EXPECT_PATTERN(pages + MIB, MIB, 5);
+}
+
 TEST(the_legacy_stream_orders_only_blocking_streams)
 {
     CUstream blocking;

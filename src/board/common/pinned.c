@@ -146,6 +146,11 @@ bool pinned_allocate(struct pinned *pinned, size_t size, const void *owner)
     return block != NULL;
 }
 
+struct span pinned_mapping(const struct pinned *pinned)
+{
+    return (struct span){(uintptr_t)pinned->block->host, pinned->block->size};
+}
+
 void pinned_free(const struct pinned *pinned)
 {
     struct pinned_block *block = pinned->block;

@@ -5,8 +5,7 @@
 #ifndef PINSHIM_BOARD_PINNED_H
 #define PINSHIM_BOARD_PINNED_H
 
-#include <stdbool.h>
-#include <stddef.h>
+#include "board/common/span.h"
 
 struct pinned {
     struct pinned_block *block;
@@ -17,6 +16,9 @@ struct pinned {
 
 /* Only allocations with the same owner share a block. */
 bool pinned_allocate(struct pinned *pinned, size_t size, const void *owner);
+
+/* The whole mapping that the allocation lies in. */
+struct span pinned_mapping(const struct pinned *pinned);
 
 /* Unmaps a block that is left empty. Other mappings of its pages keep their contents. */
 void pinned_free(const struct pinned *pinned);

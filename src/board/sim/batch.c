@@ -76,8 +76,9 @@ static CUresult queue_item(const struct item *item, CUstream stream)
     struct copy copy;
     TRY(shape_resolve(&item->params, &copy));
     bool read_now = copy.from.pageable && item->order != CU_MEMCPY_SRC_ACCESS_ORDER_STREAM;
-    bool wait = item->order == CU_MEMCPY_SRC_ACCESS_ORDER_DURING_API_CALL &&
-                (!copy.from.pageable || copy.to.pageable);
+    bool wait = item->order == CU_MEMCPY_SRC_ACCESS_ORDER_DURING_API_CALL
+                    ? !copy.from.pageable || copy.to.pageable
+                    : copy.from.pageable && !read_now;
     return transfer_queue(stream, &copy, read_now, wait);
 }
 

@@ -63,10 +63,20 @@ CUresult pointer_get_range(CUdeviceptr *base, size_t *size, CUdeviceptr address)
     return CUDA_SUCCESS;
 }
 
+/* `start` is the region's first address, on the host or on the device. */
+static struct span mapping_of(const struct region *region, uintptr_t start)
+{
+    uintptr_t first_page = round_down(start, page_size());
+    if (region->kind == REGION_PINNED && start == region->host.start)
+        return pinned_mapping(&region->pinned);
+    return (struct span){first_page,
+                         round_up(start + region->device.size, page_size()) - first_page};
+}
+
 static uint64_t attribute_value(const struct region *region, int attribute, uintptr_t address,
                                 size_t offset)
 {
-    uintptr_t start = address - offset, first_page = round_down(start, page_size());
+    uintptr_t start = address - offset;
     switch (attribute) {
     case CU_POINTER_ATTRIBUTE_CONTEXT:
         return (uintptr_t)region->object.context;
@@ -93,9 +103,9 @@ static uint64_t attribute_value(const struct region *region, int attribute, uint
         return region_read_only(region) ? CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READ
                                         : CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READWRITE;
     case CU_POINTER_ATTRIBUTE_MAPPING_SIZE:
-        return round_up(start + region->device.size, page_size()) - first_page;
+        return mapping_of(region, start).size;
     case CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR:
-        return first_page;
+        return mapping_of(region, start).start;
     default:
         return 0;
     }

@@ -96,7 +96,8 @@ static CUresult lay_out(const struct operand *operand, const struct copy *copy, 
     return CUDA_SUCCESS;
 }
 
-/* The first byte decides what memory a side is: the rest may run into a region, but not out. */
+/* The pointer, before any offset, decides what memory it is. A side may run into a region, but not
+ * out. */
 static CUresult resolve_side(struct operand operand, const struct copy *copy, struct side *side,
                              bool write)
 {
@@ -107,8 +108,8 @@ static CUresult resolve_side(struct operand operand, const struct copy *copy, st
         !operand.address)
         return CUDA_ERROR_INVALID_VALUE;
     TRY(lay_out(&operand, copy, side, &extent));
-    const struct region *region = region_at(side->address, &offset);
-    if (!region && region_at(operand.address, &offset))
+    const struct region *region = region_at(operand.address, &offset);
+    if (region && side->address - operand.address >= region->device.size - offset)
         return CUDA_ERROR_INVALID_VALUE;
     side->pageable = !region && operand.type != CU_MEMORYTYPE_DEVICE;
     side->on_host = !region || region->kind != REGION_DEVICE;
