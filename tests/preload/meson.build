@@ -14,7 +14,7 @@ foreach level : caller_levels
   routes = executable('routes-' + level, 'routes.c', 'fakes.c',
     c_args: flags, link_with: sim_driver, dependencies: support_dep)
 
-  foreach shim : get_variable('shim_variants', [])
+  foreach shim : shim_variants
     levels = ' (caller @0@, shim @1@)'.format(level, shim[0])
     preload = 'PINSHIM_TEST_PRELOAD=' + shim[1].full_path()
     test('lookups' + levels, run, args: ['--', lookups], env: [preload], suite: 'preload',
