@@ -28,9 +28,12 @@ struct spanmap_node {
     struct spanmap_node *next_spare;
 };
 
+/* One array: given two, gcc 12 addresses one from the other and then drops descend() as dead. */
 struct path {
-    struct spanmap_node *nodes[MAX_HEIGHT]; /* the leaf first */
-    unsigned indexes[MAX_HEIGHT];
+    struct {
+        struct spanmap_node *node;
+        unsigned index;
+    } steps[MAX_HEIGHT]; /* the leaf first */
 };
 
 static inline unsigned last_not_above(const uintptr_t *keys, uintptr_t key)
@@ -152,9 +155,9 @@ static void descend(const struct spanmap *map, uintptr_t key, struct path *path)
     struct spanmap_node *node = map->root;
 
     for (unsigned level = map->height; level--;) {
-        path->nodes[level] = node;
-        path->indexes[level] = node_search(node, key);
-        node = node->slots[path->indexes[level]].owner;
+        path->steps[level].node = node;
+        path->steps[level].index = node_search(node, key);
+        node = node->slots[path->steps[level].index].owner;
     }
 }
 
@@ -202,10 +205,10 @@ bool spanmap_insert(struct spanmap *map, struct span span)
     descend(map, span.start, &path);
     change_begin(map);
     for (unsigned level = 0; level < map->height; level++) {
-        struct spanmap_node *node = path.nodes[level];
-        unsigned index = path.indexes[level];
+        struct spanmap_node *node = path.steps[level].node;
+        unsigned index = path.steps[level].index;
         if (level)
-            node_set_key(node, index, path.nodes[level - 1]->keys[0]);
+            node_set_key(node, index, path.steps[level - 1].node->keys[0]);
         if (!carrying)
             continue;
         struct spanmap_node *right =
@@ -229,7 +232,7 @@ bool spanmap_insert(struct spanmap *map, struct span span)
 static bool find_exact(const struct spanmap *map, uintptr_t start, struct path *path)
 {
     descend(map, start, path);
-    return map->height && path->nodes[0]->keys[path->indexes[0]] == start;
+    return map->height && path->steps[0].node->keys[path->steps[0].index] == start;
 }
 
 /* Nodes go when they are empty. Thin ones are not merged: height still follows the peak count. */
@@ -242,12 +245,12 @@ void spanmap_remove(struct spanmap *map, uintptr_t start)
         return;
     change_begin(map);
     for (unsigned level = 0; level < map->height; level++) {
-        struct spanmap_node *node = path.nodes[level];
+        struct spanmap_node *node = path.steps[level].node;
         if (!removing) {
-            node_set_key(node, path.indexes[level], path.nodes[level - 1]->keys[0]);
+            node_set_key(node, path.steps[level].index, path.steps[level - 1].node->keys[0]);
             continue;
         }
-        for (unsigned i = path.indexes[level] + 1; i < node->count; i++)
+        for (unsigned i = path.steps[level].index + 1; i < node->count; i++)
             node_set(node, i - 1, node_get(node, i));
         node_set_key(node, --node->count, NO_KEY);
         removing = node->count == 0;
@@ -271,6 +274,6 @@ void spanmap_set_value(struct spanmap *map, uintptr_t start, uintptr_t value)
     if (!find_exact(map, start, &path))
         return;
     change_begin(map);
-    POKE(path.nodes[0]->slots[path.indexes[0]].value, value);
+    POKE(path.steps[0].node->slots[path.steps[0].index].value, value);
     change_end(map);
 }
