@@ -179,12 +179,32 @@ SAMPLE_TEST(a_global_capture_forbids_unregister)
     EXPECT_OK(cu.MemHostUnregister(sample->start));
 }
 
-SAMPLE_TEST(no_context_needs_to_be_current)
+static void leave_every_context(void)
+{
+    for (CUcontext current; cu.CtxGetCurrent(&current) == CUDA_SUCCESS && current;)
+        EXPECT_OK(cu.CtxSetCurrent(NULL));
+}
+
+/* Finalizers unregister from threads that have none. */
+SAMPLE_TEST(only_unregister_works_without_a_context)
 {
     CUcontext current = NULL;
-    EXPECT_OK(cu.CtxSetCurrent(NULL));
+    CUdeviceptr device = 0;
+    unsigned flags = 0;
+    leave_every_context();
+    EXPECT_EQ(cu.MemHostRegister(sample->start, sample->size, sample->flags),
+              CUDA_ERROR_INVALID_CONTEXT);
+    fixture_context();
     fixture_register(sample->start, sample->size, sample->flags);
-    EXPECT_NE(fixture_device_pointer(sample->start), 0);
+
+    leave_every_context();
+    EXPECT_EQ(cu.MemHostRegister(sample->start, sample->size, sample->flags),
+              CUDA_ERROR_INVALID_CONTEXT);
+    EXPECT_EQ(cu.MemHostGetFlags(&flags, sample->start), CUDA_ERROR_INVALID_CONTEXT);
+    EXPECT_EQ(
+        fixture_pointer_attribute(CU_POINTER_ATTRIBUTE_RANGE_SIZE, client_address(sample->start)),
+        sample->size);
+    EXPECT_EQ(cu.MemHostGetDevicePointer(&device, sample->start, 0), CUDA_ERROR_INVALID_CONTEXT);
     EXPECT_OK(cu.MemHostUnregister(sample->start));
     EXPECT_OK(cu.CtxGetCurrent(&current));
     EXPECT(current == NULL);

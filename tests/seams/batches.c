@@ -1,6 +1,8 @@
 /* The batch copies, in the signatures of CUDA 12.8 and of CUDA 13. */
 #include "copy.h"
 
+#include <string.h>
+
 enum {
     ITEMS = 6,
 };
@@ -119,4 +121,8 @@ SCENE_TEST(batches_name_the_item_that_failed)
     EXPECT_INVALID(
         cu.MemcpyBatchAsync_v1(to, from, sizes, 2, &attributes, &first, 1, &failed, scene->stream));
     EXPECT_EQ(failed, 1);
+
+    /* The driver runs the items before that one. */
+    EXPECT_OK(cu.StreamSynchronize(scene->stream));
+    memcpy(scene->registered[0].model, scene->on_device.model, size);
 }

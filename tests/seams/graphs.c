@@ -290,9 +290,11 @@ SCENE_TEST(graphs_keep_dependencies)
     buffer_expect(&scene->registered[1]);
 }
 
-static void *ask_for_device_pointer(void *host)
+static void *ask_for_device_pointer(void *argument)
 {
-    fixture_device_pointer(host);
+    const struct scene *scene = argument;
+    EXPECT_OK(cu.CtxSetCurrent(scene->context));
+    fixture_device_pointer(scene->registered[1].host);
     return NULL;
 }
 
@@ -304,7 +306,7 @@ SCENE_TEST(graphs_survive_queries_during_capture)
     pthread_t thread;
     graph_begin_capture(scene);
 
-    EXPECT_OK(pthread_create(&thread, NULL, ask_for_device_pointer, scene->registered[1].host));
+    EXPECT_OK(pthread_create(&thread, NULL, ask_for_device_pointer, scene));
     pthread_join(thread, NULL);
     fixture_pointer_attribute(CU_POINTER_ATTRIBUTE_DEVICE_POINTER,
                               client_address(scene->registered[0].host));
