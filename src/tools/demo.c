@@ -22,7 +22,7 @@ int main(void)
 
     REQUIRE_CU(MemHostUnregister, buffer.words);
     require_pattern(&buffer, 42, "after unregistering");
-    buffer_unmap(&buffer);
     printf("passed: all %zu words are right\n", buffer_count(&buffer));
+    buffer_unmap(&buffer);
     return EXIT_SUCCESS;
 }

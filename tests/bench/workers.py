@@ -49,7 +49,7 @@ class Worker:
 
     def failure(self, what: str) -> BenchError:
         self.errors.seek(0)
-        said = self.errors.read().decode(errors="replace").strip()
+        said = self.errors.read().decode("ascii", "backslashreplace").strip()
         return BenchError(f"the {self.role} worker {what}: {said or 'it gave no reason'}")
 
     def send(self, line: str) -> None:
@@ -61,7 +61,7 @@ class Worker:
     def receive(self) -> str:
         if not select.select([self.process.stdout], [], [], REPLY_DEADLINE)[0]:
             raise self.failure(f"did not answer in {REPLY_DEADLINE} s")
-        reply = self.process.stdout.readline().decode()
+        reply = self.process.stdout.readline().decode("ascii", "backslashreplace")
         if not reply:
             raise self.failure(f"ended with status {self.process.wait()}")
         return reply.strip()

@@ -88,7 +88,7 @@ class Selftest(ToolCase):
 class Demo(ToolCase):
     def test_on_a_nano_it_passes_only_with_the_shim(self):
         command = ("--simulate", "--board=nano", BUILD / "src/tools/pinshim-demo")
-        self.assertIn("passed", self.pinshim("run", *command))
+        self.assertIn("passed: all 2097152 words", self.pinshim("run", *command))
         self.assertNotIn("passed", self.pinshim("run", "--no-shim", *command, status=1))
 
 
