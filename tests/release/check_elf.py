@@ -19,7 +19,12 @@ ALLOCATOR_EXPORTS = {
 
 def shim_exports():
     table = without_comments(read("src/interpose/hooks.def"))
-    return set(re.findall(r"\bcu[A-Z]\w+", table))
+    names = {"dlsym", "dlclose", *re.findall(r"^RUNTIME\((\w+)", table, re.M)}
+    for base, suffix, form in re.findall(r"^HOOK\((\w+), (\w*), \d+, (\w+)", table, re.M):
+        names.add(base + suffix)
+        if form != "NONE":
+            names.add(f"{base}{suffix}_{form.lower()}")
+    return names
 
 
 def is_elf(path):
