@@ -1,0 +1,6 @@
+#include "plugin.h"
+
+__attribute__((constructor)) static void loading(void)
+{
+    plugin_loading();
+}
