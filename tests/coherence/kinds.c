@@ -2,8 +2,10 @@
 #include "process.h"
 #include "work.h"
 
+#include <errno.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #define STACK_ARRAY (192 * KIB)
@@ -156,7 +158,15 @@ static void keep_kernel_page(const struct vma *vma, void *found)
         *(struct vma *)found = *vma;
 }
 
-/* The kernel's clock page is mapped as a device's pages are, and every process has it. */
+/* The kernel reads another process's page by pinning it, as a driver would. */
+static bool can_be_pinned(void *page)
+{
+    char byte;
+    struct iovec to = {&byte, 1}, from = {page, 1};
+    return process_vm_readv(getpid(), &to, 1, &from, 1, 0) == 1 || errno != EFAULT;
+}
+
+/* Every process has the kernel's clock page, which most kernels map as they do a device's. */
 TEST(device_pages_are_never_replaced)
 {
     struct vma before = {0};
@@ -175,7 +185,8 @@ TEST(device_pages_are_never_replaced)
         struct vma during = vma_at(page);
         if (result == CUDA_SUCCESS)
             cu.MemHostUnregister(page);
-        EXPECT_NE(result, CUDA_SUCCESS);
+        if (flags[i] != CU_MEMHOSTREGISTER_READ_ONLY || !can_be_pinned(page))
+            EXPECT_NE(result, CUDA_SUCCESS);
         EXPECT_TEXT(during.name, "[vvar]");
         EXPECT_EQ(during.end, before.end);
     }

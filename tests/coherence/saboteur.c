@@ -12,8 +12,8 @@
 #include <sys/syscall.h>
 
 /* Each of these calls takes and returns only integers and pointers, which both of our processors
- * pass alike in registers. So one signature serves for all. */
-typedef long libc_fn(long, long, long, long, long, long);
+ * pass alike. So the longest signature, that of syscall(), serves for all. */
+typedef long libc_fn(long, long, long, long, long, long, long);
 
 /* Calls that only give something back, such as close and munmap, are never failed. */
 /* clang-format off */
@@ -161,16 +161,16 @@ static long intercept(const struct call *call, const long *a)
         errno = call->error;
         return call->failure;
     }
-    long result = call->original(a[0], a[1], a[2], a[3], a[4], a[5]);
+    long result = call->original(a[0], a[1], a[2], a[3], a[4], a[5], a[6]);
     if (call->note)
         call->note(a, result);
     return result;
 }
 
-#define DEFINE_STAND_IN(name, ...)                                              \
-    static long stand_in_##name(long a, long b, long c, long d, long e, long f) \
-    {                                                                           \
-        return intercept(&call_##name, (const long[]){a, b, c, d, e, f});       \
+#define DEFINE_STAND_IN(name, ...)                                                      \
+    static long stand_in_##name(long a, long b, long c, long d, long e, long f, long g) \
+    {                                                                                   \
+        return intercept(&call_##name, (const long[]){a, b, c, d, e, f, g});            \
     }
 CALLS(DEFINE_STAND_IN)
 
