@@ -8,7 +8,11 @@ conformance = executable('conformance',
 conformance_python = find_program('python3')
 conformance_env = ['PYTHONDONTWRITEBYTECODE=1']
 
-foreach script : [['abi', 'check_abi.py']]
-  test('conformance-' + script[0], conformance_python, args: files(script[1]),
+foreach row : [
+  ['abi', 'check_abi.py', []],
+  ['hook-signatures', 'check_hooks.py', ['signatures']],
+  ['hook-coverage', 'check_hooks.py', ['coverage']],
+]
+  test('conformance-' + row[0], conformance_python, args: files(row[1]) + row[2],
     env: conformance_env, suite: 'conformance', timeout: 120)
 endforeach

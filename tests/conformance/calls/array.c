@@ -63,7 +63,7 @@ static void lines(void)
     WITH_ARRAY("AtoH past the array", cu.MemcpyAtoH(host, array, 3 * ELEMENT, size));
     answer_code("HtoA past the range",
                 cu.MemcpyHtoA(array, 0, range.host + range.size - ELEMENT, 2 * ELEMENT));
-    answer_code("HtoA of half an element", cu.MemcpyHtoA(array, 0, host, ELEMENT + 4));
+    WITH_ARRAY("HtoA of parts of elements", cu.MemcpyHtoA(array, 3, host, size + 2));
     NEED(cu.ArrayDestroy(array));
 }
 

@@ -77,6 +77,8 @@ static void capture_work(void)
 static void capture_questions(void)
 {
     const int global = CU_STREAM_CAPTURE_MODE_GLOBAL;
+    CUmemcpyAttributes in_order = {.srcAccessOrder = CU_MEMCPY_SRC_ACCESS_ORDER_STREAM};
+    size_t first = 0;
     CUdeviceptr address = 0;
     unsigned value = 0;
 
@@ -86,6 +88,10 @@ static void capture_questions(void)
     DURING(global, "upload in another stream",
            cu.MemcpyHtoDAsync(gpu, range.host, range.size, CU_STREAM_PER_THREAD));
     NEED(cu.CtxSynchronize());
+    DURING(global, "batch",
+           cu.MemcpyBatchAsync(&gpu, &range.address, &range.size, 1, &in_order, &first, 1, stream));
+    DURING(global, "PeerAsync",
+           cu.MemcpyPeerAsync(gpu, context, range.address, context, range.size, stream));
     DURING(global, "device pointer", cu.MemHostGetDevicePointer(&address, range.host, 0));
     DURING(global, "unregister", cu.MemHostUnregister(range.host));
 }
@@ -107,6 +113,33 @@ static void capture_registration(const char *name, int mode)
     pages_unmap(pages, LARGE);
 }
 
+/* What the shim must not do on its own account, and so what the simulated driver must punish. */
+static void capture_traps(void)
+{
+    const int relaxed = CU_STREAM_CAPTURE_MODE_RELAXED;
+    CUcontext found = NULL;
+    unsigned flags = 0;
+    int status = 0;
+
+    DURING(CU_STREAM_CAPTURE_MODE_GLOBAL, "query another", cu.StreamQuery(CU_STREAM_PER_THREAD));
+    DURING(relaxed, "relaxed, query another", cu.StreamQuery(CU_STREAM_PER_THREAD));
+    DURING(relaxed, "cuCtxSynchronize", cu.CtxSynchronize());
+    DURING(relaxed, "its own flags", cu.StreamGetFlags(stream, &flags));
+    DURING(relaxed, "its own context", cu.StreamGetCtx(stream, &found));
+    DURING(relaxed, "query the legacy stream", cu.StreamQuery(NULL));
+    DURING(relaxed, "the legacy stream's context", cu.StreamGetCtx(NULL, &found));
+    DURING(relaxed, "the legacy stream's flags", cu.StreamGetFlags(NULL, &flags));
+    DURING(relaxed, "the legacy stream's status", cu.StreamIsCapturing(NULL, &status));
+}
+
+static void capture_blocking_stream(void)
+{
+    NEED(cu.StreamDestroy(stream));
+    NEED(cu.StreamCreate(&stream, 0));
+    transcript_subject("blocking stream");
+    capture_traps();
+}
+
 void capture_calls(void)
 {
     for_each_subject(capture_work);
@@ -114,4 +147,7 @@ void capture_calls(void)
     capture_registration("global", CU_STREAM_CAPTURE_MODE_GLOBAL);
     capture_registration("thread-local", CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
     capture_registration("relaxed", CU_STREAM_CAPTURE_MODE_RELAXED);
+    transcript_subject("non-blocking stream");
+    capture_traps();
+    capture_blocking_stream();
 }

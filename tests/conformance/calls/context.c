@@ -33,10 +33,15 @@ static void use_from(const char *place, CUcontext current)
     answer_code(text("%s, register", place), cu.MemHostRegister(pages, range.size, subject->flags));
     answer_code(text("%s, its device pointer", place),
                 cu.MemHostGetDevicePointer(&address, pages, 0));
-    if (current)
-        NEED(cu.CtxSetCurrent(context));
+    answer_code(text("%s, address range", place), cu.MemGetAddressRange(NULL, NULL, range.address));
+    NEED(cu.CtxSetCurrent(context));
+    answer_code(text("%s, unregister from the first", place), cu.MemHostUnregister(pages));
+
+    NEED(cu.MemHostRegister(pages, range.size, subject->flags));
+    NEED(cu.CtxSetCurrent(current));
     answer_code(text("%s, unregister", place), cu.MemHostUnregister(pages));
     NEED(cu.CtxSetCurrent(context));
+    answer_code(text("%s, unregister again", place), cu.MemHostUnregister(pages));
     pages_unmap(pages, range.size);
 }
 
@@ -100,7 +105,13 @@ static void end_contexts(void)
 
 void context_calls(void)
 {
+    CUcontext current = NULL;
+
+    /* Setting no context only pops the stack, so it must be one deep for the calls below. */
     NEED(cu.CtxCreate(&second, CU_CTX_MAP_HOST, 0));
+    NEED(cu.CtxSetCurrent(NULL));
+    NEED(cu.CtxGetCurrent(&current));
+    answer("setting none uncovers the one below", "%s", yes_or_no(current == context));
     NEED(cu.CtxSetCurrent(context));
     for_each_subject(use_from_elsewhere);
     end_contexts();

@@ -26,8 +26,11 @@ static void name_driver(void)
     printf("# %s, CUDA version %d\n", device, version);
     if (!file)
         return;
-    if (fgets(module, sizeof module, file))
-        printf("# %.*s\n", (int)strcspn(module, "(\n"), module);
+    if (fscanf(file, "%255[^(\n]", module) == 1) {
+        for (size_t end = strlen(module); end && module[end - 1] == ' '; end--)
+            module[end - 1] = '\0';
+        printf("# %s\n", module);
+    }
     fclose(file);
 }
 

@@ -1,4 +1,4 @@
-/* Calls at a range's edges: leaving it, entering it, and crossing into the next registration. */
+/* Calls at a range's limits: leaving it, entering it, crossing into the next, and READ_ONLY. */
 #include "families.h"
 #include "scene.h"
 
@@ -46,10 +46,23 @@ static void cross_into_next(void)
     BLOCKING("the first outlives it", cu.MemcpyHtoD(gpu, end - 100, 100));
 }
 
+static void write_to_read_only(void)
+{
+    NEED(cu.MemHostUnregister(range.host));
+    NEED(cu.MemHostRegister(range.host, range.size, subject->flags | CU_MEMHOSTREGISTER_READ_ONLY));
+    if (subject->by_device)
+        range.address = range_device_address();
+    BLOCKING("READ_ONLY, HtoD", cu.MemcpyHtoD(gpu, range.host, range.size));
+    BLOCKING("READ_ONLY, DtoH", cu.MemcpyDtoH(range.host, gpu, range.size));
+    QUEUED("READ_ONLY, cuMemcpyAsync down", cu.MemcpyAsync(range.address, gpu, 100, stream));
+    SETTLED("READ_ONLY, memset", cu.MemsetD8(range.address, 1, range.size));
+}
+
 static void edge_calls(void)
 {
     cross_edges();
     cross_into_next();
+    write_to_read_only();
 }
 
 void neighbour_calls(void)

@@ -61,6 +61,10 @@ static void copy_nodes(void)
     updated("move copy", cu.GraphExecMemcpyNodeSetParams(executable, node, &line, context));
     line.WidthInBytes = 100;
     updated("shorten copy", cu.GraphExecMemcpyNodeSetParams(executable, node, &line, context));
+    line.srcMemoryType = CU_MEMORYTYPE_UNIFIED;
+    line.srcDevice = range.address;
+    answer_code("change copy's type",
+                cu.GraphExecMemcpyNodeSetParams(executable, node, &line, context));
     shape.strided.address++;
     line = upload_3d(shape);
     updated("move copy too far", cu.GraphExecMemcpyNodeSetParams(executable, node, &line, context));

@@ -89,6 +89,9 @@ void range_open(struct range *opened)
 {
     opened->size = subject->size;
     opened->pages = pages_map(opened->size + BIG_PAGE);
+    /* As NumPy does, which leaves the range in two VMAs. */
+    if (opened->size == LARGE)
+        madvise(opened->pages + BIG_PAGE, opened->size, MADV_HUGEPAGE);
     opened->host = opened->pages + subject->page_offset;
     opened->address = client_address(opened->host);
     NEED(cu.MemHostRegister(opened->host, opened->size, subject->flags));

@@ -66,6 +66,11 @@ static void bad_rows(void)
     copy = download_3d(shape_line());
     copy.dstPitch = copy.srcPitch = 0;
     SETTLED("2D one row, no pitch", copy_2d(copy));
+    copy.dstPitch = 1;
+    answer_code("2D one row, pitch under the width", copy_2d(copy));
+    copy = download_3d(shape);
+    copy.dstPitch = 0;
+    SETTLED("2D no pitch", copy_2d(copy));
 }
 
 static void good_layers(void)
@@ -97,6 +102,9 @@ static void bad_layers(void)
     copy = download_3d(shape_rows(subject_type()));
     copy.dstHeight = copy.srcHeight = 0;
     SETTLED("3D one layer, no height", copy_layers(copy));
+    copy = download_3d(shape);
+    copy.dstHeight = copy.dstPitch = 0;
+    SETTLED("3D no pitch and no height", copy_layers(copy));
 }
 
 static void both_ends(void)
