@@ -1,0 +1,63 @@
+#include "unit.h"
+#include "util/basics.h"
+#include "util/size.h"
+
+#include <string.h>
+
+START_TEST(spellings_of_one_size_agree)
+{
+    const char *const spellings[] = {"64M", "64m", "64MiB", "64mib", "64MB", "65536K", "67108864"};
+
+    for (size_t i = 0; i < COUNT_OF(spellings); i++) {
+        size_t size = 0;
+        ck_assert_msg(size_parse(spellings[i], &size) && size == 64 * MIB, "%s", spellings[i]);
+    }
+}
+END_TEST
+
+START_TEST(a_bad_size_changes_nothing)
+{
+    const char *const bad[] = {"",     "M",   "-1",   "1.5M",      "64 M",
+                               "64Mi", "64X", "0x10", "16777216T", "18446744073709551616"};
+
+    for (size_t i = 0; i < COUNT_OF(bad); i++) {
+        size_t size = 7;
+        ck_assert_msg(!size_parse(bad[i], &size) && size == 7, "%s", bad[i]);
+    }
+}
+END_TEST
+
+START_TEST(a_list_includes_both_ends_of_its_spans)
+{
+    struct size_list list = {0};
+
+    ck_assert(size_list_parse("16M,1K-2K", &list));
+    ck_assert(size_list_has(&list, 16 * MIB) && size_list_has(&list, KIB) &&
+              size_list_has(&list, 2 * KIB));
+    ck_assert(!size_list_has(&list, 16 * MIB + 1) && !size_list_has(&list, KIB - 1));
+    ck_assert(!size_list_parse("4K,2K-1K", &list) && !size_list_parse("4K,", &list));
+    ck_assert(!size_list_has(&list, 4 * KIB));
+}
+END_TEST
+
+static bool is_shown_as(size_t size, const char *text)
+{
+    return !strcmp(size_format(size).text, text);
+}
+
+START_TEST(sizes_are_shown_exactly)
+{
+    ck_assert(is_shown_as(0, "0 B"));
+    ck_assert(is_shown_as(8 * MIB, "8 MiB"));
+    ck_assert(is_shown_as(8 * MIB - 4 * KIB, "8188 KiB"));
+    ck_assert(is_shown_as(8 * MIB + 1, "8388609 B"));
+}
+END_TEST
+
+void add_size_tests(TCase *tests)
+{
+    tcase_add_test(tests, spellings_of_one_size_agree);
+    tcase_add_test(tests, a_bad_size_changes_nothing);
+    tcase_add_test(tests, a_list_includes_both_ends_of_its_spans);
+    tcase_add_test(tests, sizes_are_shown_exactly);
+}
