@@ -27,7 +27,8 @@ CUresult api_set_attribute(struct call *call, const void *value, int attribute, 
 struct end {
     int type;
     void *argument;
-    size_t offset; /* into an array */
+    size_t offset;     /* into an array */
+    CUcontext context; /* in peer copies */
 };
 CUresult api_copy(struct call *call, struct end to, struct end from, size_t size,
                   struct queue queue);

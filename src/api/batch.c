@@ -69,6 +69,15 @@ static CUresult rewrite(const struct form *form, size_t index, const struct item
     return result;
 }
 
+/* The driver refused a batch in which nothing was known to be bad: finds where it stopped. */
+static bool mark_refused(struct item *items, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if ((items[i].invalid = transfer_check_whole(&items[i].transfer) != CUDA_SUCCESS))
+            return true;
+    return false;
+}
+
 static CUresult queue_items(const struct form *form, struct item *items, CUstream stream,
                             bool capturing)
 {
@@ -84,7 +93,8 @@ static CUresult queue_items(const struct form *form, struct item *items, CUstrea
 
     /* The driver makes the copies that come before a bad one. */
     CUresult answer = result ? result : call_forward(form->call);
-    if (answer && !(answer == CUDA_ERROR_INVALID_VALUE && any_invalid))
+    if (answer &&
+        !(answer == CUDA_ERROR_INVALID_VALUE && (any_invalid || mark_refused(items, form->count))))
         return answer;
     for (size_t i = 0; i < form->count && !result && !items[i].invalid; i++) {
         if (items[i].apart) {

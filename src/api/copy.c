@@ -24,6 +24,8 @@ CUresult api_copy(struct call *call, struct end to, struct end from, size_t size
     struct box box =
         box_linear(to.type, address_in(to.argument), from.type, address_in(from.argument), size);
 
+    box.ends[FROM].context = from.context;
+    box.ends[TO].context = to.context;
     for (enum side side = FROM; side < SIDES; side++)
         if (box.ends[side].type == CU_MEMORYTYPE_ARRAY)
             box.ends[side] = (struct operand){.type = CU_MEMORYTYPE_ARRAY,

@@ -1,6 +1,7 @@
 #include "api/memop.h"
 
 #include "api/api.h"
+#include "backing/pool.h"
 #include "backing/work.h"
 
 #include <stdlib.h>
@@ -16,8 +17,9 @@ static CUresult translate(CUdeviceptr *address, size_t size, bool writes, bool f
     /* As in a graph, nothing tells when the GPU is done with the word: it must not move later. */
     CUresult result = registry_promote(*address, NEED_GRAPH);
     struct range *range = result ? NULL : table_use(*address, &offset, false);
+    /* The driver would accept the rest of the block that backs a range. */
     if (!range)
-        return result;
+        return !result && pool_device_address(*address) ? CUDA_ERROR_INVALID_VALUE : result;
 
     struct backing *backing = range->backing;
     struct segment segment = backing->ops->segment(backing, offset);

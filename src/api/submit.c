@@ -38,9 +38,12 @@ static CUresult queue_linear(const struct box *part, CUstream stream)
         return DRIVER(MemcpyHtoDAsync, to->address, (void *)from->address, part->width, stream);
     if (to->type == CU_MEMORYTYPE_HOST && from->type == CU_MEMORYTYPE_DEVICE)
         return DRIVER(MemcpyDtoHAsync, (void *)to->address, from->address, part->width, stream);
-    if (to->type == CU_MEMORYTYPE_DEVICE && from->type == CU_MEMORYTYPE_DEVICE)
-        return DRIVER(MemcpyDtoDAsync, to->address, from->address, part->width, stream);
-    return DRIVER(MemcpyAsync, to->address, from->address, part->width, stream);
+    if (to->type != CU_MEMORYTYPE_DEVICE || from->type != CU_MEMORYTYPE_DEVICE)
+        return DRIVER(MemcpyAsync, to->address, from->address, part->width, stream);
+    if (to->context && from->context)
+        return DRIVER(MemcpyPeerAsync, to->address, to->context, from->address, from->context,
+                      part->width, stream);
+    return DRIVER(MemcpyDtoDAsync, to->address, from->address, part->width, stream);
 }
 
 static bool is_linear(const struct box *part)

@@ -1,5 +1,6 @@
 #include "api/transfer.h"
 
+#include "backing/pool.h"
 #include "util/report.h"
 
 static bool first_byte(const struct box *box, enum side side, uintptr_t *first, size_t *size)
@@ -31,6 +32,13 @@ static bool is_valid(const struct held *end, enum side side)
     return end->size <= range->size - end->offset && (side == FROM || range_is_writable(range));
 }
 
+/* Offsets led out of the range that the address names, or it lies beside one in our own block. */
+static bool has_strayed(const struct held *end, uintptr_t address)
+{
+    return end->size && ((end->first != address && table_peek(address).what == SEEN_RESCUED) ||
+                         pool_device_address(end->first));
+}
+
 CUresult transfer_open(struct transfer *transfer, const struct box *box, bool holding_another)
 {
     *transfer = (struct transfer){.box = *box};
@@ -39,10 +47,7 @@ CUresult transfer_open(struct transfer *transfer, const struct box *box, bool ho
         if (first_byte(box, side, &end->first, &end->size))
             end->range = table_use(end->first, &end->offset, holding_another);
         holding_another |= end->range != NULL;
-        /* Offsets that lead out of the range that the address names are out of bounds too. */
-        if (end->range ? !is_valid(end, side)
-                       : end->size && end->first != box->ends[side].address &&
-                             table_peek(box->ends[side].address).what == SEEN_RESCUED) {
+        if (end->range ? !is_valid(end, side) : has_strayed(end, box->ends[side].address)) {
             transfer_close(transfer);
             return CUDA_ERROR_INVALID_VALUE;
         }
@@ -189,6 +194,8 @@ static bool fits_allocation(const struct held *end)
 {
     struct pointer_facts facts = driver_pointer_facts(end->first);
 
+    if (end->size && !end->first)
+        return false;
     /* A registered range may be reported by its other address, and then tells us nothing. */
     return end->first - facts.start >= facts.size ||
            end->size <= facts.start + facts.size - end->first;

@@ -45,6 +45,7 @@
     X(MemcpyHtoDAsync, _v2, CUdeviceptr, const void *, size_t, CUstream)                           \
     X(MemcpyDtoHAsync, _v2, void *, CUdeviceptr, size_t, CUstream)                                 \
     X(MemcpyDtoDAsync, _v2, CUdeviceptr, CUdeviceptr, size_t, CUstream)                            \
+    X(MemcpyPeerAsync, , CUdeviceptr, CUcontext, CUdeviceptr, CUcontext, size_t, CUstream)         \
     X(Memcpy3DAsync, _v2, const CUDA_MEMCPY3D *, CUstream)                                         \
     X(Memcpy3DPeerAsync, , const CUDA_MEMCPY3D_PEER *, CUstream)                                   \
     X(MemsetD8Async, , CUdeviceptr, unsigned char, size_t, CUstream)                               \

@@ -13,6 +13,8 @@ static void cross_edges(void)
     answer_code("DtoH out of the last byte", cu.MemcpyDtoH(last, gpu, 2));
     answer_code("cuMemcpy out of the last byte", cu.Memcpy(gpu, last_address, 2));
     answer_code("DtoD out of the last byte", cu.MemcpyDtoD(last_address, gpu, 2));
+    answer_code("DtoD from just outside", cu.MemcpyDtoD(gpu, last_address + 1, 1));
+    answer_code("memset just outside", cu.MemsetD8(range.address - 1, 1, 1));
     answer_code("HtoD of SIZE_MAX bytes", cu.MemcpyHtoD(gpu, range.host, SIZE_MAX));
     BLOCKING("HtoD from before into it", cu.MemcpyHtoD(gpu, range.host - 9, 500));
     BLOCKING("DtoH over all of it", cu.MemcpyDtoH(range.host - 9, gpu, range.size + 18));
