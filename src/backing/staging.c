@@ -127,13 +127,14 @@ static void drop_user(void *data)
     pthread_mutex_unlock(&lock);
 }
 
-/* If the last step cannot be queued, the buffer simply stays with this stream. */
+/* The last step is tried twice: without it, the buffer stays with this stream for good. */
 void staging_close(struct staging *staging)
 {
     CUstream stream = staging->stream.handle;
 
     pthread_mutex_unlock(&staging->queueing);
-    DRIVER(LaunchHostFunc, stream, drop_user, staging);
+    if (DRIVER(LaunchHostFunc, stream, drop_user, staging))
+        DRIVER(LaunchHostFunc, stream, drop_user, staging);
 }
 
 void staging_note_promotion(void)
