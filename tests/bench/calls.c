@@ -30,11 +30,12 @@ static double time_launch(struct subject *subject, long count)
     return (clock_seconds() - start) / (double)count;
 }
 
+/* No gpu_wake() here: the point is that no work has run. */
 static double time_idle_wait(struct subject *subject, long count)
 {
-    (void)subject;
-    gpu_wake();
     double start = clock_seconds();
+
+    (void)subject;
     for (long i = 0; i < count; i++)
         REQUIRE_CU(StreamSynchronize, gpu.stream);
     return (clock_seconds() - start) / (double)count;

@@ -44,6 +44,7 @@ class QuickRun(ToolCase):
             rows["reads/frame/mirror/8M"]["pinned_bytes_written"], 8 * cases.MIB
         )
         self.assertLess(rows["reads/kernel/mapped/8M"]["pinned_bytes_read"], 8 * cases.MIB)
+        self.assertEqual(rows["reads/wait-with-no-work/mirror/8M"]["pinned_bytes_read"], 0)
         self.assertEqual(rows["reads/register/mapped-again/8M"]["block_reuses"], 1)
 
     def test_on_a_nano_the_hand_ports_are_the_baseline(self):
