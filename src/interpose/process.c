@@ -12,7 +12,12 @@ static void on_fork(enum fork_step step)
 {
     int saved = errno;
 
+    /* Innermost, since a lookup may be made under any other lock. */
+    if (step != FORK_PREPARE)
+        symbols_fork(step);
     api_fork(step);
+    if (step == FORK_PREPARE)
+        symbols_fork(step);
     errno = saved;
 }
 

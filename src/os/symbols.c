@@ -1,6 +1,7 @@
 #include "os/symbols.h"
 
 #include <link.h>
+#include <pthread.h>
 #include <stdint.h>
 #include <string.h>
 #include <sys/auxv.h>
@@ -147,6 +148,29 @@ static void *result_of(const struct search *search)
     return (void *)search->found;
 }
 
+static pthread_rwlock_t walking = PTHREAD_RWLOCK_INITIALIZER;
+
+static int walk(int (*visit)(struct dl_phdr_info *, size_t, void *), struct search *search)
+{
+    /* This fails only in the thread that is forking, which has nothing to wait for. */
+    bool locked = !pthread_rwlock_rdlock(&walking);
+    int result = dl_iterate_phdr(visit, search);
+
+    if (locked)
+        pthread_rwlock_unlock(&walking);
+    return result;
+}
+
+void symbols_fork(enum fork_step step)
+{
+    if (step == FORK_PREPARE)
+        pthread_rwlock_wrlock(&walking);
+    else if (step == FORK_PARENT)
+        pthread_rwlock_unlock(&walking);
+    else
+        walking = (pthread_rwlock_t)PTHREAD_RWLOCK_INITIALIZER;
+}
+
 static int visit_library(struct dl_phdr_info *info, size_t size, void *data)
 {
     struct search *search = data;
@@ -161,7 +185,7 @@ void *symbols_in_library(const char *library, const char *name)
 {
     struct search search = {.name = name, .library = library};
 
-    dl_iterate_phdr(visit_library, &search);
+    walk(visit_library, &search);
     return result_of(&search);
 }
 
@@ -179,7 +203,7 @@ void *symbols_beside(const void *address, const char *name)
 {
     struct search search = {.name = name, .address = address};
 
-    dl_iterate_phdr(visit_beside, &search);
+    walk(visit_beside, &search);
     return result_of(&search);
 }
 
@@ -208,7 +232,7 @@ struct next_symbol symbols_next(const char *name)
 {
     struct search search = {.name = name};
 
-    dl_iterate_phdr(visit_next, &search);
+    walk(visit_next, &search);
     return (struct next_symbol){result_of(&search), search.preloaded, search.ambiguous};
 }
 
@@ -225,7 +249,7 @@ int symbols_rank(const void *address)
 {
     struct search search = {.address = address, .rank = -1};
 
-    return dl_iterate_phdr(visit_rank, &search) ? search.rank : -1;
+    return walk(visit_rank, &search) ? search.rank : -1;
 }
 
 static int visit_import(struct dl_phdr_info *info, size_t size, void *data)
@@ -256,6 +280,6 @@ void *symbols_import(const void *address, const char *name)
 {
     struct search search = {.name = name, .address = address};
 
-    dl_iterate_phdr(visit_import, &search);
+    walk(visit_import, &search);
     return (void *)search.found;
 }

@@ -1,12 +1,12 @@
 /*
  * Looks symbols up in the loaded objects' own tables. Unlike dlsym this leaves dlerror alone,
  * allocates nothing and holds no reference, and it also sees libraries opened RTLD_LOCAL.
- * It owns no state; the loader's list lock is held while it reads.
+ * The loader's list lock is held while it reads, and so is a lock of its own, against fork.
  */
 #ifndef PINSHIM_OS_SYMBOLS_H
 #define PINSHIM_OS_SYMBOLS_H
 
-#include <stdbool.h>
+#include "util/basics.h"
 
 /* The first definition in an object whose soname or file name starts with `library`. */
 void *symbols_in_library(const char *library, const char *name);
@@ -26,5 +26,8 @@ int symbols_rank(const void *address);
 
 /* What the object that holds `address` has bound its import `name` to; NULL if not (yet) bound. */
 void *symbols_import(const void *address, const char *name);
+
+/* A child inherits the loader's list lock as it was, so a fork must wait for lookups to end. */
+void symbols_fork(enum fork_step step);
 
 #endif

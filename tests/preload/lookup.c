@@ -228,7 +228,7 @@ TEST_ALONE(a_child_inherits_no_held_lock)
     pthread_t thread;
     EXPECT_OK(pthread_create(&thread, NULL, churn_registrations, &churn));
     int status = 0;
-    for (int i = 0; i < 20 && status == 0; i++) {
+    for (int i = 0; i < 100 && status == 0; i++) {
         pid_t child = fork();
         if (child == 0) {
             test_deadline(20);
