@@ -27,13 +27,14 @@ struct block {
 
     bool is_slab;
     uint32_t page_leases[SLAB_PAGES];
-    uintptr_t open_end; /* the end of the latest lease, whose page can take more */
+    uintptr_t stands_for[SLAB_PAGES]; /* the host page whose ranges share this one, or 0 */
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct state {
     struct link *blocks, *idle, *slabs;
     struct spanmap addresses;
+    struct spanmap shared_pages; /* from a host page to the slab page that stands for it */
 } state;
 
 /* The driver need not align a block, and an exclusive lease needs a page before it. */
@@ -47,8 +48,17 @@ static size_t bytes_for(size_t pages)
     return (pages + 1) * page_size();
 }
 
+static void page_unshare(struct block *slab, size_t index)
+{
+    if (slab->stands_for[index])
+        spanmap_remove(&state.shared_pages, slab->stands_for[index]);
+    slab->stands_for[index] = 0;
+}
+
 static void block_unlist(struct block *block)
 {
+    for (size_t i = 0; i < SLAB_PAGES; i++)
+        page_unshare(block, i);
     link_remove(&block->link);
     link_remove(&block->place);
     spanmap_remove(&state.addresses, block->host);
@@ -176,27 +186,50 @@ static void count_pages(const struct lease *lease, int change)
 
     for (size_t i = page_index(slab, lease->host);
          i <= page_index(slab, lease->host + lease->size - 1); i++)
-        slab->page_leases[i] += (uint32_t)change;
+        if (!(slab->page_leases[i] += (uint32_t)change))
+            page_unshare(slab, i);
 }
 
 static void lease_at(struct block *block, uintptr_t host, size_t size, struct lease *lease)
 {
     *lease = (struct lease){block, host, block->device + (host - block->host), size};
     block->leases++;
-    if (block->is_slab) {
+    if (block->is_slab)
         count_pages(lease, 1);
-        block->open_end = host + size;
-    }
 }
 
-/* Ranges that share a host page mostly come in order, and then share a pinned page too. */
+/* Ranges within one host page cannot overlap, so at the same offsets they fit one pinned page. */
+static bool take_from_shared_page(CUcontext context, uintptr_t like, size_t size,
+                                  struct lease *lease)
+{
+    struct span page;
+
+    pthread_mutex_lock(&lock);
+    bool found = spanmap_find(&state.shared_pages, like, &page) &&
+                 ((struct block *)page.owner)->context == context;
+    if (found)
+        lease_at(page.owner, page.value + (like - page.start), size, lease);
+    pthread_mutex_unlock(&lock);
+    return found;
+}
+
+static void share_page(const struct lease *lease, uintptr_t like)
+{
+    struct span page = {page_down(like), page_down(like) + page_size(), page_down(lease->host),
+                        lease->block};
+    struct span other;
+
+    pthread_mutex_lock(&lock);
+    if (!spanmap_find(&state.shared_pages, like, &other) &&
+        spanmap_insert(&state.shared_pages, page))
+        lease->block->stands_for[page_index(lease->block, lease->host)] = page.start;
+    pthread_mutex_unlock(&lock);
+}
+
 static uintptr_t slab_find(const struct block *slab, size_t offset, size_t size)
 {
-    uintptr_t open = page_down(slab->open_end) + offset;
     size_t pages = page_up(offset + size) / page_size();
 
-    if (pages == 1 && slab->open_end % page_size() && open >= slab->open_end)
-        return open;
     for (size_t i = 0, run = 0; i < SLAB_PAGES; i++) {
         run = slab->page_leases[i] ? 0 : run + 1;
         if (run == pages)
@@ -227,10 +260,9 @@ static bool take_from_slabs(CUcontext context, size_t offset, size_t size, struc
     return host != 0;
 }
 
-CUresult pool_take(CUcontext context, size_t size, uintptr_t like, enum lease_kind kind,
-                   struct lease *lease)
+static CUresult take_pages(CUcontext context, size_t size, size_t offset, enum lease_kind kind,
+                           struct lease *lease)
 {
-    size_t offset = like % page_size();
     size_t pages = page_up(offset + size) / page_size();
     bool small = kind == LEASE_ANY && pages <= SMALL_PAGES;
     struct block *block = NULL;
@@ -248,6 +280,21 @@ CUresult pool_take(CUcontext context, size_t size, uintptr_t like, enum lease_ki
     lease_at(block, first_page(block) + offset, size, lease);
     pthread_mutex_unlock(&lock);
     return CUDA_SUCCESS;
+}
+
+CUresult pool_take(CUcontext context, size_t size, uintptr_t like, enum lease_kind kind,
+                   struct lease *lease)
+{
+    size_t offset = like % page_size();
+    bool shareable = like && kind == LEASE_ANY && offset + size <= page_size();
+
+    if (shareable && take_from_shared_page(context, like, size, lease))
+        return CUDA_SUCCESS;
+
+    CUresult result = take_pages(context, size, offset, kind, lease);
+    if (!result && shareable)
+        share_page(lease, like);
+    return result;
 }
 
 void pool_give(struct lease *lease)

@@ -21,7 +21,10 @@ enum lease_kind {
     LEASE_EXCLUSIVE,
 };
 
-/* The lease starts at the same offset within its page as the address `like`. */
+/*
+ * The lease starts at the same offset within its page as the address `like`. Unless that is 0,
+ * no other live lease may stand for any of the `size` bytes there.
+ */
 CUresult pool_take(CUcontext context, size_t size, uintptr_t like, enum lease_kind kind,
                    struct lease *lease);
 /* May wait for the GPU, as freeing pinned memory does. */
