@@ -67,7 +67,7 @@ static CUresult apply_chain(struct change *change, const struct transfer *transf
     if (!result)
         result = graph_each_node(embedded, destroy_node, NULL);
     return result ? result
-                  : node_chain_build(embedded, transfer, context_of(&change->params),
+                  : node_chain_build(embedded, transfer, context_of(&change->params), false,
                                      &change->record.links);
 }
 
@@ -79,9 +79,8 @@ static CUresult change_as_chain(struct change *change, struct transfer *transfer
 
     if (result || (result = DRIVER(GraphCreate, &graph, 0)))
         return result;
-    if (change->edit.action != NODE_SET_IN_EXEC)
-        change->record.links = 0;
-    result = node_chain_build(graph, transfer, context_of(&change->params), &change->record.links);
+    result = node_chain_build(graph, transfer, context_of(&change->params),
+                              change->edit.action != NODE_SET_IN_EXEC, &change->record.links);
     if (!result)
         result = apply_chain(change, transfer, graph);
     DRIVER(GraphDestroy, graph);
@@ -145,9 +144,25 @@ static CUresult change_transfer(struct change *change)
     return result;
 }
 
+/* Without this list a read-back has to guess which of its two addresses a word was given by. */
+static void remember_memops(CUgraphNode node, const CUDA_BATCH_MEM_OP_NODE_PARAMS *given)
+{
+    struct node_record record = {
+        .params = {.type = CU_GRAPH_NODE_TYPE_BATCH_MEM_OP, .memOp.count = given->count},
+        .memops = calloc(given->count, sizeof *record.memops)};
+
+    if (record.memops)
+        memcpy(record.memops, given->paramArray, given->count * sizeof *record.memops);
+    if (!record.memops || !node_record_put(node, &record)) {
+        free(record.memops);
+        node_record_drop(node);
+    }
+}
+
 static CUresult change_memops(struct change *change)
 {
     CUDA_BATCH_MEM_OP_NODE_PARAMS *params = &change->params.memOp;
+    const CUDA_BATCH_MEM_OP_NODE_PARAMS given = *params;
 
     if (!params->count || !params->paramArray)
         return call_forward(change->call);
@@ -157,6 +172,8 @@ static CUresult change_memops(struct change *change)
         result = call_forward(change->call);
         free(params->paramArray);
     }
+    if (!result && change->edit.action != NODE_SET_IN_EXEC)
+        remember_memops(node_of(&change->edit), &given);
     return result;
 }
 

@@ -50,25 +50,37 @@ static void restore_transfer(CUgraphNode node, CUgraphNodeParams *params)
     node_set_box(params, &box);
 }
 
+static bool was_given(const struct node_record *record, unsigned index, CUdeviceptr address)
+{
+    const CUdeviceptr *given = record->memops && index < record->params.memOp.count
+                                   ? memop_address(&record->memops[index])
+                                   : NULL;
+
+    return given && *given == address;
+}
+
 /* The list belongs to the driver, so a corrected copy is kept with the node's record. */
 static CUresult restore_memops(CUgraphNode node, CUDA_BATCH_MEM_OP_NODE_PARAMS *params)
 {
-    struct node_record record = {.params.type = CU_GRAPH_NODE_TYPE_BATCH_MEM_OP};
+    struct node_record record = {0};
     CUstreamBatchMemOpParams *copy = params->count ? calloc(params->count, sizeof *copy) : NULL;
     bool changed = false;
 
     if (params->count && !copy)
         return CUDA_ERROR_OUT_OF_MEMORY;
+    node_record_get(node, &record);
     for (unsigned i = 0; i < params->count; i++) {
         copy[i] = params->paramArray[i];
         CUdeviceptr *address = memop_address(&copy[i]);
-        if (address) {
+        if (address && !was_given(&record, i, *address)) {
             CUdeviceptr given = translate_back(*address, false);
             changed |= given != *address;
             *address = given;
         }
     }
-    record.memops = copy;
+    record = (struct node_record){
+        .params = {.type = CU_GRAPH_NODE_TYPE_BATCH_MEM_OP, .memOp.count = params->count},
+        .memops = copy};
     if (changed && node_record_put(node, &record)) {
         params->paramArray = copy;
         return CUDA_SUCCESS;

@@ -38,19 +38,19 @@ static CUresult add_link(void *data, const struct box *part)
 }
 
 CUresult node_chain_build(CUgraph graph, const struct transfer *transfer, CUcontext context,
-                          size_t *links)
+                          bool may_grow, size_t *links)
 {
     struct chain chain = {.graph = graph, .context = context};
     CUresult result = transfer_in_parts(transfer, add_link, &chain);
 
     if (result)
         return result;
-    if (*links && chain.links > *links) {
+    if (!may_grow && chain.links > *links) {
         log_line(LOG_ERROR, "a node of an instantiated graph cannot be updated to cross so many "
                             "seams (--strategy mapped has none)");
         return CUDA_ERROR_NOT_SUPPORTED;
     }
-    if (!*links)
+    if (chain.links > *links)
         *links = round_up(chain.links + SPARE_LINKS, LINK_MULTIPLE);
 
     /* A spare link repeats one element of the last part, which changes nothing. */

@@ -9,10 +9,10 @@
 
 /*
  * Adds the chain to an empty graph. An instantiated graph cannot change its shape, so a chain has
- * spare links for later updates. If `*links` is not 0, it must have exactly that many.
+ * spare links for later updates. It keeps its length, `*links`, for as long as that is enough.
  */
 CUresult node_chain_build(CUgraph graph, const struct transfer *transfer, CUcontext context,
-                          size_t *links);
+                          bool may_grow, size_t *links);
 
 /* Calls `visit` for each node of a graph, until it fails. */
 CUresult graph_each_node(CUgraph graph, CUresult (*visit)(CUgraphNode node, void *data),

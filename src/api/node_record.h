@@ -11,7 +11,7 @@ struct node_record {
     CUgraphNodeParams params; /* as given, for a copy or a memset */
     uintptr_t translated[SIDES];
     size_t links; /* if not 0, the node is really a child graph: a chain of this many parts */
-    CUstreamBatchMemOpParams *memops; /* owned: the list last read back from a memory-op node */
+    CUstreamBatchMemOpParams *memops; /* owned: the list last given to, or read from, the node */
 };
 
 /* False if memory ran out. */
