@@ -67,16 +67,12 @@ class Settings(WorkloadCase):
             ("MIRROR_LIMIT", "-1"),
             ("MIRROR_LIMIT", "1X"),
             ("MIRROR_LIMIT", "99999999999999999999T"),
-            ("LOG_FILE", os.path.join(self.folder, "no", "such")),
         ]
         for name, value in bad:
             with self.subTest(name=name, value=value[:30]):
                 lines = self.work(COPIED, SHARED, **{name: value})
-                warnings = [line for line in lines if "PINSHIM_" + name in line]
-                self.assertEqual(len(warnings), 1, lines)
-                self.assertTrue(warnings[0].startswith("pinshim: "), warnings)
-                if name != "LOG_FILE":
-                    self.assertEqual(lines, warnings)
+                self.assertEqual(len(lines), 1, lines)
+                self.assertRegex(lines[0], f"^pinshim: .*PINSHIM_{name}.*expected")
 
     def test_sizes_have_several_spellings(self):
         for limit in ("2M", "2mib", "2048KB", str(2 * MIB)):
@@ -138,6 +134,10 @@ class Log(WorkloadCase):
         with open(path, encoding="utf-8") as file:
             self.assertEqual([": pageable" in line for line in file], [True, True])
 
+    def test_a_file_that_cannot_be_opened_gives_way_to_stderr(self):
+        lines = self.work(COPIED, LOG_FILE=os.path.join(self.folder, "no", "such"))
+        self.assertEqual([": pageable" in line for line in lines], [True], lines)
+
 
 class Report(WorkloadCase):
     def test_json_adds_up(self):
@@ -175,9 +175,10 @@ class Report(WorkloadCase):
         with open(os.path.join(self.folder, name), encoding="utf-8") as file:
             self.assertEqual(name, "{}.%s".format(json.load(file)["pid"]))
 
-    def test_a_file_that_cannot_be_written_does_not_fail_the_program(self):
+    def test_a_file_that_cannot_be_written_gives_way_to_stderr(self):
         lines = self.work(COPIED, REPORT=os.path.join(self.folder, "no", "such"))
-        self.assertLessEqual(len(lines), 1, lines)
+        self.assertRegex(lines[0], "^pinshim: cannot write the report to .*no/such")
+        self.assertEqual(len([line for line in lines if "pageable" in line]), 1, lines)
 
 
 class NoCuda(unittest.TestCase):
