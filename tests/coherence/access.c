@@ -150,7 +150,7 @@ TEST(protection_is_kept)
 TEST(read_only_pages_stay_read_only)
 {
     fixture_context();
-    if (!setting_is("PINSHIM_BOARD", "nano") &&
+    if (!setting_is("PINSHIM_BOARD", "nano") && !setting_is("PINSHIM_BOARD", "tx2") &&
         client_attribute(CU_DEVICE_ATTRIBUTE_READ_ONLY_HOST_REGISTER_SUPPORTED) != 1)
         test_skip("the driver has no read-only registration");
     for_each_shape(SHAPES_PRIVATE, check_read_only);

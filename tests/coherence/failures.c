@@ -31,7 +31,7 @@ struct turn {
     long nth;
     bool failed;
     char victim[32];
-    struct holdings with_context, at_the_end;
+    struct holdings left;
 };
 
 static struct {
@@ -141,18 +141,23 @@ static void count_if_shared(const struct vma *vma, void *count)
     *(long long *)count += vma->access[3] == 's';
 }
 
-static struct holdings holdings(void)
+/* The shim frees its cache of blocks as the context ends. The driver would hide any other. */
+static struct holdings end_context(void)
 {
+    struct holdings left = {.registrations = sim_count("registrations"),
+                            .events = sim_count("events"),
+                            .pinned_blocks =
+                                sim_count("pinned_blocks") + sim_count("cuMemFreeHost")};
+    EXPECT_OK(cu.CtxDestroy(story.context));
+    left.pinned_blocks -= sim_count("cuMemFreeHost");
+
     for (int i = 0; i < BUFFERS; i++)
         saboteur_forget(story.buffers[i].pages, story.buffers[i].pages_size);
-    struct holdings held = {.descriptors = (long long)open_descriptors(),
-                            .mapped_bytes = (long long)saboteur_mapped_bytes(),
-                            .allocations = saboteur_live_allocations(),
-                            .pinned_blocks = sim_count("pinned_blocks"),
-                            .registrations = sim_count("registrations"),
-                            .events = sim_count("events")};
-    for_each_vma(count_if_shared, &held.shared_vmas);
-    return held;
+    left.mapped_bytes = (long long)saboteur_mapped_bytes();
+    left.allocations = saboteur_live_allocations();
+    left.descriptors = (long long)open_descriptors();
+    for_each_vma(count_if_shared, &left.shared_vmas);
+    return left;
 }
 
 static void arm(const struct turn *turn, long nth)
@@ -181,9 +186,7 @@ static void take_turn(void *argument)
     arm(turn, 0);
 
     tell_story();
-    turn->with_context = holdings();
-    EXPECT_OK(cu.CtxDestroy(story.context));
-    turn->at_the_end = holdings();
+    turn->left = end_context();
     expect_intact(NULL);
     for (int i = 0; i < BUFFERS; i++)
         expect_ordinary(story.buffers[i].pages, story.buffers[i].pages_size, "rw-p");
@@ -191,12 +194,13 @@ static void take_turn(void *argument)
 
 static void expect_no_more(const struct holdings *held, const struct holdings *usual)
 {
+    /* Once it has rescued anything, the shim keeps one block of scratch bytes to the last. */
+    EXPECT_LE(held->pinned_blocks, 1);
+    EXPECT_EQ(held->registrations, 0);
+    EXPECT_EQ(held->mapped_bytes, 0);
     EXPECT_LE(held->descriptors, usual->descriptors);
     EXPECT_LE(held->shared_vmas, usual->shared_vmas);
-    EXPECT_LE(held->mapped_bytes, usual->mapped_bytes);
     EXPECT_LE(held->allocations, usual->allocations);
-    EXPECT_LE(held->pinned_blocks, usual->pinned_blocks);
-    EXPECT_LE(held->registrations, usual->registrations);
     EXPECT_LE(held->events, usual->events);
 }
 
@@ -226,10 +230,8 @@ static void sweep(bool of_driver, int kind_or_code)
         EXPECT_OK(child_finish(child_start(take_turn, turn)));
         if (nth == 0)
             usual = *turn;
-        test_note("failing call %ld, %s, with the context alive", nth, turn->victim);
-        expect_no_more(&turn->with_context, &usual.with_context);
-        test_note("failing call %ld, %s, after the context's end", nth, turn->victim);
-        expect_no_more(&turn->at_the_end, &usual.at_the_end);
+        test_note("failing call %ld, %s", nth, turn->victim);
+        expect_no_more(&turn->left, &usual.left);
     } while (nth++ == 0 || turn->failed);
 
     printf("# failed each of %ld calls\n", nth - 2);
