@@ -27,6 +27,10 @@ endif
 # Its threads and signal handlers stay, so the library must never be unloaded.
 shim_link_args = ['-Wl,-z,nodelete', '-Wl,-O1',
   '-Wl,--version-script=' + join_paths(meson.current_source_dir(), 'interpose', 'exports.map')]
+# Two segments instead of four: every process that starts pays to map each one.
+if cc.links('int main(void) { return 0; }', args: ['-Wl,--fatal-warnings,-z,noseparate-code'])
+  shim_link_args += '-Wl,-z,noseparate-code'
+endif
 
 shim_core = static_library('pinshim-core', core_sources,
   c_args: shim_args, include_directories: src_inc, pic: true)
