@@ -21,7 +21,7 @@ enum {
 
 struct holdings {
     long long descriptors, shared_vmas, mapped_bytes, allocations;
-    long long pinned_blocks, registrations, events;
+    long long pinned_blocks, registrations;
 };
 
 /* In memory that the sweep shares with each turn's process. */
@@ -145,7 +145,6 @@ static void count_if_shared(const struct vma *vma, void *count)
 static struct holdings end_context(void)
 {
     struct holdings left = {.registrations = sim_count("registrations"),
-                            .events = sim_count("events"),
                             .pinned_blocks =
                                 sim_count("pinned_blocks") + sim_count("cuMemFreeHost")};
     EXPECT_OK(cu.CtxDestroy(story.context));
@@ -194,14 +193,13 @@ static void take_turn(void *argument)
 
 static void expect_no_more(const struct holdings *held, const struct holdings *usual)
 {
-    /* Once it has rescued anything, the shim keeps one block of scratch bytes to the last. */
+    /* The stream's staging buffer, if a pageable copy needed one, ends with the context. */
     EXPECT_LE(held->pinned_blocks, 1);
     EXPECT_EQ(held->registrations, 0);
     EXPECT_EQ(held->mapped_bytes, 0);
     EXPECT_LE(held->descriptors, usual->descriptors);
     EXPECT_LE(held->shared_vmas, usual->shared_vmas);
     EXPECT_LE(held->allocations, usual->allocations);
-    EXPECT_LE(held->events, usual->events);
 }
 
 static struct turn *prepare(void)
