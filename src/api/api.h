@@ -105,6 +105,7 @@ CUresult api_graph_clone(struct call *call, const CUgraph *clone, CUgraph graph)
 /* context.c */
 CUresult api_context_create(struct call *call, const CUcontext *context, CUdevice device,
                             bool primary);
+CUresult api_context_switch(struct call *call);
 CUresult api_context_destroy(struct call *call, CUcontext context);
 CUresult api_context_detach(struct call *call, CUcontext context);
 CUresult api_green_context_destroy(struct call *call, CUgreenCtx green);

@@ -14,6 +14,12 @@ CUresult api_context_create(struct call *call, const CUcontext *context, CUdevic
     return result;
 }
 
+CUresult api_context_switch(struct call *call)
+{
+    context_may_change();
+    return call_forward(call);
+}
+
 static bool if_it_succeeded(CUresult result, const struct context_ending *ending)
 {
     (void)ending;
@@ -27,6 +33,7 @@ static bool if_now_inactive(CUresult result, const struct context_ending *ending
 
 CUresult api_context_destroy(struct call *call, CUcontext context)
 {
+    context_may_change();
     return registry_end_context(
         &(struct context_ending){call_original(call), if_it_succeeded, context, 0});
 }

@@ -178,7 +178,7 @@ CUresult api_address_range(struct call *call, CUdeviceptr *start, size_t *size, 
 
     if (seen.what != SEEN_RESCUED)
         return registry_conceals(asked) ? CUDA_ERROR_NOT_FOUND : call_forward(call);
-    if (!context_current())
+    if (!context_is_present())
         return CUDA_ERROR_INVALID_CONTEXT;
     if (start)
         *start = seen.start;

@@ -32,7 +32,7 @@ CUresult api_device_pointer(struct call *call, CUdeviceptr *device, void *host, 
 
     registration_calls++;
     if (seen.what == SEEN_RESCUED) {
-        if (!context_current())
+        if (!context_is_present())
             return CUDA_ERROR_INVALID_CONTEXT;
         if (!device || flags)
             return CUDA_ERROR_INVALID_VALUE;

@@ -352,6 +352,8 @@ bool alias_still_at(const struct alias *alias, uintptr_t address)
 
     if (fault_try(compare_line, &sample, &fault) && sample.equal)
         return true;
+
+    DEFER_CANCELLATION();
     vma_open(&reader, address, address + 1);
     bool ours = vma_next(&reader, &vma) && is_in_place(alias, &vma);
     return !vma_close(&reader) || ours;

@@ -20,6 +20,7 @@ struct spare_event {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct link *contexts, *spare_events;
+THREAD_LOCAL bool context_was_present;
 
 static struct known *find(CUcontext context)
 {

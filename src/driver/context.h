@@ -20,6 +20,18 @@ void context_forget_all(void);
 void context_forked(void);
 
 CUcontext context_current(void);
+
+/* Whether the thread has a current context. A yes is kept until context_may_change. */
+extern THREAD_LOCAL bool context_was_present;
+static inline bool context_is_present(void)
+{
+    return context_was_present || (context_was_present = context_current() != NULL);
+}
+static inline void context_may_change(void)
+{
+    context_was_present = false;
+}
+
 /* The device's primary context if it is active, without keeping it alive. */
 CUcontext context_primary(CUdevice device);
 bool context_primary_is_active(CUdevice device);

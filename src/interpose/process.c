@@ -2,6 +2,7 @@
 #include "api/api.h"
 #include "interpose/hooks.h"
 #include "os/symbols.h"
+#include "util/lock.h"
 #include "util/report.h"
 
 #include <dlfcn.h>
@@ -10,6 +11,7 @@
 
 static void on_fork(enum fork_step step)
 {
+    DEFER_CANCELLATION();
     int saved = errno;
 
     /* Innermost, since a lookup may be made under any other lock. */

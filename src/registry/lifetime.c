@@ -8,6 +8,7 @@
 #include "os/fault.h"
 #include "registry/join.h"
 #include "registry/registry.h"
+#include "util/lock.h"
 #include "util/log.h"
 #include "util/report.h"
 
@@ -61,6 +62,7 @@ static void resume(struct link *ranges)
 
 CUresult registry_end_context(const struct context_ending *ending)
 {
+    DEFER_CANCELLATION();
     struct link *ranges = NULL;
 
     if (!ending->context)

@@ -5,6 +5,7 @@
 #include "backing/work.h"
 #include "os/pages.h"
 #include "os/vma.h"
+#include "util/lock.h"
 #include "util/log.h"
 #include "util/report.h"
 
@@ -182,6 +183,7 @@ static CUresult admit(struct request *request, struct original original, struct 
 
 CUresult registry_register(uintptr_t host, size_t size, unsigned flags, struct original original)
 {
+    DEFER_CANCELLATION();
     struct request request = {.host = host, .size = size, .flags = flags};
     struct decision decision = {0};
     uint64_t started = nanoseconds();
@@ -209,6 +211,7 @@ static CUresult unregister_unknown(uintptr_t host, struct original original)
 
 CUresult registry_unregister(uintptr_t host, struct original original)
 {
+    DEFER_CANCELLATION();
     uint64_t started = nanoseconds();
     struct range *range = table_claim(host);
     CUresult result;
@@ -297,6 +300,7 @@ static CUresult promote_and_tell(struct range *range)
 
 CUresult registry_promote(uintptr_t address, enum need need)
 {
+    DEFER_CANCELLATION();
     size_t offset;
     struct range *range = table_use(address, &offset, false);
     uintptr_t host = range && !serves(range->backing, need) ? range->host : 0;

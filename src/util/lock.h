@@ -1,4 +1,4 @@
-/* What modules do with their locks around fork. */
+/* What keeps locks from being left held: by a fork, or by a thread that is cancelled. */
 #ifndef PINSHIM_UTIL_LOCK_H
 #define PINSHIM_UTIL_LOCK_H
 
@@ -25,5 +25,24 @@ static inline void condition_reset(pthread_cond_t *condition)
 {
     *condition = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
 }
+
+static inline int cancellation_defer(void)
+{
+    int state;
+
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
+    return state;
+}
+
+static inline void cancellation_restore(const int *state)
+{
+    pthread_setcancelstate(*state, NULL);
+}
+
+/* For the rest of the block. Reading /proc and waiting are cancellation points; the driver's call
+ * is not. */
+#define DEFER_CANCELLATION()                                                         \
+    const int cancel_state_ __attribute__((cleanup(cancellation_restore), unused)) = \
+        cancellation_defer()
 
 #endif

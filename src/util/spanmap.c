@@ -45,7 +45,8 @@ static inline unsigned last_not_above(const uintptr_t *keys, uintptr_t key)
 
 static inline unsigned node_search(const struct spanmap_node *node, uintptr_t key)
 {
-    unsigned first = last_not_above(node->groups, key) * GROUP;
+    unsigned first =
+        PEEK(node->groups[1]) == NO_KEY ? 0 : last_not_above(node->groups, key) * GROUP;
 
     return first + last_not_above(node->keys + first, key);
 }
