@@ -9,6 +9,7 @@
 #include "alloc/helper.h"
 #include "alloc/live.h"
 #include "alloc/lock.h"
+#include "alloc/next.h"
 #include "alloc/settings.h"
 #include "alloc/spares.h"
 
@@ -124,6 +125,7 @@ static void after_fork_in_child(void)
 __attribute__((constructor)) static void start(void)
 {
     struct thread_state state = enter();
+    next(); /* later, its lookup could clear a pending dlerror, or wait for the loader */
     caller_prepare();
     if (pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child) == 0)
         settings_read();

@@ -44,12 +44,13 @@ Word original(Point<2> point)
     return 3 * (point[1] * WIDTH + point[0]) + 1;
 }
 
-RegionInstance create_array(Memory memory, bool transposed = false)
+RegionInstance create_array(Memory memory, bool transposed = false,
+                            const std::vector<Rect<2>> &pieces = {whole})
 {
     const int order[2] = {transposed ? 1 : 0, transposed ? 0 : 1};
     InstanceLayoutConstraints fields(std::map<FieldID, size_t>{{FIELD, sizeof(Word)}}, 0);
     std::unique_ptr<InstanceLayoutGeneric> layout(
-        InstanceLayoutGeneric::choose_instance_layout<2, int>(whole, fields, order));
+        InstanceLayoutGeneric::choose_instance_layout<2, int>(whole, pieces, fields, order));
     RegionInstance array;
     RegionInstance::create_instance(array, memory, *layout, ProfilingRequestSet()).wait();
     return array;
@@ -125,10 +126,18 @@ void check_strided(const Arrays &arrays)
 
 void check_task(const Arrays &arrays, Processor gpu)
 {
-    copy(whole, arrays.source, arrays.device);
-    gpu.spawn(GPU_TASK, &arrays.device, sizeof arrays.device).wait();
-    copy(whole, arrays.device, arrays.result);
+    // An accessor carries a single piece's address along, and would never read the heap.
+    Rect<2> top = whole, bottom = whole;
+    top.hi[1] = HEIGHT / 2 - 1;
+    bottom.lo[1] = HEIGHT / 2;
+    RegionInstance halves = create_array(arrays.device.get_location(), false, {top, bottom});
+    require(!AffineAccessor<Word, 2>::is_compatible(halves, FIELD), "Realm joined the two pieces");
+
+    copy(whole, arrays.source, halves);
+    gpu.spawn(GPU_TASK, &halves, sizeof halves).wait();
+    copy(whole, halves, arrays.result);
     expect(arrays.result, [](Point<2> at) { return original(at) + INCREMENT; });
+    halves.destroy();
 }
 
 Processor first_processor(Processor::Kind kind)
