@@ -21,12 +21,25 @@ class Difference(namedtuple("Difference", "strategy call answer reason")):
         )
 
 
+NO_POINTER_YET = "`cuPointerGetAttributes` reports a null device pointer"
+SEVERAL_NODES = "a captured copy or memset that crosses a seam becomes several nodes"
+SPLIT_CAPTURE = (
+    r"capture, large by \w+: (HtoDAsync|cuMemcpyAsync down|2DAsync down|3DAsync up|memset)"
+)
+
 ALLOWED = [
     Difference(
         "pageable",
         r"query, (small|large) by host: plural DEVICE_POINTER",
-        r"0 8 bytes: 0",
-        "reports a null device pointer",
+        "0 8 bytes: 0",
+        NO_POINTER_YET,
+    ),
+    Difference(
+        "chunked", r"query, large by host: plural DEVICE_POINTER", "0 8 bytes: 0", NO_POINTER_YET
+    ),
+    Difference("chunked", SPLIT_CAPTURE + ", nodes", r"[1-9]\d?", SEVERAL_NODES),
+    Difference(
+        "chunked", SPLIT_CAPTURE + ", first node", r"0 (copy|memset) .* range\+.*", SEVERAL_NODES
     ),
 ]
 
@@ -34,7 +47,7 @@ ALLOWED = [
 def main():
     page = Path(__file__).resolve().parents[2] / "docs" / "limits.md"
     limits = " ".join(page.read_text(encoding="utf-8").split())
-    missing = [rule.reason for rule in ALLOWED if rule.reason not in limits]
+    missing = sorted({rule.reason for rule in ALLOWED if rule.reason.lower() not in limits.lower()})
     if missing:
         sys.exit("docs/limits.md does not say:\n  " + "\n  ".join(missing))
 
