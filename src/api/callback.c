@@ -132,5 +132,5 @@ CUresult api_stream_callback(struct call *call, CUstreamCallback *function, void
 void callback_forked(void)
 {
     lock_reset(&lock);
-    node_closures = (struct spanmap){0};
+    ABANDON(node_closures);
 }

@@ -61,5 +61,5 @@ bool node_record_any(void)
 void node_record_forked(void)
 {
     lock_reset(&lock);
-    records = (struct spanmap){0};
+    ABANDON(records);
 }

@@ -107,5 +107,5 @@ void fence_forget_context(CUcontext context)
 void fence_forked(void)
 {
     lock_reset(&lock);
-    fences = NULL;
+    ABANDON(fences);
 }

@@ -400,5 +400,5 @@ void pool_forget(CUcontext context)
 void pool_forked(void)
 {
     lock_reset(&lock);
-    state = (struct state){0};
+    ABANDON(state);
 }

@@ -180,5 +180,5 @@ void staging_trim(CUcontext context)
 void staging_forked(void)
 {
     lock_reset(&lock);
-    stagings = NULL;
+    ABANDON(stagings);
 }

@@ -329,6 +329,7 @@ void work_forked(void)
 {
     lock_reset(&lock);
     lock_reset(&poll_lock);
-    lanes = spare_lanes = NULL;
+    ABANDON(lanes);
+    ABANDON(spare_lanes);
     lane_count = 0;
 }

@@ -91,7 +91,8 @@ void context_forget_all(void)
 void context_forked(void)
 {
     lock_reset(&lock);
-    contexts = spare_events = NULL;
+    ABANDON(contexts);
+    ABANDON(spare_events);
 }
 
 CUcontext context_current(void)

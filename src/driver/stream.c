@@ -103,7 +103,7 @@ void capture_forget_context(CUcontext context)
 void capture_forked(void)
 {
     lock_reset(&lock);
-    captures = NULL;
+    ABANDON(captures);
     capture_count = preventers = 0;
 }
 

@@ -182,5 +182,5 @@ CUresult join_create(const struct request *request, struct backing **created, st
 void join_forked(void)
 {
     lock_reset(&lock);
-    members = NULL;
+    ABANDON(members);
 }

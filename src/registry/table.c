@@ -263,5 +263,5 @@ void table_forked(void)
 {
     lock_reset(&lock);
     condition_reset(&changed);
-    state = (struct state){0};
+    ABANDON(state);
 }

@@ -45,4 +45,15 @@ static inline void cancellation_restore(const int *state)
     const int cancel_state_ __attribute__((cleanup(cancellation_restore), unused)) = \
         cancellation_defer()
 
+/*
+ * Zeroes state that a child inherited, perhaps in mid-change, and so cannot free. A copy keeps it
+ * reachable, or a program's leak checker would fail the child.
+ */
+#define ABANDON(variable)                                            \
+    do {                                                             \
+        static __typeof__(variable) inherited __attribute__((used)); \
+        inherited = (variable);                                      \
+        (variable) = (__typeof__(variable)){0};                      \
+    } while (0)
+
 #endif
