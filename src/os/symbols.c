@@ -165,9 +165,10 @@ void symbols_fork(enum fork_step step)
 {
     if (step == FORK_PREPARE)
         pthread_rwlock_wrlock(&walking);
-    else if (step == FORK_PARENT)
-        pthread_rwlock_unlock(&walking);
     else
+        pthread_rwlock_unlock(&walking);
+    /* ThreadSanitizer needs that unlock in a child too, but libc takes it for a reader's there. */
+    if (step == FORK_CHILD)
         walking = (pthread_rwlock_t)PTHREAD_RWLOCK_INITIALIZER;
 }
 
