@@ -40,6 +40,29 @@ static bool read_blocked(int thread, uint64_t *blocked)
     return known;
 }
 
+#ifdef __SANITIZE_THREAD__
+static bool is_not_main(int thread, void *found)
+{
+    *(int *)found = thread;
+    return thread != getpid();
+}
+
+/* Its own thread blocks every signal and never writes the program's data. It starts first. */
+static bool belongs_to_sanitizer(int thread)
+{
+    int second = 0;
+
+    numbered_entries("/proc/self/task", is_not_main, &second);
+    return thread == second;
+}
+#else
+static bool belongs_to_sanitizer(int thread)
+{
+    (void)thread;
+    return false;
+}
+#endif
+
 static bool blocks_faults(int thread, void *deadline)
 {
     uint64_t blocked;
@@ -47,12 +70,8 @@ static bool blocks_faults(int thread, void *deadline)
     if (thread == syscall(SYS_gettid))
         return false;
     while (read_blocked(thread, &blocked)) {
-        if (!(blocked & SIGNAL_BIT(SIGSEGV)))
+        if (!(blocked & SIGNAL_BIT(SIGSEGV)) || belongs_to_sanitizer(thread))
             return false;
-#ifdef __SANITIZE_THREAD__ /* its own thread has this mask, and never writes the program's data */
-        if ((blocked & SIGNAL_BIT(LIBC_SIGNAL)) && !(blocked & SIGNAL_BIT(LIBC_SIGNAL + 1)))
-            return false;
-#endif
         if (!(blocked & SIGNAL_BIT(LIBC_SIGNAL)) || nanoseconds() > *(uint64_t *)deadline)
             break;
         nanosleep(&(struct timespec){.tv_nsec = RETRY_NS}, NULL);
