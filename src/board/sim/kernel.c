@@ -29,6 +29,8 @@ ON_GPU static void fill_u32(const uint64_t *arguments, struct kernel_memory *mem
 ON_GPU static void add_words(struct kernel_memory *memory, const uint64_t *arguments,
                              const uint64_t *second, uint64_t count, uint32_t value)
 {
+    /* A mask in place of a branch lets the loop be vectorised. */
+    uint32_t second_mask = second ? UINT32_MAX : 0;
     for (size_t done = 0, run; done < count; done += run) {
         run = count - done;
         uint32_t *to = cursor_elements(&memory->out, arguments[0] + done * WORD, WORD, &run);
@@ -38,7 +40,7 @@ ON_GPU static void add_words(struct kernel_memory *memory, const uint64_t *argum
         if (!to || !a || !b)
             return;
         for (size_t i = 0; i < run; i++)
-            to[i] = a[i] + (second ? b[i] : value);
+            to[i] = a[i] + (b[i] & second_mask) + value;
     }
 }
 

@@ -3,7 +3,7 @@ sim_core = static_library('sim',
   'error_text.c', 'event.c', 'exec.c', 'gpu.c', 'graph.c', 'hold.c', 'kernel.c', 'launch.c',
   'memory.c', 'node.c', 'node_list.c', 'object.c', 'pointer.c', 'queue.c', 'region.c', 'shape.c',
   'step.c', 'stream.c', 'transfer.c', 'work.c',
-  c_args: board_c_args, include_directories: src_inc, pic: true)
+  c_args: board_c_args + ['-ftree-vectorize'], include_directories: src_inc, pic: true)
 sim_exports = files('exports.c')
 
 sim_driver = shared_library('cuda', sim_exports,
