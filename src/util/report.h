@@ -7,12 +7,12 @@
 #include <stdint.h>
 
 /* These names are JSON fields: add, but never rename. */
-#define COUNTERS(X)                                                                             \
-    X(promotions)                                                                               \
-    X(aliased_bytes)                                                                            \
-    X(mirrored_bytes)                                                                           \
-    X(deferred_swaps) X(pushes) X(pulls) X(sweeps) X(pinned_bytes_read) X(pinned_bytes_written) \
-        X(block_allocations) X(block_reuses) X(split_copies) X(split_parts) X(staged_copies)
+/* clang-format off */
+#define COUNTERS(X)                                                                                \
+    X(promotions) X(aliased_bytes) X(mirrored_bytes) X(deferred_swaps) X(pushes) X(pulls)          \
+    X(sweeps) X(pinned_bytes_read) X(pinned_bytes_written) X(block_allocations) X(block_reuses)    \
+    X(split_copies) X(split_parts) X(staged_copies)
+/* clang-format on */
 
 #define COUNTER_ID(name) COUNT_##name,
 enum counter {
