@@ -1,6 +1,7 @@
 /* What a desktop driver answers to register and unregister. It must hold under every strategy. */
 #include "sample.h"
 
+#include <pthread.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -208,6 +209,41 @@ SAMPLE_TEST(only_unregister_works_without_a_context)
     EXPECT_OK(cu.MemHostUnregister(sample->start));
     EXPECT_OK(cu.CtxGetCurrent(&current));
     EXPECT(current == NULL);
+}
+
+struct doomed {
+    const struct sample *sample;
+    CUcontext context;
+    CUresult registered, unregistered;
+};
+
+static void *register_while_cancelled(void *argument)
+{
+    struct doomed *doomed = argument;
+    const struct sample *sample = doomed->sample;
+    cu.CtxSetCurrent(doomed->context);
+    pthread_cancel(pthread_self());
+    doomed->registered = cu.MemHostRegister(sample->start, sample->size, sample->flags);
+    doomed->unregistered = cu.MemHostUnregister(sample->start);
+    pthread_testcancel();
+    return NULL;
+}
+
+/* The shim reads files and waits on locks, where a cancelled thread would leave a range claimed. */
+SAMPLE_TEST(a_pending_cancellation_does_not_cut_a_call_short)
+{
+    if (!shim_is_loaded())
+        test_skip("a driver alone makes no such promise");
+    sim_require();
+    struct doomed doomed = {sample, fixture_context(), -1, -1};
+    pthread_t thread;
+    void *outcome = NULL;
+    EXPECT_OK(pthread_create(&thread, NULL, register_while_cancelled, &doomed));
+    EXPECT_OK(pthread_join(thread, &outcome));
+    EXPECT_OK(doomed.registered);
+    EXPECT_OK(doomed.unregistered);
+    EXPECT(outcome == PTHREAD_CANCELED);
+    sample_expect_usable(sample);
 }
 
 SAMPLE_TEST(unregister_takes_only_the_start)

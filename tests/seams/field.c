@@ -274,3 +274,43 @@ TEST_ALONE(two_blocks_share_a_large_page_on_orin)
     check_blocks_on_one_page("orin", 0);
     check_blocks_on_one_page("orin", 1);
 }
+
+/* On a desktop a kernel is given the host address, so that must stay valid as neighbours go. */
+static void expect_block_usable(uint8_t *block, size_t size)
+{
+    CUdeviceptr last = client_address(block + size - 1);
+    EXPECT_EQ(fixture_device_pointer(block), client_address(block));
+    EXPECT_EQ(fixture_pointer_attribute(CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, last), block);
+    EXPECT_EQ(fixture_pointer_attribute(CU_POINTER_ATTRIBUTE_RANGE_SIZE, last), size);
+    expect_round_trip(block, size);
+    expect_kernel_reaches(block, size);
+}
+
+TEST_ALONE(three_blocks_come_and_go_in_any_order)
+{
+    static const int orders[][3] = {{0, 1, 2}, {0, 2, 1}, {1, 0, 2},
+                                    {1, 2, 0}, {2, 0, 1}, {2, 1, 0}};
+    /* The middle one shares a large page with each of the others. */
+    static const size_t offsets[] = {100, 40 * KIB, 150 * KIB}, sizes[] = {1000, 100 * KIB, 1000};
+    if (!shim_is_loaded())
+        test_skip("two blocks already show the failure");
+    uint8_t *pages = pages_map(256 * KIB);
+    pages += -(uintptr_t)pages % (64 * KIB);
+    start_board("desktop", "PINSHIM_BOARD_GRANULE", "64K");
+
+    for (size_t n = 0; n < COUNT_OF(orders) * COUNT_OF(orders); n++) {
+        const int *coming = orders[n / COUNT_OF(orders)], *going = orders[n % COUNT_OF(orders)];
+        test_note("registered in order %zu, unregistered in order %zu", n / COUNT_OF(orders),
+                  n % COUNT_OF(orders));
+        for (int i = 0; i < 3; i++)
+            EXPECT_OK(cu.MemHostRegister(pages + offsets[coming[i]], sizes[coming[i]], 0));
+        for (int i = 0; i < 3; i++) {
+            for (int left = i; left < 3; left++)
+                expect_block_usable(pages + offsets[going[left]], sizes[going[left]]);
+            EXPECT_OK(cu.MemHostUnregister(pages + offsets[going[i]]));
+            EXPECT_UNKNOWN(cu.MemHostUnregister(pages + offsets[going[i]]));
+        }
+        if (sim_is_present())
+            EXPECT_EQ(sim_count("registrations"), 0);
+    }
+}
