@@ -6,7 +6,8 @@ if not meson.is_cross_build()
   tools_python = find_program('python3')
   tools_env = ['PINSHIM_BUILD=' + meson.build_root(), 'PYTHONPATH=' + meson.current_source_dir(),
     'PYTHONDONTWRITEBYTECODE=1']
-  foreach name : ['doctor', 'selftest']
+  # The doctor starts no threads, and its many processes would take minutes under TSan.
+  foreach name : get_option('b_sanitize') == 'thread' ? ['selftest'] : ['doctor', 'selftest']
     test('tools-' + name, tools_python, args: files('test_@0@.py'.format(name)),
       env: tools_env, suite: 'tools', timeout: 600)
   endforeach

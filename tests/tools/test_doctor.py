@@ -67,7 +67,7 @@ class Doctor(ToolCase):
     def test_the_screen_says_where_its_answers_come_from(self):
         text = self.screen("--simulate", "--board=nano")
         self.assertIn("from the simulated driver as 'nano', not from any GPU", text)
-        self.assertIn("16 MiB refuses (801) pageable mapped", text)
+        self.assertIn("8 MiB refuses (801) pageable mapped", text)
         self.assertIn("pinshim is needed here, and it works", text)
         self.assertIn("not needed here", self.screen("--simulate", "--no-shim"))
 

@@ -28,6 +28,6 @@ void print_screen(const char *trouble);
 
 /* The sizes that the probes call small and large. Xavier's limit lies between them. */
 #define SMALL_RANGE (256 * KIB)
-#define LARGE_RANGE (16 * MIB)
+#define LARGE_RANGE (8 * MIB)
 
 #endif

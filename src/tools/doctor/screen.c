@@ -82,8 +82,8 @@ static void show_ranges(void)
 {
     show("Range", "%-16s%-21s%s", "The driver", "Shim, for copies", "Shim, for kernels");
     show_range("256 KiB", "small");
-    show_range("16 MiB", "large");
-    show_range("16 MiB, NumPy", "numpy");
+    show_range("8 MiB", "large");
+    show_range("8 MiB, NumPy", "numpy");
 }
 
 static void show_pinned_memory(void)
