@@ -209,6 +209,8 @@ static struct turn *prepare(void)
     sim_require();
     story.buffers[MAPPED] = buffer_create(SHAPE_RAGGED);
     story.buffers[COPIED] = buffer_create(SHAPE_RAGGED);
+    /* Just enough to be chunked and aliased, since there are hundreds of turns. */
+    story.buffers[MAPPED].size = story.buffers[COPIED].size = 128 * KIB + page_size();
     story.buffers[SMALL] = buffer_create(SHAPE_SMALL);
     void *page = pages_map(page_size());
     EXPECT_EQ(mmap(page, page_size(), PROT_READ | PROT_WRITE,

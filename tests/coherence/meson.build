@@ -48,8 +48,13 @@ test('sweep', run, args: ['--simulate', '--board', 'nano', '--', coherence_sweep
 
 coherence_failures = executable('coherence-failures', 'failures.c', 'saboteur.c', 'imports.c',
   link_with: coherence_lib, dependencies: support_dep)
+coherence_failing = ['chunked', 'descriptor']
+# Sanitizers and emulators make each of its hundreds of processes ten times dearer.
+if get_option('b_sanitize') == 'none' and not meson.is_cross_build()
+  coherence_failing += ['merged', 'mremap', 'no-route']
+endif
 foreach setup : coherence_setups
-  if ['merged', 'chunked', 'descriptor', 'mremap', 'no-route'].contains(setup[0])
+  if coherence_failing.contains(setup[0])
     test('failures ' + setup[0], run, args: ['--simulate'] + setup[1] + ['--', coherence_failures],
       env: setup[2], suite: 'coherence', timeout: 600)
   endif

@@ -129,6 +129,20 @@ pthread_t thread_start(void *(*body)(void *), void *argument)
     return thread;
 }
 
+#ifdef __SANITIZE_THREAD__
+static void *do_nothing(void *unused)
+{
+    return unused;
+}
+
+/* A child of a process that never had a thread gets two of the sanitizer's, with their signals
+ * blocked. The shim knows only of one, and would swap no pages there. */
+__attribute__((constructor)) static void start_the_sanitizers_thread(void)
+{
+    pthread_join(thread_start(do_nothing, NULL), NULL);
+}
+#endif
+
 void block_all_signals(bool blocked)
 {
     sigset_t signals;
