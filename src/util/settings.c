@@ -116,6 +116,8 @@ static void load(void)
     current.drop_stale = read_switch("PINSHIM_DROP_STALE");
     current.same_address = has_sizes("PINSHIM_SAME_ADDRESS");
     current.same_address |= read_word("PINSHIM_PRESET", presets, COUNT_OF(presets), -1) >= 0;
+    /* The allocator acts on this one, but cannot print from inside malloc. */
+    read_switch("PINSHIM_SAME_ADDRESS_EARLY");
     current.report = report_switch(report) != 0;
     current.report_file = report_switch(report) < 0 ? keep(report) : NULL;
     STORE(loaded, true);
