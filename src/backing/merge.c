@@ -19,6 +19,8 @@ enum {
 /* One SSE2 or NEON register. Both load and store each aligned half in one piece. */
 typedef uint64_t vector __attribute__((vector_size(VECTOR)));
 
+typedef uint8_t byte_vector __attribute__((vector_size(VECTOR)));
+
 /* 0xFF in each byte in which two words differ. */
 INLINE uint64_t changed_bytes(uint64_t a, uint64_t b)
 {
@@ -122,10 +124,54 @@ UNCHECKED static void merge_words(struct merge *m, size_t from, size_t to)
     }
 }
 
+/* Gives the masked bytes of two aligned host words new values, in one atomic step. */
+INLINE void blend_pair(uintptr_t address, vector value, vector mask)
+{
+    vector bits = value & mask;
+#if defined(__x86_64__)
+    uint64_t low = AT(uint64_t, address);
+    uint64_t high = AT(uint64_t, address + WORD);
+    bool done;
+
+    do
+        __asm__ volatile("lock cmpxchg16b %1"
+                         : "=@ccz"(done), "+m"(*(vector *)address), "+a"(low), "+d"(high)
+                         : "b"((low & ~mask[0]) | bits[0]), "c"((high & ~mask[1]) | bits[1]));
+    while (!done);
+#else
+    uint64_t low, high;
+    uint32_t failed;
+
+    __asm__ volatile("1: ldxp %0, %1, %3\n"
+                     "bic %0, %0, %4\n"
+                     "bic %1, %1, %5\n"
+                     "orr %0, %0, %6\n"
+                     "orr %1, %1, %7\n"
+                     "stxp %w2, %0, %1, %3\n"
+                     "cbnz %w2, 1b"
+                     : "=&r"(low), "=&r"(high), "=&r"(failed), "+Q"(*(vector *)address)
+                     : "r"(mask[0]), "r"(mask[1]), "r"(bits[0]), "r"(bits[1]));
+#endif
+}
+
+INLINE void pull_vector(uintptr_t host, uintptr_t twin, vector value)
+{
+    vector mask = (vector)((byte_vector)value != (byte_vector)AT(vector, twin));
+
+    if (!(mask[0] | mask[1]))
+        return;
+    if (~(mask[0] & mask[1]))
+        blend_pair(host, value, mask);
+    else
+        AT(vector, host) = value;
+    AT(vector, twin) = value;
+}
+
 INLINE void vector_lines_going(struct merge *m, enum merge_way way, size_t from, size_t to)
 {
     const uintptr_t source = source_of(m, way);
     const uintptr_t twin = m->twin;
+    const uintptr_t host = m->host;
 
     for (size_t at = from; at < to; at += MERGE_LINE) {
         vector line[MERGE_LINE / VECTOR];
@@ -141,12 +187,16 @@ INLINE void vector_lines_going(struct merge *m, enum merge_way way, size_t from,
         difference |= line[3] ^ AT(vector, twin + at + 3 * VECTOR);
         if (!(difference[0] | difference[1]))
             continue;
+        if (way == MERGE_PULL)
+            __builtin_prefetch((const void *)(host + at + PREFETCH), 1);
 
         for (size_t i = 0, part = at; i < MERGE_LINE / VECTOR; i++, part += VECTOR) {
             if (way == MERGE_PUSH) {
                 AT(vector, m->pinned + part) = line[i];
                 AT(vector, twin + part) = line[i];
                 m->pinned_written += VECTOR;
+            } else if (way == MERGE_PULL) {
+                pull_vector(host + part, twin + part, line[i]);
             } else {
                 merge_word(m, way, part, line[i][0], ~0ULL);
                 merge_word(m, way, part + WORD, line[i][1], ~0ULL);

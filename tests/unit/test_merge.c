@@ -43,15 +43,14 @@ static void scatter(uint8_t *bytes, uint64_t *seed)
 }
 
 /* The definition, a byte at a time. */
-static struct sides reference(struct sides sides, enum merge_way way, size_t from, size_t to)
+static void reference(struct sides *sides, enum merge_way way, size_t from, size_t to)
 {
-    const uint8_t *source = way == MERGE_PULL ? sides.pinned : sides.host;
-    uint8_t *target = way == MERGE_PULL ? sides.host : sides.pinned;
+    const uint8_t *source = way == MERGE_PULL ? sides->pinned : sides->host;
+    uint8_t *target = way == MERGE_PULL ? sides->host : sides->pinned;
 
     for (size_t i = from; i < to; i++)
-        if (source[i] != sides.twin[i])
-            target[i] = sides.twin[i] = source[i];
-    return sides;
+        if (source[i] != sides->twin[i])
+            target[i] = sides->twin[i] = source[i];
 }
 
 START_TEST(every_form_moves_exactly_the_changed_bytes)
@@ -71,7 +70,8 @@ START_TEST(every_form_moves_exactly_the_changed_bytes)
         if (way == MERGE_PUSH)
             memcpy(live.pinned + from, live.twin + from, to - from);
 
-        struct sides expected = reference(live, way, from, to);
+        struct sides expected = live;
+        reference(&expected, way, from, to);
         struct merge done = run(_i, way, from, to);
         if (memcmp(&live, &expected, sizeof live) != 0)
             ck_abort_msg("round %d: wrong bytes in %zu to %zu", round, from, to);
