@@ -25,7 +25,7 @@ if get_option('b_sanitize') != 'none'
   shim_args += '-DPINSHIM_SANITIZED'
 endif
 # Its threads and signal handlers stay, so the library must never be unloaded.
-shim_link_args = ['-Wl,-z,nodelete', '-Wl,-O1',
+shim_link_args = ['-Wl,-z,nodelete', '-nostartfiles',  '-Wl,-O1',
   '-Wl,--version-script=' + join_paths(meson.current_source_dir(), 'interpose', 'exports.map')]
 # Two segments instead of four: every process that starts pays to map each one.
 if cc.links('int main(void) { return 0; }', args: ['-Wl,--fatal-warnings,-z,noseparate-code'])

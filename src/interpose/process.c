@@ -8,6 +8,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
+#include <unistd.h>
 
 static void on_fork(enum fork_step step)
 {
@@ -38,15 +39,22 @@ static void in_child(void)
     on_fork(FORK_CHILD);
 }
 
-/* Set first, these run last before a fork and first after it: the program's own see its memory. */
+/* What the compiler's start files would define. Without them, a process starts and ends sooner. */
+void *__dso_handle = &__dso_handle;
+
+/* This is all that a process without CUDA runs, so it stays within this file and libc. */
 __attribute__((constructor)) static void start(void)
 {
+    /* Set first, these run last before a fork and first after it: the program's own see its memory.
+     */
     pthread_atfork(before_fork, in_parent, in_child);
-}
-
-__attribute__((destructor)) static void finish(void)
-{
-    report_write();
+    for (char **entry = environ; entry && *entry; entry++) {
+        const char *name = *entry;
+        if (name[0] == 'P' && name[1] == 'I' && name[2] == 'N' && settings_want_report()) {
+            report_at_exit();
+            break;
+        }
+    }
 }
 
 int dlclose_in_libc(void *handle)

@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -37,6 +38,8 @@ void report_count(enum counter counter, uint64_t amount)
 
 static void tally_add(struct tally *tally, size_t bytes)
 {
+    if (settings()->report)
+        report_at_exit();
     STORE(totals.active, true);
     ADD(tally->registrations, 1);
     ADD(tally->bytes, bytes);
@@ -163,7 +166,7 @@ static void write_file(const char *pattern)
     close(out);
 }
 
-void report_write(void)
+static void write_report(void)
 {
     if (!settings_want_report())
         return;
@@ -174,4 +177,12 @@ void report_write(void)
     else if (LOAD(totals.active))
         write_text(STDERR_FILENO);
     errno = saved;
+}
+
+void report_at_exit(void)
+{
+    static bool arranged;
+
+    if (!__atomic_exchange_n(&arranged, true, __ATOMIC_ACQ_REL))
+        atexit(write_report);
 }

@@ -28,6 +28,7 @@ void report_alias_route(enum alias_route route);
 
 /* A forked child reports only what it does itself. */
 void report_forget(void);
-void report_write(void);
+/* A registration arranges this by itself; call it to report a process that makes none. */
+void report_at_exit(void);
 
 #endif
