@@ -215,17 +215,27 @@ void table_unclaim(struct range *range)
     pthread_mutex_unlock(&lock);
 }
 
+static void unindex(struct range *range)
+{
+    if (range->indexed)
+        spanmap_remove(&state.by_device, range->indexed);
+    range->indexed = 0;
+}
+
 bool table_install(struct range *range, struct backing *backing)
 {
     CUdeviceptr device = backing->device == range->host ? 0 : backing->device;
+    struct span stale;
 
     pthread_mutex_lock(&lock);
+    /* A range that is ending has given its device addresses back before it leaves the table. */
+    while (device && spanmap_overlap(&state.by_device, device, device + range->size, &stale))
+        unindex(stale.owner);
     bool installed =
         !device || spanmap_insert(&state.by_device,
                                   (struct span){device, device + range->size, device, range});
     if (installed) {
-        if (range->indexed)
-            spanmap_remove(&state.by_device, range->indexed);
+        unindex(range);
         range->indexed = device;
         range->backing = backing;
         range->context = backing->request.context;
@@ -250,8 +260,7 @@ void table_remove(struct range *range)
 {
     pthread_mutex_lock(&lock);
     spanmap_remove(&state.by_host, range->host);
-    if (range->indexed)
-        spanmap_remove(&state.by_device, range->indexed);
+    unindex(range);
     link_remove(&range->link);
     pthread_cond_broadcast(&changed);
     pthread_mutex_unlock(&lock);
