@@ -1,10 +1,13 @@
+# gcc's sanitizers misread some blocks of dynamic thread-local storage, and die.
+static_tls = '-ftls-model=initial-exec'
+
 subdir('first')
 subdir('second')
 
 fake_runtimes = []
 foreach runtime : [['10', 'cudart'], ['12', 'cudart-bundled']]
   fake_runtimes += [[runtime[0], shared_library(runtime[1], 'runtime.c', soversion: runtime[0],
-    include_directories: src_inc, dependencies: dl, link_args: '-Wl,-Bsymbolic')]]
+    c_args: static_tls, include_directories: src_inc, dependencies: dl, link_args: '-Wl,-Bsymbolic')]]
 endforeach
 
 # For each level: the interposers that go before and after the shim.
