@@ -69,6 +69,8 @@ TEST(calls_on_a_native_range_are_only_forwarded)
     CUstream stream = fixture_stream();
     unsigned flags = 0;
     fixture_register(bytes, MIB, 0);
+    /* At the first launch the shim asks once what kind of device this is. */
+    expect_kernel_reaches(bytes, MIB);
     EXPECT_ONE_DRIVER_CALL(cu.MemHostGetDevicePointer(&mapped, bytes, 0));
     EXPECT_ONE_DRIVER_CALL(cu.MemHostGetFlags(&flags, bytes));
     EXPECT_ONE_DRIVER_CALL(cu.MemcpyHtoDAsync(device, bytes, MIB, stream));
