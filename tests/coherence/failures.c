@@ -10,7 +10,6 @@
 
 #include <stdio.h>
 #include <string.h>
-#include <sys/mman.h>
 
 enum {
     MAPPED,
@@ -212,11 +211,7 @@ static struct turn *prepare(void)
     /* Just enough to be chunked and aliased, since there are hundreds of turns. */
     story.buffers[MAPPED].size = story.buffers[COPIED].size = 128 * KIB + page_size();
     story.buffers[SMALL] = buffer_create(SHAPE_SMALL);
-    void *page = pages_map(page_size());
-    EXPECT_EQ(mmap(page, page_size(), PROT_READ | PROT_WRITE,
-                   MAP_SHARED | MAP_ANONYMOUS | MAP_FIXED, -1, 0),
-              page);
-    return page;
+    return (struct turn *)pages_map_shared(page_size());
 }
 
 static void sweep(bool of_driver, int kind_or_code)

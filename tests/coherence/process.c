@@ -52,6 +52,15 @@ void pages_replace(uint8_t *pages, size_t size, int protection)
     EXPECT_EQ(mmap(pages, size, protection, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0), pages);
 }
 
+uint8_t *pages_map_shared(size_t size)
+{
+    uint8_t *pages = pages_map(size);
+    EXPECT_EQ(
+        mmap(pages, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_FIXED, -1, 0),
+        pages);
+    return pages;
+}
+
 /* An emulator may ignore the advice. */
 static bool discarding_zeroes(void)
 {

@@ -27,6 +27,9 @@ void expect_ordinary(uint8_t *pages, size_t size, const char *access);
 /* Puts new zeroed private pages in the place of these. */
 void pages_replace(uint8_t *pages, size_t size, int protection);
 
+/* As pages_map(), but shared, so that the shim must mirror them. */
+uint8_t *pages_map_shared(size_t size);
+
 /* Resident bytes, with a page that is mapped twice counted once. */
 size_t resident_bytes(void);
 size_t open_descriptors(void);

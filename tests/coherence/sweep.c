@@ -5,7 +5,6 @@
 #include "process.h"
 #include "work.h"
 
-#include <sys/mman.h>
 #include <sys/resource.h>
 #include <time.h>
 
@@ -68,11 +67,8 @@ static uint64_t cpu_time_ns(void)
 TEST(a_large_mirror_is_swept_with_a_small_share_of_a_core)
 {
     fixture_kernels();
-    struct buffer buffer = {.host = pages_map(16 * MIB), .size = 16 * MIB};
+    struct buffer buffer = {.host = pages_map_shared(16 * MIB), .size = 16 * MIB};
     CUstream stream = fixture_stream();
-    EXPECT_EQ(mmap(buffer.host, buffer.size, PROT_READ | PROT_WRITE,
-                   MAP_SHARED | MAP_ANONYMOUS | MAP_FIXED, -1, 0),
-              buffer.host);
     buffer_register(&buffer, CU_MEMHOSTREGISTER_DEVICEMAP);
     struct gate *gate = gate_close(stream);
 

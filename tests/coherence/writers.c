@@ -28,9 +28,18 @@ TEST(a_writer_loses_nothing_in_a_range_of_many_slices)
     writer_finish(writer);
 }
 
+/* The writer dies only if it runs in the instant of a swap, so look for the swap itself too. */
+static void expect_no_swap(struct buffer *buffer)
+{
+    buffer_register(buffer, CU_MEMHOSTREGISTER_DEVICEMAP);
+    EXPECT_TEXT(vma_at(buffer->host + buffer->size / 2).access, "rw-p");
+    buffer_unregister(buffer);
+}
+
 static void check_blocked_writer(struct buffer *buffer)
 {
     struct writer *writer = writer_start(buffer, WRITER_BLOCKS_SIGNALS);
+    expect_no_swap(buffer);
     register_repeatedly(buffer);
     writer_finish(writer);
     expect_ordinary(buffer->pages, buffer->pages_size, "rw-p");
@@ -45,11 +54,12 @@ TEST(a_writer_with_its_signals_blocked_loses_nothing)
 TEST(a_writer_that_launches_with_its_signals_blocked_loses_nothing)
 {
     fixture_kernels();
-    struct buffer mirrored = buffer_create(SHAPE_SHARED), buffer = buffer_create(SHAPE_RAGGED);
+    struct buffer mirrored = {.host = pages_map_shared(2 * MIB), .size = 2 * MIB};
+    struct buffer buffer = buffer_create(SHAPE_RAGGED);
     buffer_register(&mirrored, CU_MEMHOSTREGISTER_DEVICEMAP);
     struct writer *writer = writer_start(&buffer, WRITER_BLOCKS_SIGNALS | WRITER_LAUNCHES);
-    for (int round = 0; round < 8; round++)
-        register_repeatedly(&buffer);
+    for (int round = 0; round < 60; round++)
+        expect_no_swap(&buffer);
     writer_finish(writer);
 }
 
