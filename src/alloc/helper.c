@@ -3,9 +3,9 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <sys/mman.h>
 #include <time.h>
 
-#include "alloc/next.h"
 #include "alloc/spares.h"
 
 /* Several times what a cold driver needs to create a context, and then to pin the pages. */
@@ -52,7 +52,7 @@ static void *serve(void *argument)
         overdue--;
         if (request->succeeded)
             pinned_free(&request->block);
-        next()->free(request);
+        munmap(request, sizeof *request);
     }
     return NULL;
 }
@@ -75,8 +75,13 @@ static bool wait_for(pthread_t thread, struct request *request)
 
 bool helper_allocate(struct block *block, size_t alignment, size_t length)
 {
-    struct request *request = overdue > 0 ? NULL : next()->malloc(sizeof *request);
-    if (!request)
+    if (overdue > 0)
+        return false;
+
+    /* It may outlive this call. ThreadSanitizer can follow a mapping, but not next()'s memory. */
+    struct request *request =
+        mmap(NULL, sizeof *request, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (request == MAP_FAILED)
         return false;
     *request = (struct request){.alignment = alignment, .length = length};
 
@@ -85,7 +90,7 @@ bool helper_allocate(struct block *block, size_t alignment, size_t length)
         return false;
     bool succeeded = request->succeeded;
     *block = request->block;
-    next()->free(request);
+    munmap(request, sizeof *request);
     return succeeded;
 }
 
