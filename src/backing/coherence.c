@@ -244,9 +244,9 @@ static void end_last_pass(void)
         cover(mirror);
 }
 
-bool coherence_sweep(enum mirror_class class, size_t budget)
+bool coherence_sweep(enum mirror_class which, size_t budget)
 {
-    struct group *group = &state.groups[class];
+    struct group *group = &state.groups[which];
     struct fault_scope scope;
     size_t done = 0;
 

@@ -31,7 +31,7 @@ enum mirror_class {
 };
 
 /* Merges up to `budget` bytes both ways, going on where it stopped. True if more are waiting. */
-bool coherence_sweep(enum mirror_class class, size_t budget);
+bool coherence_sweep(enum mirror_class which, size_t budget);
 
 void coherence_fork(enum fork_step step);
 

@@ -13,7 +13,7 @@ enum {
     LINGER_TICKS = 25, /* so that a loop of launches never has to wake anybody */
     CORE_SHARE = 16,   /* one part in this; waking and querying take the rest of the tenth */
 };
-#define SMALL_BUDGET (160 * KIB)
+#define SMALL_BUDGET (96 * KIB)
 #define SLICE (128 * KIB)
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -45,31 +45,36 @@ static void await_tick(void)
     }
 }
 
+static int64_t cpu_time(void)
+{
+    return (int64_t)nanoseconds_on(CLOCK_THREAD_CPUTIME_ID);
+}
+
+/*
+ * Small mirrors that fit one tick's budget are swept at every tick. Everything else is paid for
+ * from a credit of CPU time, which grows with the clock and cannot be saved up.
+ */
 static void *sweeper(void *unused)
 {
-    uint64_t wall = nanoseconds();
-    uint64_t allowed = 0; /* the reading of this thread's CPU clock up to which it may work */
+    const int64_t most_credit = TICK_NS / CORE_SHARE;
+    int64_t credit = 0;
+    bool backlog = false;
 
-    for (;;) {
+    for (uint64_t last = nanoseconds(), now;; last = now) {
         await_tick();
+        now = nanoseconds();
+        credit += (int64_t)(now - last) / CORE_SHARE;
+        credit = credit < most_credit ? credit : most_credit;
+        if (backlog && credit <= 0)
+            continue;
 
-        uint64_t now = nanoseconds();
-        uint64_t cpu = nanoseconds_on(CLOCK_THREAD_CPUTIME_ID);
-        allowed = min_size(allowed + (now - wall) / CORE_SHARE, cpu + TICK_NS / CORE_SHARE);
-        wall = now;
-
-        bool more[] = {coherence_sweep(SMALL_MIRRORS, SMALL_BUDGET), true};
-        /* However much the small ones took, the large ones must get their turn in the end. */
-        allowed = max_size(allowed, cpu - min_size(cpu, 2 * TICK_NS));
-        bool overdue = allowed + 2 * TICK_NS == cpu;
-        while ((more[SMALL_MIRRORS] || more[LARGE_MIRRORS]) &&
-               (overdue || nanoseconds_on(CLOCK_THREAD_CPUTIME_ID) < allowed)) {
-            for (enum mirror_class class = 0; class < MIRROR_CLASSES; class ++)
-                more[class] = more[class] && coherence_sweep(class, SLICE);
-            if (overdue)
-                allowed = cpu;
-            overdue = false;
-        }
+        int64_t start = cpu_time();
+        backlog = coherence_sweep(SMALL_MIRRORS, SMALL_BUDGET);
+        if (!backlog)
+            start = cpu_time();
+        for (bool more = credit > 0; more;)
+            more = coherence_sweep(LARGE_MIRRORS, SLICE) && cpu_time() - start < credit;
+        credit -= cpu_time() - start;
     }
     return unused;
 }
