@@ -9,6 +9,9 @@ This is plain CUDA. On a board that refuses the registration, run it under `pins
 import ctypes
 from typing import Any, Tuple
 
+import numpy as np
+
+ALIGNMENT = 64
 DL_CUDA = 2
 REGISTER_DEVICEMAP = 2
 
@@ -32,6 +35,13 @@ def call(name: str, *arguments: Any) -> None:
     status = getattr(driver, name)(*arguments)
     if status != 0:
         raise RuntimeError(f"{name} failed with CUDA error {status}")
+
+
+def aligned_zeros(count: int, dtype: Any) -> Any:
+    """TVM wants 64-byte alignment, and NumPy gives 16. A device pointer keeps its host's."""
+    size = count * np.dtype(dtype).itemsize
+    storage = np.zeros(size + ALIGNMENT, dtype=np.uint8)
+    return storage[-storage.ctypes.data % ALIGNMENT :][:size].view(dtype)
 
 
 class MappedArray:

@@ -9,28 +9,19 @@ The second step needs only TVM's runtime, built with CUDA.
 import ctypes
 import sys
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import tvm
-from mapped_array import MappedArray
+from mapped_array import MappedArray, aligned_zeros
 
 COUNT = 4 << 20
-TVM_ALIGNMENT = 64
-
-
-def aligned_array() -> Any:
-    # NumPy aligns to 16 bytes only. A device pointer keeps the alignment of its host address.
-    storage = np.zeros(COUNT * 4 + TVM_ALIGNMENT, dtype=np.uint8)
-    return storage[-storage.ctypes.data % TVM_ALIGNMENT :][: COUNT * 4].view(np.int32)
-
 
 if len(sys.argv) != 2:
     sys.exit(__doc__)
 if not tvm.runtime.enabled("cuda"):
     # Without its compiler, TVM does not load its CUDA runtime unasked.
     ctypes.CDLL(str(Path(tvm.__file__).parent / "lib" / "libtvm_runtime_cuda.so"))
-source, result = aligned_array(), aligned_array()
+source, result = aligned_zeros(COUNT, np.int32), aligned_zeros(COUNT, np.int32)
 
 with MappedArray(source) as mapped_source, MappedArray(result) as mapped_result:
     tensors = tvm.runtime.from_dlpack(mapped_source), tvm.runtime.from_dlpack(mapped_result)

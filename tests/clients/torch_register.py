@@ -19,10 +19,10 @@ RAMP = torch.arange(4 << 20, dtype=torch.int32).reshape(ROWS, -1)
 def registered(tensor, flags):
     assert not tensor.is_pinned()
     size = tensor.numel() * tensor.element_size()
-    torch.cuda.check_error(int(runtime.cudaHostRegister(tensor.data_ptr(), size, flags)))
+    torch.cuda.check_error(runtime.cudaHostRegister(tensor.data_ptr(), size, flags))
     assert tensor.is_pinned()
     yield
-    torch.cuda.check_error(int(runtime.cudaHostUnregister(tensor.data_ptr())))
+    torch.cuda.check_error(runtime.cudaHostUnregister(tensor.data_ptr()))
     assert not tensor.is_pinned()
 
 
