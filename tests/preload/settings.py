@@ -216,7 +216,7 @@ def used(report):
 
 def splits_vmas():
     """Huge-page advice does nothing under an emulator, or on a kernel built without it."""
-    emulated = launch(["--no-shim"], ["true"]).returncode == 77
+    emulated = launch(["--no-shim"], ["env"]).returncode == 77
     return not emulated and os.path.isdir("/sys/kernel/mm/transparent_hugepage")
 
 
