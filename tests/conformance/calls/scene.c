@@ -163,6 +163,8 @@ void scene_refill(const char *call)
 {
     uint32_t seed = digest(call, strlen(call)) % SHIFTS;
 
+    /* A batch that failed may still be running its first copies. */
+    NEED(cu.CtxSynchronize());
     NEED(cu.MemcpyHtoD(gpu, noise_window(seed), range.size + MARGIN));
     NEED(cu.CtxSynchronize());
     fill(range.host - MARGIN, range.size + 2 * MARGIN, seed + 1000);
