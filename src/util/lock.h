@@ -18,12 +18,12 @@ static inline void lock_across_fork(pthread_mutex_t *lock, enum fork_step step)
 /* For any other: its holder may be waiting for a lock that the driver's own fork handler took. */
 static inline void lock_reset(pthread_mutex_t *lock)
 {
-    *lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_init(lock, NULL);
 }
 
 static inline void condition_reset(pthread_cond_t *condition)
 {
-    *condition = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+    pthread_cond_init(condition, NULL);
 }
 
 static inline int cancellation_defer(void)
