@@ -36,8 +36,9 @@ struct sighting table_peek_overlap(uintptr_t start, uintptr_t end)
 {
     struct span span;
 
-    return spanmap_overlap(&state.by_host, start, end, &span) ? sighting_of(&span, false)
-                                                              : (struct sighting){SEEN_NOTHING};
+    return spanmap_overlap(&state.by_host, start, end, &span)
+               ? sighting_of(&span, false)
+               : (struct sighting){.what = SEEN_NOTHING};
 }
 
 struct sighting table_peek(uintptr_t address)
@@ -48,7 +49,7 @@ struct sighting table_peek(uintptr_t address)
         return sighting_of(&span, false);
     if (spanmap_find(&state.by_device, address, &span))
         return sighting_of(&span, true);
-    return (struct sighting){SEEN_NOTHING};
+    return (struct sighting){.what = SEEN_NOTHING};
 }
 
 struct range *table_use(uintptr_t address, size_t *offset, bool holding_another)

@@ -49,11 +49,11 @@ static inline void cancellation_restore(const int *state)
  * Zeroes state that a child inherited, perhaps in mid-change, and so cannot free. A copy keeps it
  * reachable, or a program's leak checker would fail the child.
  */
-#define ABANDON(variable)                                            \
-    do {                                                             \
-        static __typeof__(variable) inherited __attribute__((used)); \
-        inherited = (variable);                                      \
-        (variable) = (__typeof__(variable)){0};                      \
+#define ABANDON(variable)                                                    \
+    do {                                                                     \
+        static __typeof__(variable) inherited __attribute__((used, unused)); \
+        inherited = (variable);                                              \
+        (variable) = (__typeof__(variable)){0};                              \
     } while (0)
 
 #endif

@@ -103,8 +103,9 @@ static void layers(void)
     /* A batch counts in elements here. */
     size_t row_length = odd_pitch() / ELEMENT;
     CUDA_MEMCPY3D_BATCH_OP batch = {
-        .src = {CU_MEMCPY_OPERAND_TYPE_POINTER,
-                .op.ptr = {range.address + range_lead(), row_length, whole.height + 1}},
+        .src = {CU_MEMCPY_OPERAND_TYPE_POINTER, .op.ptr = {.ptr = range.address + range_lead(),
+                                                           .rowLength = row_length,
+                                                           .layerHeight = whole.height + 1}},
         .dst = {CU_MEMCPY_OPERAND_TYPE_ARRAY, .op.array = {array, {1, 0, 0}}},
         .extent = {whole.width / ELEMENT - 1, whole.height, whole.depth},
         .srcAccessOrder = CU_MEMCPY_SRC_ACCESS_ORDER_STREAM,

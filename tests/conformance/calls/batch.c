@@ -70,17 +70,18 @@ static CUmemcpy3DOperand operand(struct side side)
 {
     CUdeviceptr first = side.address + side_span(side, (CUextent3D){0, 1, 1});
 
-    return (CUmemcpy3DOperand){CU_MEMCPY_OPERAND_TYPE_POINTER,
-                               .op.ptr = {first, side.pitch, side.height}};
+    return (CUmemcpy3DOperand){
+        CU_MEMCPY_OPERAND_TYPE_POINTER,
+        .op.ptr = {.ptr = first, .rowLength = side.pitch, .layerHeight = side.height}};
 }
 
 static void layered_batches(void)
 {
     struct shape shape = shape_layers(subject_type());
     CUmemcpy3DOperand strided = operand(shape.strided);
-    CUmemcpy3DOperand packed = {CU_MEMCPY_OPERAND_TYPE_POINTER, .op.ptr = {gpu}};
-    CUmemcpy3DOperand head = {CU_MEMCPY_OPERAND_TYPE_POINTER, .op.ptr = {range.address}};
-    CUmemcpy3DOperand spare = {CU_MEMCPY_OPERAND_TYPE_POINTER, .op.ptr = {gpu + range.size}};
+    CUmemcpy3DOperand packed = {CU_MEMCPY_OPERAND_TYPE_POINTER, .op.ptr.ptr = gpu};
+    CUmemcpy3DOperand head = {CU_MEMCPY_OPERAND_TYPE_POINTER, .op.ptr.ptr = range.address};
+    CUmemcpy3DOperand spare = {CU_MEMCPY_OPERAND_TYPE_POINTER, .op.ptr.ptr = gpu + range.size};
     CUDA_MEMCPY3D_BATCH_OP up[] = {{strided, packed, shape.extent, IN_ORDER, 0},
                                    {spare, head, {9, 1, 1}, IN_ORDER, 0}};
     CUDA_MEMCPY3D_BATCH_OP down[] = {{packed, strided, shape.extent, IN_ORDER, 0},
