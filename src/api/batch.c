@@ -105,7 +105,7 @@ static CUresult queue_items(const struct form *form, struct item *items, CUstrea
             result = transfer_after(&items[i].transfer, stream);
     }
     if (!result && must_finish)
-        result = DRIVER(StreamSynchronize, stream);
+        result = stream_wait(stream);
     return answer ? answer : result;
 }
 

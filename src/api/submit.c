@@ -120,7 +120,7 @@ static bool stays_on_host(const struct transfer *transfer)
 
 static CUresult synchronize(CUstream stream)
 {
-    CUresult result = DRIVER(StreamSynchronize, stream);
+    CUresult result = stream_wait(stream);
 
     queue_awaited();
     return result;
@@ -209,7 +209,7 @@ static CUresult submit_rescued(struct transfer *transfer, struct queue queue, bo
         return CUDA_ERROR_OUT_OF_MEMORY;
     CUresult result = submit_transfer(transfer, queue, reissue, data);
     if (!result && queue.blocking && wants_synchronous_memops(transfer))
-        result = DRIVER(StreamSynchronize, queue.stream);
+        result = stream_wait(queue.stream);
     if (!result && !capturing)
         result = transfer_after(transfer, queue.stream);
     return queue_submitted(lane, result);

@@ -52,6 +52,16 @@ bool stream_is_idle(CUstream handle)
     return idle;
 }
 
+CUresult stream_wait(CUstream handle)
+{
+    struct visit visit;
+
+    context_enter(NULL, &visit);
+    CUresult result = DRIVER(StreamSynchronize, handle);
+    context_leave(&visit);
+    return result;
+}
+
 bool capture_beginning(struct stream_id id)
 {
     struct capture *capture = malloc(sizeof *capture);

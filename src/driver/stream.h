@@ -33,6 +33,8 @@ bool stream_is_reachable(struct stream_id id);
 bool stream_is_capturing(CUstream handle);
 /* True only if work queued now would start at once. */
 bool stream_is_idle(CUstream handle);
+/* Waits for a stream on the shim's own account, which leaves another stream's capture valid. */
+CUresult stream_wait(CUstream handle);
 
 /* Call before the driver begins the capture. False if memory ran out. */
 bool capture_beginning(struct stream_id id);
