@@ -367,6 +367,24 @@ CUresult pool_probe_capture(CUcontext context)
     return CUDA_SUCCESS;
 }
 
+CUresult pool_await_gpu(CUcontext context)
+{
+    struct block *block = NULL;
+    struct visit visit;
+    CUresult result = context_enter(context, &visit);
+
+    if (!result)
+        result = block_create(context, 1, &block);
+    context_leave(&visit);
+    if (result)
+        return result;
+    pthread_mutex_lock(&lock);
+    block_unlist(block);
+    pthread_mutex_unlock(&lock);
+    block_free(block);
+    return CUDA_SUCCESS;
+}
+
 CUdeviceptr pool_device_address(uintptr_t address)
 {
     struct span span;

@@ -1,5 +1,6 @@
 #include "backing/work.h"
 
+#include "backing/pool.h"
 #include "util/lock.h"
 #include "util/settings.h"
 
@@ -253,12 +254,13 @@ static CUresult synchronize(CUcontext context)
 
 CUresult work_drain(CUcontext context)
 {
-    /* Waiting for a whole context would invalidate a capture in it. */
+    /* Synchronizing a context would invalidate a capture in it. */
     if (capture_any()) {
         pthread_mutex_lock(&poll_lock);
         check_all(true);
         pthread_mutex_unlock(&poll_lock);
-        return CUDA_SUCCESS;
+        /* What is left is in a stream that is being captured now, or in another thread's own. */
+        return work_is_pending() ? pool_await_gpu(context) : CUDA_SUCCESS;
     }
 
     CUresult result = synchronize(context);

@@ -44,3 +44,26 @@ TEST(copies_that_wait_leave_a_capture_intact)
 {
     for_each_registered(SHAPES_PRIVATE, 0, check_copies_that_wait);
 }
+
+/* A stream that is being captured cannot be asked about the work that it was given before. */
+static void check_unregister_during_capture(struct buffer *buffer)
+{
+    CUstream stream = fixture_stream();
+    CUdeviceptr word = fixture_device_memory(sizeof(uint32_t));
+    uint32_t first = work_next_value();
+    buffer_register(buffer, CU_MEMHOSTREGISTER_DEVICEMAP);
+    EXPECT_OK(kernel_launch(fixture_kernels()->count_u32, stream, word, 1, 2, 50 * MILLISECOND));
+    work_ramp(buffer, stream, first);
+
+    EXPECT_OK(cu.StreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_RELAXED));
+    CUresult result = cu.MemHostUnregister(buffer->host);
+    size_t errors = ramp_errors(buffer->host, buffer->size, first);
+    capture_expect_intact(stream);
+    EXPECT_OK(result);
+    EXPECT_EQ(errors, 0);
+}
+
+TEST(unregister_waits_for_work_queued_before_a_capture)
+{
+    for_each_shape(SHAPES_PRIVATE, check_unregister_during_capture);
+}
