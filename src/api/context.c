@@ -35,7 +35,7 @@ CUresult api_context_destroy(struct call *call, CUcontext context)
 {
     context_may_change();
     return registry_end_context(
-        &(struct context_ending){call_original(call), if_it_succeeded, context, 0});
+        &(struct context_ending){call_original(call), if_it_succeeded, context, 0, false});
 }
 
 CUresult api_context_detach(struct call *call, CUcontext context)
@@ -60,7 +60,7 @@ CUresult api_green_context_destroy(struct call *call, CUgreenCtx green)
 CUresult api_primary_reset(struct call *call, CUdevice device)
 {
     return registry_end_context(&(struct context_ending){call_original(call), if_it_succeeded,
-                                                         context_primary(device), device});
+                                                         context_primary(device), device, false});
 }
 
 CUresult api_primary_release(struct call *call, CUdevice device)
@@ -70,7 +70,7 @@ CUresult api_primary_release(struct call *call, CUdevice device)
     if (context_released(context))
         return call_forward(call);
     return registry_end_context(
-        &(struct context_ending){call_original(call), if_now_inactive, context, device});
+        &(struct context_ending){call_original(call), if_now_inactive, context, device, true});
 }
 
 void api_library_closed(void)

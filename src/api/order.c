@@ -27,7 +27,7 @@ bool api_follows_work(void)
     return work_is_followed();
 }
 
-CUresult api_launch(struct call *call, CUstream stream)
+static CUresult launch(struct call *call, CUstream stream)
 {
     struct lane *lane = work_begin(call_stream(call, stream));
 
@@ -37,6 +37,14 @@ CUresult api_launch(struct call *call, CUstream stream)
     /* Before the call too: it may block until this very kernel, which polls, has finished. */
     sweep_wake();
     return queue_submitted(lane, call_forward(call));
+}
+
+CUresult api_launch(struct call *call, CUstream stream)
+{
+    work_launching();
+    CUresult result = launch(call, stream);
+    work_leave_gate();
+    return result;
 }
 
 CUresult api_launch_many(struct call *call, const CUDA_LAUNCH_PARAMS *launches, unsigned count)

@@ -25,6 +25,7 @@ enum following {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_mutex_t poll_lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_rwlock_t launch_gate = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
 static struct link *lanes, *spare_lanes; /* the newest first */
 static unsigned lane_count;
 static uint64_t ticks;
@@ -294,6 +295,21 @@ void work_stream_destroying(CUstream stream)
     pthread_mutex_unlock(&poll_lock);
 }
 
+void work_launching(void)
+{
+    pthread_rwlock_rdlock(&launch_gate);
+}
+
+void work_hold_launches(void)
+{
+    pthread_rwlock_wrlock(&launch_gate);
+}
+
+void work_leave_gate(void)
+{
+    pthread_rwlock_unlock(&launch_gate);
+}
+
 void work_pause_polling(void)
 {
     pthread_mutex_lock(&poll_lock);
@@ -331,6 +347,7 @@ void work_forked(void)
 {
     lock_reset(&lock);
     lock_reset(&poll_lock);
+    launch_gate = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
     ABANDON(lanes);
     ABANDON(spare_lanes);
     lane_count = 0;

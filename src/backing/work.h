@@ -29,6 +29,14 @@ void work_poll(void);
 /* Waits for everything in the context, and for followed work in every other. */
 CUresult work_drain(CUcontext context);
 
+/*
+ * A kernel holds no range, so launches pass a gate instead, which is shut while ranges are
+ * suspended. It comes before both locks. Either way through it ends with work_leave_gate.
+ */
+void work_launching(void);
+void work_hold_launches(void);
+void work_leave_gate(void);
+
 void work_stream_destroying(CUstream stream);
 /* No stream is queried between these two, which bracket the end of a context. */
 void work_pause_polling(void);

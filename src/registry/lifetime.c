@@ -27,6 +27,22 @@ static void forget_context(CUcontext context, struct link *ranges)
     }
 }
 
+/* A kernel that started now would write to pinned memory that resuming then overwrites. */
+static bool hold_launches(const struct context_ending *ending, struct link *ranges)
+{
+    struct range *range;
+
+    FOR_EACH (range, ranges, claim_link)
+        if (range->backing->ops->suspend)
+            break;
+    if (!range || !ending->may_survive)
+        return false;
+    /* First with the gate open, since running work may be waiting for a later launch. */
+    work_drain(ending->context);
+    work_hold_launches();
+    return true;
+}
+
 static void suspend(CUcontext context, struct link *ranges)
 {
     struct range *range;
@@ -68,6 +84,7 @@ CUresult registry_end_context(const struct context_ending *ending)
     if (!ending->context)
         return ending->original.call(ending->original.data);
     table_claim_context(ending->context, &ranges);
+    bool held = hold_launches(ending, ranges);
     suspend(ending->context, ranges);
 
     work_pause_polling();
@@ -80,6 +97,8 @@ CUresult registry_end_context(const struct context_ending *ending)
     work_resume_polling();
     if (!ended)
         resume(ranges);
+    if (held)
+        work_leave_gate();
     return result;
 }
 

@@ -31,6 +31,7 @@ struct context_ending {
     bool (*ended)(CUresult result, const struct context_ending *ending);
     CUcontext context;
     CUdevice device;
+    bool may_survive; /* so other threads have every right to go on using it */
 };
 CUresult registry_end_context(const struct context_ending *ending);
 /* The driver was unloaded, and every context with it. */

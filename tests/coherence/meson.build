@@ -18,7 +18,7 @@ coherence_setups = [
 # Name, sources, launcher options, linker options.
 coherence_programs = [
   ['routes', ['routes.c'], ['--log', 'info'], []],
-  ['order', ['launches.c', 'waits.c', 'callbacks.c', 'captures.c'], [], []],
+  ['order', ['launches.c', 'waits.c', 'callbacks.c', 'captures.c', 'threads.c'], [], []],
   ['memory', ['access.c', 'kinds.c', 'stale.c'], [], []],
   ['racing', ['racing.c'], [], []],
   ['swap', ['writers.c', 'handlers.c'], [], []],

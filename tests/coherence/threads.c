@@ -1,0 +1,62 @@
+/* What one thread does to a context, or to itself, costs the others nothing. */
+#include "process.h"
+#include "work.h"
+
+#include <dlfcn.h>
+
+struct counter {
+    CUcontext context;
+    struct kernels kernels;
+    struct buffer buffer;
+    uint32_t launches, stop;
+};
+
+static void *count_up(void *argument)
+{
+    struct counter *counter = argument;
+    const struct buffer *buffer = &counter->buffer;
+    EXPECT_OK(cu.CtxSetCurrent(counter->context));
+    while (!word_load(&counter->stop)) {
+        EXPECT_OK(kernel_launch(counter->kernels.add_u32, NULL, buffer->device, buffer->device,
+                                buffer->size / 4, 1));
+        EXPECT_OK(cu.StreamSynchronize(NULL));
+        word_store(&counter->launches, counter->launches + 1);
+    }
+    return NULL;
+}
+
+/* By libc's own dlsym, as a runtime does through the driver's private tables. */
+static CUcontext retain_unseen(void)
+{
+    void *(*look_up)(void *, const char *) = dlsym(dlopen("libdl.so.2", RTLD_LAZY), "dlsym");
+    CUresult (*retain)(CUcontext *, CUdevice) =
+        look_up(dlopen("libcuda.so.1", RTLD_LAZY), "cuDevicePrimaryCtxRetain");
+    CUcontext context = NULL;
+    EXPECT_OK(retain(&context, 0));
+    return context;
+}
+
+/* Each release looks like the last, so the shim takes the data out of pinned memory and back. */
+TEST_ALONE(a_release_that_is_not_the_last_loses_no_launch)
+{
+    static struct counter counter;
+    fixture_driver();
+    counter.context = retain_unseen();
+    EXPECT_OK(cu.CtxSetCurrent(counter.context));
+    EXPECT_OK(kernels_load(&counter.kernels));
+    counter.buffer = buffer_create(SHAPE_RAGGED);
+    ramp_fill(counter.buffer.host, counter.buffer.size, 0);
+    buffer_register(&counter.buffer, CU_MEMHOSTREGISTER_DEVICEMAP);
+
+    pthread_t thread = thread_start(count_up, &counter);
+    for (int round = 0; round < 40; round++) {
+        CUcontext context;
+        for (uint32_t seen = word_load(&counter.launches); word_load(&counter.launches) == seen;)
+            sleep_ns(MILLISECOND / 10);
+        EXPECT_OK(cu.DevicePrimaryCtxRetain(&context, 0));
+        EXPECT_OK(cu.DevicePrimaryCtxRelease(0));
+    }
+    word_store(&counter.stop, true);
+    pthread_join(thread, NULL);
+    EXPECT_EQ(ramp_errors(counter.buffer.host, counter.buffer.size, counter.launches), 0);
+}
