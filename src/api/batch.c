@@ -7,6 +7,7 @@
 #include "api/submit.h"
 #include "backing/pool.h"
 #include "backing/work.h"
+#include "util/lock.h"
 #include "util/size.h"
 
 #include <stdlib.h>
@@ -111,6 +112,7 @@ static CUresult queue_items(const struct form *form, struct item *items, CUstrea
 
 static CUresult submit_batch(const struct form *form, CUstream stream)
 {
+    DEFER_CANCELLATION();
     bool capturing = stream_is_capturing(stream);
     struct item *items = calloc(form->count, sizeof *items);
     CUresult result = items ? open_items(form, items, capturing) : CUDA_ERROR_OUT_OF_MEMORY;

@@ -3,6 +3,7 @@
 #include "backing/coherence.h"
 #include "backing/work.h"
 #include "os/pages.h"
+#include "util/lock.h"
 
 enum {
     LONGEST_PATIENCE_NS = 300000,
@@ -203,6 +204,7 @@ static bool wants_synchronous_memops(const struct transfer *transfer)
 static CUresult submit_rescued(struct transfer *transfer, struct queue queue, bool capturing,
                                part_fn *reissue, void *data)
 {
+    DEFER_CANCELLATION();
     struct lane *lane = work_begin(queue.stream);
 
     if (!lane)

@@ -20,6 +20,14 @@ static struct state {
     bool ever_rescued;
 } state;
 
+/* A thread that was cancelled here would end with the lock held. */
+static void await_change(void)
+{
+    DEFER_CANCELLATION();
+
+    pthread_cond_wait(&changed, &lock);
+}
+
 bool table_ever_rescued(void)
 {
     return LOAD(state.ever_rescued);
@@ -71,7 +79,7 @@ struct range *table_use(uintptr_t address, size_t *offset, bool holding_another)
             *offset = address - span.start;
             break;
         }
-        pthread_cond_wait(&changed, &lock);
+        await_change();
     }
     pthread_mutex_unlock(&lock);
     return range;
@@ -94,7 +102,7 @@ static bool find_unclaimed(uintptr_t start, uintptr_t end, struct span *span)
 
     while ((found = spanmap_overlap(&state.by_host, start, end, span)) &&
            ((struct range *)span->owner)->claimed)
-        pthread_cond_wait(&changed, &lock);
+        await_change();
     return found;
 }
 
@@ -131,7 +139,7 @@ CUresult table_reserve(const struct request *request, struct range **reserved,
 static void await_users(struct range *range)
 {
     while (range->users)
-        pthread_cond_wait(&changed, &lock);
+        await_change();
     range->exclusive = true;
 }
 

@@ -1,6 +1,6 @@
 #include "util/log.h"
 
-#include "util/basics.h"
+#include "util/lock.h"
 #include "util/size.h"
 
 #include <fcntl.h>
@@ -15,6 +15,7 @@ enum {
 __attribute__((format(printf, 3, 0))) static void finish(char *line, size_t used,
                                                          const char *format, va_list arguments)
 {
+    DEFER_CANCELLATION();
     const char *path = settings()->log_file;
 
     used += (size_t)vsnprintf(line + used, LINE_BYTES - used, format, arguments);

@@ -60,3 +60,33 @@ TEST_ALONE(a_release_that_is_not_the_last_loses_no_launch)
     pthread_join(thread, NULL);
     EXPECT_EQ(ramp_errors(counter.buffer.host, counter.buffer.size, counter.launches), 0);
 }
+
+struct upload {
+    const struct buffer *buffer;
+    CUdeviceptr memory;
+    CUstream stream;
+    CUresult result;
+};
+
+static void *upload_while_cancelled(void *argument)
+{
+    struct upload *upload = argument;
+    fixture_context();
+    pthread_cancel(pthread_self());
+    upload->result = cu.MemcpyHtoDAsync(upload->memory, upload->buffer->host, 8, upload->stream);
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
+    return NULL;
+}
+
+/* A thread that ended within the call would keep its hold, and unregistering would hang. */
+static void check_cancelled_copy(struct buffer *buffer)
+{
+    struct upload upload = {buffer, fixture_device_memory(8), fixture_stream(), CUDA_ERROR_UNKNOWN};
+    pthread_join(thread_start(upload_while_cancelled, &upload), NULL);
+    EXPECT_OK(upload.result);
+}
+
+TEST_ALONE(a_copy_is_no_cancellation_point)
+{
+    for_each_registered(SHAPE_RAGGED, 0, check_cancelled_copy);
+}
