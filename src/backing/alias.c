@@ -53,7 +53,7 @@ struct alias {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct link *aliases;
-static size_t alias_count, put_off_count;
+static size_t alias_count, put_off_count, retries;
 
 static bool can_alias(const struct vma *vma)
 {
@@ -312,8 +312,12 @@ void alias_retry(void)
     if (!LOAD(put_off_count))
         return;
     pthread_mutex_lock(&lock);
+    /* While swaps are unsafe, only one that was unmapped can go: look at one in each call. */
+    bool safe = swap_is_safe();
+    size_t turn = put_off_count ? retries++ % put_off_count : 0;
+    size_t seen = 0;
     FOR_EACH (alias, aliases, link) {
-        if (alias->put_off && restore(alias)) {
+        if (alias->put_off && (safe || seen++ == turn) && restore(alias)) {
             link_insert(&done, &alias->link);
             ADD(put_off_count, -1);
         }

@@ -3,6 +3,9 @@
 #include "writer.h"
 
 #include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
 static void check_writer(struct buffer *buffer)
 {
@@ -90,6 +93,44 @@ static void check_late_blocked_writer(struct buffer *buffer)
 TEST(a_writer_that_blocks_its_signals_after_registration_loses_nothing)
 {
     for_each_shape(SHAPE_ALIGNED | SHAPE_RAGGED, check_late_blocked_writer);
+}
+
+static long reads_by_this_thread(void)
+{
+    char line[64];
+    long reads = -1;
+    FILE *file = fopen("/proc/thread-self/io", "r");
+    if (!file)
+        test_skip("this kernel does not count reads");
+    while (fgets(line, sizeof line, file))
+        if (!strncmp(line, "syscr:", strlen("syscr:")))
+            reads = strtol(line + strlen("syscr:"), NULL, 10);
+    fclose(file);
+    return reads;
+}
+
+TEST(swaps_that_were_put_off_do_not_slow_each_later_call)
+{
+    uint8_t *ranges[48];
+    long reads[COUNT_OF(ranges)];
+    size_t size = 128 * KIB;
+    fixture_context();
+    struct buffer other = buffer_create(SHAPE_SMALL);
+    for (size_t i = 0; i < COUNT_OF(ranges); i++)
+        fixture_register(ranges[i] = pages_map(size), size, CU_MEMHOSTREGISTER_DEVICEMAP);
+
+    struct writer *writer = writer_start(&other, WRITER_BLOCKS_SIGNALS);
+    for (size_t i = 0; i < COUNT_OF(ranges); i++) {
+        long before = reads_by_this_thread();
+        EXPECT_OK(cu.MemHostUnregister(ranges[i]));
+        reads[i] = reads_by_this_thread() - before;
+    }
+    writer_finish(writer);
+    EXPECT_LE(reads[COUNT_OF(ranges) - 1], 4 * reads[0]);
+
+    buffer_register(&other, 0);
+    for (size_t i = 0; i < COUNT_OF(ranges); i++)
+        expect_ordinary(ranges[i], size, "rw-p");
 }
 
 static void *register_with_signals_blocked(void *buffer)
