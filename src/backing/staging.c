@@ -59,7 +59,10 @@ static CUresult add_staging(CUcontext context)
 CUresult staging_open(CUstream stream, struct staging **opened, struct lease *buffer)
 {
     struct stream_id id = stream_identify(stream);
-    CUresult result = id.context ? CUDA_SUCCESS : DRIVER(StreamGetCtx, stream, &id.context);
+    /* The buffer must last as long as the stream's context, which need not be the current one. */
+    CUresult result = id.context && stream_is_default(stream)
+                          ? CUDA_SUCCESS
+                          : DRIVER(StreamGetCtx, stream, &id.context);
 
     while (!result) {
         pthread_mutex_lock(&lock);

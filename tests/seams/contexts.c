@@ -74,3 +74,28 @@ TEST(contexts_own_what_they_register)
     EXPECT_OK(cu.CtxDestroy(owner));
     EXPECT_UNKNOWN(cu.MemHostUnregister(bytes));
 }
+
+/* The current context only passes the call on: the copy belongs to the stream's. */
+TEST(contexts_may_end_while_a_copy_in_another_is_queued)
+{
+    size_t size = 64 * KIB;
+    uint8_t *bytes = pages_map(size), *seen = pages_map(size);
+    CUcontext passing;
+    const struct kernels *kernels = fixture_kernels();
+    CUstream stream = fixture_stream();
+    CUdeviceptr memory = fixture_device_memory(size);
+    pattern_fill(bytes, size, 1);
+    fixture_register(bytes, size, 0);
+
+    EXPECT_OK(cu.CtxCreate(&passing, 0, 0));
+    EXPECT_OK(cu.CtxPopCurrent(&passing));
+    EXPECT_OK(kernel_launch(kernels->count_u32, stream, memory, 1, 2, 100000000));
+    EXPECT_OK(cu.CtxPushCurrent(passing));
+    EXPECT_OK(cu.MemcpyHtoDAsync(memory, bytes, size, stream));
+    EXPECT_OK(cu.CtxDestroy(passing));
+
+    fixture_context();
+    EXPECT_OK(cu.StreamSynchronize(stream));
+    EXPECT_OK(cu.MemcpyDtoH(seen, memory, size));
+    EXPECT_PATTERN(seen, size, 1);
+}
