@@ -1,6 +1,6 @@
 #include "backing/alias.h"
 
-#include "backing/merge.h"
+#include "backing/alias_survey.h"
 #include "backing/route.h"
 #include "os/fault.h"
 #include "os/pages.h"
@@ -9,89 +9,16 @@
 #include "util/lock.h"
 #include "util/log.h"
 #include "util/report.h"
-#include "util/size.h"
 
 #include <sys/mman.h>
-
-#define READ_WRITE (PROT_READ | PROT_WRITE)
-/* Below this a swap costs more than it saves. */
-#define SMALLEST_ALIAS (16 * KIB)
-/* Each takes up to four of the 65,530 mappings that a process may have by default. */
-enum {
-    MOST_ALIASES = 4096
-};
-
-/* Pages that map the block today: the program may have unmapped, protected or moved some. */
-struct run {
-    uintptr_t start;
-    size_t offset, size;
-    int protection;
-};
-
-/*
- * `home` is untouched address space, reserved at the start so that neither fork nor unregister
- * can fail for want of it. Its pages become the child's copy, or the program's pages again.
- * The record follows it, not on the heap, which may itself lie in an alias that was freed.
- */
-struct alias {
-    struct link link;
-    uintptr_t start, pinned, home;
-    size_t size, record_size;
-    size_t restored; /* this much of `home` is gone */
-    int protection;
-    struct vma identity;
-    uint64_t file_offset;
-
-    bool put_off;
-    struct lease lease; /* held while put off */
-
-    bool proved; /* the runs come from the kernel's list of mappings */
-    bool has_strays;
-    size_t run_count;
-    struct run runs[]; /* by offset */
-};
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct link *aliases;
 static size_t alias_count, put_off_count, retries;
 
-static bool can_alias(const struct vma *vma)
+size_t alias_total(void)
 {
-    return vma_is_anonymous(vma) && (vma->protection & READ_WRITE) == READ_WRITE;
-}
-
-struct alias_plan alias_plan(uintptr_t start, uintptr_t end)
-{
-    struct alias_plan best = {.obstacle = "it is too small to alias"};
-    struct alias_plan run = {0};
-    struct vma_reader reader;
-    struct vma vma;
-
-    start = page_up(start);
-    end = page_down(end);
-    if (end < start + max_size(SMALLEST_ALIAS, 2 * page_size()))
-        return best;
-    if (settings()->strategy == STRATEGY_MIRROR || settings()->alias_route == ROUTE_NONE)
-        return (struct alias_plan){.obstacle = "aliases are turned off"};
-    if (LOAD(alias_count) >= MOST_ALIASES)
-        return (struct alias_plan){.obstacle = "too many ranges are aliased already"};
-
-    vma_open(&reader, start, end);
-    while (vma_next(&reader, &vma)) {
-        uintptr_t from = max_size(vma.start, start);
-        if (!can_alias(&vma) || threads_stack_in(&vma, from))
-            continue;
-        if (from != run.start + run.size || vma.protection != run.protection)
-            run = (struct alias_plan){.start = from, .protection = vma.protection};
-        run.size = min_size(vma.end, end) - run.start;
-        if (run.size > best.size)
-            best = run;
-    }
-    if (!vma_close(&reader))
-        return (struct alias_plan){.obstacle = "its mappings cannot be read"};
-    if (best.size < max_size(SMALLEST_ALIAS, 2 * page_size()))
-        return (struct alias_plan){.obstacle = "a stack, or a shared or file mapping, must stay"};
-    return best;
+    return LOAD(alias_count);
 }
 
 static struct alias *record_create(size_t size)
@@ -165,74 +92,7 @@ struct alias *alias_attach(struct alias_plan *plan, uintptr_t pinned)
     return alias;
 }
 
-static bool maps_block(const struct alias *alias, const struct vma *vma)
-{
-    return vma->shared && vma->inode == alias->identity.inode &&
-           vma->device == alias->identity.device;
-}
-
-static bool is_in_place(const struct alias *alias, const struct vma *vma)
-{
-    return maps_block(alias, vma) && vma->start - vma->offset == alias->start - alias->file_offset;
-}
-
-/* The driver's own mappings start before the alias does: an exclusive lease sees to that. */
-static bool is_stray(const struct alias *alias, const struct vma *vma)
-{
-    return maps_block(alias, vma) && !is_in_place(alias, vma) &&
-           vma->offset - alias->file_offset < alias->size &&
-           vma->start - vma->offset != alias->pinned - alias->file_offset;
-}
-
-static size_t add_run(struct alias *alias, uintptr_t start, size_t offset, uintptr_t end,
-                      int protection)
-{
-    struct run run = {start, offset, min_size(end - start, alias->size - offset), protection};
-    size_t place = alias->run_count;
-
-    if (offset < alias->restored || place == alias->size / page_size())
-        return 0;
-    for (; place && alias->runs[place - 1].offset > offset; place--)
-        alias->runs[place] = alias->runs[place - 1];
-    alias->runs[place] = run;
-    alias->run_count++;
-    return run.size;
-}
-
-/* Finds the runs. Pages that are missing from their place may have been moved by mremap. */
-static bool survey(struct alias *alias)
-{
-    uintptr_t from = alias->start + alias->restored;
-    size_t missing = alias->size - alias->restored;
-    struct vma_reader reader;
-    struct vma vma;
-
-    alias->run_count = 0;
-    alias->has_strays = false;
-    vma_open(&reader, from, alias->start + alias->size);
-    while (vma_next(&reader, &vma)) {
-        uintptr_t start = max_size(vma.start, from);
-        if (is_in_place(alias, &vma))
-            missing -= add_run(alias, start, start - alias->start, vma.end, vma.protection);
-    }
-    alias->proved = vma_close(&reader);
-    if (!alias->proved || !missing)
-        return alias->proved;
-
-    vma_open(&reader, 0, UINTPTR_MAX);
-    while (vma_next(&reader, &vma)) {
-        if (!is_stray(alias, &vma))
-            continue;
-        if (route_inode_is_shared(&vma))
-            alias->has_strays = true;
-        else
-            add_run(alias, vma.start, vma.offset - alias->file_offset, vma.end, vma.protection);
-    }
-    return alias->proved = vma_close(&reader);
-}
-
-/* A thread that has taken freed memory for its stack could not be held: it could not take a fault.
- */
+/* A thread whose stack lies in freed pages of an alias could not take the fault that holds it. */
 static bool holds_a_stack(const struct run *run)
 {
     struct vma vma = {.start = run->start, .end = run->start + run->size};
@@ -242,7 +102,7 @@ static bool holds_a_stack(const struct run *run)
 
 static bool restore(struct alias *alias)
 {
-    if (!survey(alias) || (alias->run_count && !swap_is_safe()))
+    if (!alias_survey(alias) || (alias->run_count && !swap_is_safe()))
         return false;
     for (size_t i = 0; i < alias->run_count; i++) {
         const struct run *run = &alias->runs[i];
@@ -331,38 +191,6 @@ void alias_retry(void)
     }
 }
 
-struct sample {
-    uintptr_t host, pinned;
-    bool equal;
-};
-
-UNCHECKED static void compare_line(void *data)
-{
-    struct sample *sample = data;
-
-    sample->equal = true;
-    for (size_t at = 0; at < MERGE_LINE; at += sizeof(uint64_t))
-        sample->equal &= *(volatile uint64_t *)(sample->host + at) ==
-                         *(volatile uint64_t *)(sample->pinned + at);
-}
-
-/* Two views of one page agree unless it is being written, so the kernel is seldom asked. */
-bool alias_still_at(const struct alias *alias, uintptr_t address)
-{
-    struct sample sample = {address, alias->pinned + (address - alias->start), false};
-    struct vma_reader reader;
-    struct fault fault;
-    struct vma vma;
-
-    if (fault_try(compare_line, &sample, &fault) && sample.equal)
-        return true;
-
-    DEFER_CANCELLATION();
-    vma_open(&reader, address, address + 1);
-    bool ours = vma_next(&reader, &vma) && is_in_place(alias, &vma);
-    return !vma_close(&reader) || ours;
-}
-
 struct snapshot {
     uintptr_t to, from;
     size_t size;
@@ -382,10 +210,10 @@ static void before_fork(struct alias *alias)
     struct fault fault;
 
     /* With no proof, the child looks for the hole that an alias leaves in it. */
-    if (!survey(alias)) {
+    if (!alias_survey(alias)) {
         alias->run_count = 0;
-        add_run(alias, alias->start + alias->restored, alias->restored, alias->start + alias->size,
-                alias->protection);
+        alias_add_run(alias, alias->start + alias->restored, alias->restored,
+                      alias->start + alias->size, alias->protection);
     }
     fault_scope_open(&scope);
     for (size_t i = 0; i < alias->run_count; i++) {

@@ -18,6 +18,8 @@ struct alias_plan {
     const char *obstacle;   /* why there is no alias */
 };
 struct alias_plan alias_plan(uintptr_t start, uintptr_t end);
+/* How many aliases exist now. */
+size_t alias_total(void);
 
 /*
  * `pinned` is where the plan's first byte belongs, in an exclusive lease. If only part can be

@@ -4,6 +4,10 @@
 
 #include "util/basics.h"
 
+#include <sys/mman.h>
+
+#define READ_WRITE (PROT_READ | PROT_WRITE)
+
 size_t page_size(void);
 
 static inline uintptr_t page_down(uintptr_t address)

@@ -10,7 +10,6 @@
 
 /* A slice bounds both the writers' wait and the memory that exists twice. */
 #define SLICE (2 * MIB)
-#define READ_WRITE (PROT_READ | PROT_WRITE)
 
 bool swap_is_safe(void)
 {

@@ -1,0 +1,106 @@
+#include "backing/alias_survey.h"
+
+#include "backing/merge.h"
+#include "backing/route.h"
+#include "os/fault.h"
+#include "os/pages.h"
+#include "util/lock.h"
+
+static bool maps_block(const struct alias *alias, const struct vma *vma)
+{
+    return vma->shared && vma->inode == alias->identity.inode &&
+           vma->device == alias->identity.device;
+}
+
+static bool is_in_place(const struct alias *alias, const struct vma *vma)
+{
+    return maps_block(alias, vma) && vma->start - vma->offset == alias->start - alias->file_offset;
+}
+
+/* The driver's own mappings start before the alias does: an exclusive lease sees to that. */
+static bool is_stray(const struct alias *alias, const struct vma *vma)
+{
+    return maps_block(alias, vma) && !is_in_place(alias, vma) &&
+           vma->offset - alias->file_offset < alias->size &&
+           vma->start - vma->offset != alias->pinned - alias->file_offset;
+}
+
+size_t alias_add_run(struct alias *alias, uintptr_t start, size_t offset, uintptr_t end,
+                     int protection)
+{
+    struct run run = {start, offset, min_size(end - start, alias->size - offset), protection};
+    size_t place = alias->run_count;
+
+    if (offset < alias->restored || place == alias->size / page_size())
+        return 0;
+    for (; place && alias->runs[place - 1].offset > offset; place--)
+        alias->runs[place] = alias->runs[place - 1];
+    alias->runs[place] = run;
+    alias->run_count++;
+    return run.size;
+}
+
+/* Pages that are missing from their place may have been moved by mremap. */
+bool alias_survey(struct alias *alias)
+{
+    uintptr_t from = alias->start + alias->restored;
+    size_t missing = alias->size - alias->restored;
+    struct vma_reader reader;
+    struct vma vma;
+
+    alias->run_count = 0;
+    alias->has_strays = false;
+    vma_open(&reader, from, alias->start + alias->size);
+    while (vma_next(&reader, &vma)) {
+        uintptr_t start = max_size(vma.start, from);
+        if (is_in_place(alias, &vma))
+            missing -= alias_add_run(alias, start, start - alias->start, vma.end, vma.protection);
+    }
+    alias->proved = vma_close(&reader);
+    if (!alias->proved || !missing)
+        return alias->proved;
+
+    vma_open(&reader, 0, UINTPTR_MAX);
+    while (vma_next(&reader, &vma)) {
+        if (!is_stray(alias, &vma))
+            continue;
+        if (route_inode_is_shared(&vma))
+            alias->has_strays = true;
+        else
+            alias_add_run(alias, vma.start, vma.offset - alias->file_offset, vma.end,
+                          vma.protection);
+    }
+    return alias->proved = vma_close(&reader);
+}
+
+struct sample {
+    uintptr_t host, pinned;
+    bool equal;
+};
+
+UNCHECKED static void compare_line(void *data)
+{
+    struct sample *sample = data;
+
+    sample->equal = true;
+    for (size_t at = 0; at < MERGE_LINE; at += sizeof(uint64_t))
+        sample->equal &= *(volatile uint64_t *)(sample->host + at) ==
+                         *(volatile uint64_t *)(sample->pinned + at);
+}
+
+/* Two views of one page agree unless it is being written, so the kernel is seldom asked. */
+bool alias_still_at(const struct alias *alias, uintptr_t address)
+{
+    struct sample sample = {address, alias->pinned + (address - alias->start), false};
+    struct vma_reader reader;
+    struct fault fault;
+    struct vma vma;
+
+    if (fault_try(compare_line, &sample, &fault) && sample.equal)
+        return true;
+
+    DEFER_CANCELLATION();
+    vma_open(&reader, address, address + 1);
+    bool ours = vma_next(&reader, &vma) && is_in_place(alias, &vma);
+    return !vma_close(&reader) || ours;
+}
