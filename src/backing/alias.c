@@ -102,7 +102,7 @@ static bool holds_a_stack(const struct run *run)
 
 static bool restore(struct alias *alias)
 {
-    if (!alias_survey(alias) || (alias->run_count && !swap_is_safe()))
+    if (!alias_survey(alias, aliases) || (alias->run_count && !swap_is_safe()))
         return false;
     for (size_t i = 0; i < alias->run_count; i++) {
         const struct run *run = &alias->runs[i];
@@ -210,7 +210,7 @@ static void before_fork(struct alias *alias)
     struct fault fault;
 
     /* With no proof, the child looks for the hole that an alias leaves in it. */
-    if (!alias_survey(alias)) {
+    if (!alias_survey(alias, aliases)) {
         alias->run_count = 0;
         alias_add_run(alias, alias->start + alias->restored, alias->restored,
                       alias->start + alias->size, alias->protection);

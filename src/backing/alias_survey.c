@@ -18,11 +18,24 @@ static bool is_in_place(const struct alias *alias, const struct vma *vma)
 }
 
 /* The driver's own mappings start before the alias does: an exclusive lease sees to that. */
-static bool is_stray(const struct alias *alias, const struct vma *vma)
+static bool could_be_stray(const struct alias *alias, const struct vma *vma)
 {
     return maps_block(alias, vma) && !is_in_place(alias, vma) &&
            vma->offset - alias->file_offset < alias->size &&
            vma->start - vma->offset != alias->pinned - alias->file_offset;
+}
+
+/* Where every buffer has the same inode, the other aliases look like moved pages of this one. */
+bool alias_is_stray(const struct alias *alias, const struct vma *vma, struct link *all)
+{
+    const struct alias *other;
+
+    if (!could_be_stray(alias, vma))
+        return false;
+    FOR_EACH (other, route_inode_is_shared(vma) ? all : NULL, link)
+        if (is_in_place(other, vma) && vma->start - other->start < other->size)
+            return false;
+    return true;
 }
 
 size_t alias_add_run(struct alias *alias, uintptr_t start, size_t offset, uintptr_t end,
@@ -41,7 +54,7 @@ size_t alias_add_run(struct alias *alias, uintptr_t start, size_t offset, uintpt
 }
 
 /* Pages that are missing from their place may have been moved by mremap. */
-bool alias_survey(struct alias *alias)
+bool alias_survey(struct alias *alias, struct link *all)
 {
     uintptr_t from = alias->start + alias->restored;
     size_t missing = alias->size - alias->restored;
@@ -62,7 +75,7 @@ bool alias_survey(struct alias *alias)
 
     vma_open(&reader, 0, UINTPTR_MAX);
     while (vma_next(&reader, &vma)) {
-        if (!is_stray(alias, &vma))
+        if (!alias_is_stray(alias, &vma, all))
             continue;
         if (route_inode_is_shared(&vma))
             alias->has_strays = true;

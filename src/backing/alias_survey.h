@@ -38,8 +38,10 @@ struct alias {
     struct run runs[]; /* by offset */
 };
 
-/* Finds the runs. False if the mappings cannot be read. */
-bool alias_survey(struct alias *alias);
+/* Finds the runs of one among `all` the aliases. False if the mappings cannot be read. */
+bool alias_survey(struct alias *alias, struct link *all);
+/* Whether a mapping may hold pages of the alias that the program has moved. */
+bool alias_is_stray(const struct alias *alias, const struct vma *vma, struct link *all);
 /* Notes that the pages from `start` to `end` map the alias from `offset` on. Returns their size. */
 size_t alias_add_run(struct alias *alias, uintptr_t start, size_t offset, uintptr_t end,
                      int protection);

@@ -1,4 +1,4 @@
-unit_names = ['size', 'spanmap', 'box', 'merge', 'memory', 'swap', 'symbols', 'table']
+unit_names = ['size', 'spanmap', 'box', 'merge', 'memory', 'survey', 'swap', 'symbols', 'table']
 unit_sources = ['main.c']
 foreach name : unit_names
   unit_sources += 'test_@0@.c'.format(name)

@@ -5,7 +5,8 @@
 #include <check.h>
 #include <stdint.h>
 
-#define UNIT_SUITES(X) X(size) X(spanmap) X(box) X(merge) X(memory) X(swap) X(symbols) X(table)
+#define UNIT_SUITES(X) \
+    X(size) X(spanmap) X(box) X(merge) X(memory) X(survey) X(swap) X(symbols) X(table)
 
 #define DECLARE_SUITE(name) void add_##name##_tests(TCase *tests);
 UNIT_SUITES(DECLARE_SUITE)
