@@ -1,46 +1,19 @@
 #include "registry/registry.h"
 
 #include "backing/alias.h"
-#include "backing/staging.h"
 #include "backing/work.h"
 #include "os/pages.h"
-#include "os/vma.h"
+#include "registry/stale.h"
 #include "util/lock.h"
 #include "util/log.h"
 #include "util/report.h"
 
 #include <stdio.h>
-#include <sys/mman.h>
 
 enum {
     KNOWN_FLAGS = CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP |
                   CU_MEMHOSTREGISTER_IOMEMORY | CU_MEMHOSTREGISTER_READ_ONLY
 };
-
-/*
- * Nothing tells new pages at an old address from the old ones. So --drop-stale marks a range's
- * mappings with harmless advice, which a later mmap there does not inherit.
- */
-static void mark(const struct range *range)
-{
-    if (settings()->drop_stale)
-        pages_advise(range->host, range->host + range->size, MADV_SEQUENTIAL);
-}
-
-/* A partial page keeps its mark, which a neighbour may need. */
-static void unmark(const struct range *range)
-{
-    uintptr_t start = page_up(range->host);
-    uintptr_t end = page_down(range->host + range->size);
-
-    if (settings()->drop_stale && start < end)
-        pages_advise(start, end, MADV_NORMAL);
-}
-
-static bool is_stale(struct sighting range)
-{
-    return settings()->drop_stale && vma_flag_missing(range.start, range.start + range.size, " sr");
-}
 
 void range_end(struct range *range, enum ending ending)
 {
@@ -52,7 +25,7 @@ void range_end(struct range *range, enum ending ending)
         range->outgrown->ops->release(range->outgrown, ending);
     context_leave(&visit);
     if (ending != ENDING_STALE)
-        unmark(range);
+        stale_unmark(range);
     table_remove(range);
 }
 
@@ -84,7 +57,7 @@ static bool drop_leftover(struct sighting other)
     /* Its context may have ended through a call that the shim never saw. */
     bool forgotten = other.what == SEEN_TRANSPARENT && !driver_pointer_facts(other.start).type;
 
-    if (!forgotten && !is_stale(other))
+    if (!forgotten && !stale_check(other))
         return false;
 
     struct range *range = table_claim(other.start);
@@ -167,7 +140,7 @@ static CUresult admit(struct request *request, struct original original, struct 
 
     result = choose_backing(request, original, decision);
     if (decision->backing && table_install(range, decision->backing)) {
-        mark(range);
+        stale_mark(range);
         decision->strategy = decision->backing->strategy;
         table_unclaim(range);
         return CUDA_SUCCESS;
@@ -231,109 +204,6 @@ CUresult registry_unregister(uintptr_t host, struct original original)
                   result);
     }
     alias_retry();
-    return result;
-}
-
-static bool serves(const struct backing *backing, enum need need)
-{
-    if (need == NEED_PINNED)
-        return backing->ops->segment(backing, 0).device != 0;
-    if (need == NEED_POINTER)
-        return backing->device != 0;
-    return !LOAD(backing->movable) || (backing->device && !backing->has_seams);
-}
-
-/* The range's context is current, and it is claimed. */
-static CUresult promote(struct range *range, struct remark *remark)
-{
-    struct backing *old = range->backing;
-    struct backing *mapped = NULL;
-
-    if (old->ops->settle && old->ops->settle(old)) {
-        remark->reason = "its queued copies failed";
-        return CUDA_ERROR_OUT_OF_MEMORY;
-    }
-    staging_note_promotion();
-    if (mapped_create(&old->request, &mapped, remark))
-        return CUDA_ERROR_OUT_OF_MEMORY;
-    if (!table_install(range, mapped)) {
-        mapped->ops->release(mapped, ENDING_ORDINARY);
-        *remark = (struct remark){.reason = "out of memory"};
-        return CUDA_ERROR_OUT_OF_MEMORY;
-    }
-    mark(range);
-
-    /* Unregistering pieces waits for the GPU, which may be waiting for this thread. */
-    work_poll();
-    if (work_is_pending() || capture_any())
-        range->outgrown = old;
-    else
-        old->ops->release(old, ENDING_ORDINARY);
-    return CUDA_SUCCESS;
-}
-
-static CUresult promote_and_tell(struct range *range)
-{
-    struct remark remark = {.reason = "it was accepted for copies only"};
-    enum strategy from = range->backing->strategy;
-    uint64_t started = nanoseconds();
-    CUresult result = CUDA_ERROR_OUT_OF_MEMORY;
-    struct visit visit;
-
-    if (range->backing->movable) {
-        remark.reason = "its context cannot be entered";
-        if (!context_enter(range->context, &visit))
-            result = promote(range, &remark);
-        context_leave(&visit);
-    }
-    if (result) {
-        log_range(LOG_ERROR, range->host, range->size, "stays %s, with no device pointer: %s",
-                  strategy_name(from), *remark.detail ? remark.detail : remark.reason);
-        return result;
-    }
-    report_count(COUNT_promotions, 1);
-    report_time(STRATEGY_MAPPED, nanoseconds() - started);
-    log_range(LOG_INFO, range->host, range->size, "promoted from %s: mapped: %s",
-              strategy_name(from), remark.detail);
-    return CUDA_SUCCESS;
-}
-
-CUresult registry_promote(uintptr_t address, enum need need)
-{
-    DEFER_CANCELLATION();
-    size_t offset;
-    struct range *range = table_use(address, &offset, false);
-    uintptr_t host = range && !serves(range->backing, need) ? range->host : 0;
-
-    /* One that serves a graph as it is must stay as it is, and remembers how it was addressed. */
-    if (range && need == NEED_GRAPH && !host)
-        STORE(range->backing->movable, false);
-    if (range && need == NEED_GRAPH && address == range->host + offset)
-        STORE(range->host_address_in_graph, true);
-    table_unuse(range);
-    if (!host || !(range = table_claim(host)))
-        return CUDA_SUCCESS;
-
-    CUresult result = range->backing->transparent || serves(range->backing, need)
-                          ? CUDA_SUCCESS
-                          : promote_and_tell(range);
-    table_unclaim(range);
-    return result;
-}
-
-CUresult registry_device_pointer(uintptr_t address, CUdeviceptr *device)
-{
-    size_t offset;
-    CUresult result = registry_promote(address, NEED_POINTER);
-    struct range *range = result ? NULL : table_use(address, &offset, false);
-
-    if (range && range->backing->device) {
-        table_publish(range);
-        *device = range->backing->device + offset;
-    } else if (!result) {
-        result = CUDA_ERROR_INVALID_VALUE;
-    }
-    table_unuse(range);
     return result;
 }
 
