@@ -1,5 +1,4 @@
-/* The beginnings and ends of contexts, of the driver itself, and of the process's one address
- * space. */
+/* The beginnings and ends of contexts, the unloading of the driver, and forks. */
 #include "api/api.h"
 #include "api/callback.h"
 #include "api/node_record.h"

@@ -1,7 +1,7 @@
 /*
  * Knows which streams may still have GPU work that can touch rescued memory.
- * One leaf lock guards the list. A second is held while streams are queried, so that none is
- * destroyed meanwhile; it comes first, and is the only one held across a driver call.
+ * One lock guards the list, and is never held across a driver call. A second is held while
+ * streams are queried, so that none is destroyed meanwhile; it comes first.
  */
 #ifndef PINSHIM_BACKING_WORK_H
 #define PINSHIM_BACKING_WORK_H

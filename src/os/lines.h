@@ -18,12 +18,12 @@ bool lines_open(struct lines *lines, const char *path);
 char *lines_next(struct lines *lines);
 void lines_close(struct lines *lines);
 
-/* Calls `visit` with each number that names an entry of a folder, until it returns true. */
 enum scan {
     SCAN_FAILED,
     SCAN_NONE,
     SCAN_FOUND
 };
+/* Calls `visit` with each number that names an entry of a folder, until it returns true. */
 enum scan numbered_entries(const char *folder, bool (*visit)(int number, void *data), void *data);
 
 #endif

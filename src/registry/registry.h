@@ -1,5 +1,4 @@
-/* The life of a range: registered, perhaps promoted, then unregistered or ended with its context.
- */
+/* The life of a range: registered, perhaps promoted, then unregistered or ended by its context. */
 #ifndef PINSHIM_REGISTRY_REGISTRY_H
 #define PINSHIM_REGISTRY_REGISTRY_H
 
