@@ -139,5 +139,15 @@ class Preload(LauncherCase):
         self.assertIsNone(self.preload("--preset", "legion", "--no-shim"))
 
 
+class Harness(LauncherCase):
+    launcher = BUILD / "tests/harness/pinshim"
+
+    def test_a_run_on_a_gpu_drops_only_the_simulator(self):
+        command = ("run", "--simulate", "--log=info", "--", "sh", "-c")
+        script = ('echo "$PINSHIM_LOG $1 ${LD_LIBRARY_PATH+simulated}"', "sh", "--simulate")
+        self.assertEqual(self.succeed(*command, *script), "info --simulate simulated\n")
+        self.assertEqual(self.succeed(*command, *script, PINSHIM_TEST_GPU=1), "info --simulate \n")
+
+
 if __name__ == "__main__":
     unittest.main()
