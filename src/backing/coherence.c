@@ -148,15 +148,19 @@ void coherence_before_kernel(void)
 }
 
 /* A destination is pushed too: the GPU may write the very value that the twin still holds. */
-void coherence_before_access(struct mirror *mirror, struct stretch stretch, bool writes)
+void coherence_before_access(const struct access *accesses, size_t count, bool writes)
 {
     struct fault_scope scope;
 
+    if (!count)
+        return;
     enter(&scope);
-    push(mirror, stretch);
+    for (size_t i = 0; i < count; i++) {
+        push(accesses[i].mirror, accesses[i].stretch);
+        if (writes)
+            expose(accesses[i].mirror, accesses[i].stretch);
+    }
     report_count(COUNT_pushes, 1);
-    if (writes)
-        expose(mirror, stretch);
     leave(&scope);
 }
 

@@ -16,9 +16,14 @@ void coherence_remove(struct mirror *mirror, bool pull);
 bool coherence_has_mirrors(void);
 bool coherence_is_exposed(void);
 
-/* Call these two after work_begin: for work that can reach any byte, and for work on a stretch. */
+struct access {
+    struct mirror *mirror;
+    struct stretch stretch;
+};
+
+/* Call these two after work_begin: for work that can reach any byte, and for work on a few. */
 void coherence_before_kernel(void);
-void coherence_before_access(struct mirror *mirror, struct stretch stretch, bool writes);
+void coherence_before_access(const struct access *accesses, size_t count, bool writes);
 
 void coherence_push(void);
 void coherence_pull(void);

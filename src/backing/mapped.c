@@ -37,15 +37,17 @@ static void before(struct backing *backing, size_t offset, size_t size, bool wri
 {
     struct mapped *mapped = mapped_of(backing);
     uintptr_t start = backing->request.host + offset;
+    struct access accesses[COUNT_OF(mapped->mirrors)];
+    size_t count = 0;
 
     for (size_t i = 0; i < COUNT_OF(mapped->mirrors); i++) {
         struct mirror *mirror = &mapped->mirrors[i];
         uintptr_t from = max_size(start, mirror->host);
         uintptr_t to = min_size(start + size, mirror->host + mirror->size);
         if (mirror->twin && from < to)
-            coherence_before_access(
-                mirror, (struct stretch){from - mirror->host, to - mirror->host}, writes);
+            accesses[count++] = (struct access){mirror, {from - mirror->host, to - mirror->host}};
     }
+    coherence_before_access(accesses, count, writes);
 }
 
 static uintptr_t pinned_for(const struct mapped *mapped, uintptr_t host)

@@ -104,14 +104,19 @@ def frames(size: int) -> Group:
 
 
 def copy_rows(direction: str, size: int) -> Iterator[Row]:
-    def copy(label: str, role: str, access: str) -> Side:
-        return Side(label, Subject(role, access, size, "numpy"), direction)
+    def copy(label: str, role: str, access: str, shape: str = "numpy") -> Side:
+        return Side(label, Subject(role, access, size, shape), direction)
 
     native = copy("native", "native", "registered")
     ports = (copy(COPY_PORT, "native", "none"), copy(MEMCPY_PORT, "native", "staged"))
+    # These tell the cost of the mirrored edges from that of the shim's call and of the pinned block.
+    parts = (
+        copy("without edges", "mapped", "mapped", "pages"),
+        copy("pinned from birth", "model", "pinned"),
+    )
     for role, access, baseline, target, references in (
         ("merged", "registered", native, 0.98, ports),
-        ("mapped", "mapped", native, 0.98, ports),
+        ("mapped", "mapped", native, 0.98, ports + parts if size < GIB else ports),
         ("chunked", "registered", native, 0.95, ports),
         ("pageable", "registered", ports[0], 0.98, (native,)),
     ):
@@ -121,7 +126,7 @@ def copy_rows(direction: str, size: int) -> Iterator[Row]:
 
 def copies(size: int) -> Group:
     rows = [*copy_rows("upload", size), *copy_rows("download", size)]
-    return Group(rows, 11 if size < GIB else 5, 0.005, check="round-trip")
+    return Group(rows, 41 if size < GIB else 7, 0.005, check="round-trip")
 
 
 def against_native(
@@ -143,7 +148,7 @@ def launches() -> Group:
             "launch/alias-with-edges", aliased, "launch", "extra", 3e-6, pinned_launch()
         ),
     ]
-    return Group(rows, 41, 0.004)
+    return Group(rows, 201, 0.002)
 
 
 def small_ranges(count: int, lookup_target: Optional[float]) -> Group:
@@ -212,7 +217,7 @@ def without_gpu() -> Iterator[Group]:
         return Row(name, shim, empty, metric, target, unit=unit)
 
     yield Group([row("memory/idle", "private-memory", "extra", 64 * KIB, "B")], 1)
-    yield Group([row("start/true", "start", "time", 1.03)], 101, 0.005)
+    yield Group([row("start/true", "start", "time", 1.03)], 1001, 0.002)
     yield Group([row("dlsym/foreign", "dlsym", "time", 1.05)], 101, 0.001)
 
 
