@@ -176,6 +176,9 @@ CUresult api_address_range(struct call *call, CUdeviceptr *start, size_t *size, 
     uintptr_t asked = address_in(address);
     struct sighting seen = table_peek(asked);
 
+    /* Asked for nothing, the driver looks at neither the address nor the context. */
+    if (!start && !size)
+        return call_forward(call);
     if (seen.what != SEEN_RESCUED)
         return registry_conceals(asked) ? CUDA_ERROR_NOT_FOUND : call_forward(call);
     if (!context_is_present())

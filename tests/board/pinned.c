@@ -47,7 +47,7 @@ TEST(pinned_memory_answers_as_an_allocation)
     fixture_context();
     uint8_t *block = allocate(SIZE, CU_MEMHOSTALLOC_PORTABLE);
     EXPECT_OK(cu.MemHostGetFlags(&flags, block + 1));
-    EXPECT_EQ(flags, CU_MEMHOSTALLOC_DEVICEMAP);
+    EXPECT_EQ(flags, CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP);
     EXPECT_EQ(fixture_device_pointer(block), block);
     EXPECT_EQ(cu.MemHostUnregister(block), CUDA_ERROR_INVALID_VALUE);
     EXPECT_EQ(cu.MemFreeHost(block + 1), CUDA_ERROR_INVALID_VALUE);

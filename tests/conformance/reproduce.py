@@ -2,7 +2,6 @@
 """Runs the conformance program under the launcher and compares its answers with transcript.txt.
 
 To record the transcript again, run the program on a real GPU with no launcher, and keep its output.
-Until then, unrecorded.txt holds the simulated driver's answers to calls that were added since.
 """
 
 import argparse
@@ -78,8 +77,7 @@ def main():
     options, launcher_options = parser.parse_known_args()
     options.launcher_options = launcher_options
 
-    files = [Path(__file__).with_name(name) for name in ("transcript.txt", "unrecorded.txt")]
-    recorded = parse("".join(file.read_text() for file in files if file.exists()))
+    recorded = parse(Path(__file__).with_name("transcript.txt").read_text())
     answers, strategies = run([os.path.abspath(options.program)], options)
     faults = compare(recorded, answers, strategies)
     print("strategies:", ", ".join(sorted(strategies)) or "none")

@@ -211,7 +211,7 @@ CUresult host_adjust_flags(CUresult result, unsigned *flags, void *pointer)
     lock();
     const struct entry *entry = entry_at(&ledger_allocated, pointer);
     if (!result && entry && entry->pinned.block)
-        *flags = CU_MEMHOSTALLOC_DEVICEMAP | (entry->flags & CU_MEMHOSTALLOC_WRITECOMBINED);
+        *flags = entry->flags | CU_MEMHOSTALLOC_DEVICEMAP;
     unlock();
     return result;
 }

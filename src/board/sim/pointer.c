@@ -45,14 +45,16 @@ CUresult pointer_get_flags(unsigned *flags, void *pointer)
     const struct region *region = region_at_host((uintptr_t)pointer);
     if (!region)
         return CUDA_ERROR_INVALID_VALUE;
-    unsigned reported =
-        region->kind == REGION_PINNED ? CU_MEMHOSTALLOC_WRITECOMBINED : CU_MEMHOSTREGISTER_PORTABLE;
+    unsigned reported = region->kind == REGION_PINNED ? ~0U : CU_MEMHOSTREGISTER_PORTABLE;
     return GIVE(flags, (region->flags & reported) | CU_MEMHOSTALLOC_DEVICEMAP);
 }
 
 CUresult pointer_get_range(CUdeviceptr *base, size_t *size, CUdeviceptr address)
 {
     size_t offset;
+    if (!base && !size)
+        return CUDA_SUCCESS;
+    TRY(context_check(context_current()));
     const struct region *region = region_at(address, &offset);
     if (!region)
         return CUDA_ERROR_NOT_FOUND;

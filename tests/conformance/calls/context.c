@@ -20,6 +20,7 @@ static void use_from(const char *place, CUcontext current)
     unsigned char *pages = pages_map(range.size);
     CUdeviceptr address = 0;
     unsigned flags = 0;
+    size_t size = 0;
 
     scene_refill(place);
     NEED(cu.CtxSetCurrent(current));
@@ -33,7 +34,10 @@ static void use_from(const char *place, CUcontext current)
     answer_code(text("%s, register", place), cu.MemHostRegister(pages, range.size, subject->flags));
     answer_code(text("%s, its device pointer", place),
                 cu.MemHostGetDevicePointer(&address, pages, 0));
-    answer_code(text("%s, address range", place), cu.MemGetAddressRange(NULL, NULL, range.address));
+    CUresult extent = cu.MemGetAddressRange(&address, &size, range.address);
+    answer(text("%s, address range", place), "%d %zu", extent, size);
+    answer_code(text("%s, address range with null results", place),
+                cu.MemGetAddressRange(NULL, NULL, range.address));
     NEED(cu.CtxSetCurrent(context));
     answer_code(text("%s, unregister from the first", place), cu.MemHostUnregister(pages));
 

@@ -186,6 +186,8 @@ static void ask_several(void)
     answer_code("null result", cu.PointerGetAttribute(NULL, attributes[0], range.address));
     answer_code("attribute 999", cu.PointerGetAttribute(&size, 999, range.address));
     answer_code("address range, null results", cu.MemGetAddressRange(NULL, NULL, range.address));
+    answer_code("address range before, null results",
+                cu.MemGetAddressRange(NULL, NULL, range.address - 1));
     answer_code("flags, null result", cu.MemHostGetFlags(NULL, range.host));
 }
 
@@ -220,6 +222,18 @@ static void ask_about_range(void)
     ask_identity(CU_POINTER_ATTRIBUTE_MEMORY_BLOCK_ID, block);
 }
 
+static void ask_flags_of_pinned_memory(void)
+{
+    for (unsigned given = 0; given < 8; given++) {
+        unsigned flags = 0;
+        void *block = NULL;
+        NEED(cu.MemHostAlloc(&block, BIG_PAGE, given));
+        CUresult result = cu.MemHostGetFlags(&flags, block);
+        answer(text("flags of memory allocated with %u", given), "%d %u", result, flags);
+        NEED(cu.MemFreeHost(block));
+    }
+}
+
 void query_calls(void)
 {
     unsigned char *pages = pages_map(BIG_PAGE);
@@ -232,4 +246,5 @@ void query_calls(void)
     range = (struct range){pages, pages, BIG_PAGE, client_address(pages)};
     ask_everything("unregistered, ", range.address);
     pages_unmap(pages, BIG_PAGE);
+    ask_flags_of_pinned_memory();
 }
