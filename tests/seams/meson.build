@@ -25,7 +25,8 @@ foreach setup : [
     ['by default', []],
     ['when asked for', ['--copy-only', '--drop-stale']],
   ]
-  test('field cases ' + setup[0], run, args: ['--simulate'] + setup[1] + ['--', field],
+  test('field cases ' + setup[0], run,
+    args: ['--simulate', '--board', 'desktop'] + setup[1] + ['--', field],
     suite: 'seams', timeout: 120)
 endforeach
 
