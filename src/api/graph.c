@@ -29,12 +29,6 @@ static CUcontext context_of(const CUgraphNodeParams *params)
     return context ? context : context_current();
 }
 
-static CUresult destroy_node(CUgraphNode node, void *unused)
-{
-    (void)unused;
-    return DRIVER(GraphDestroyNode, node);
-}
-
 /* What the driver cannot update in a child graph, it calls an invalid value in a plain node. */
 static CUresult update_in_exec(const struct node_edit *edit, CUgraph graph)
 {
@@ -64,8 +58,6 @@ static CUresult apply_chain(struct change *change, const struct transfer *transf
     }
 
     CUresult result = DRIVER(GraphChildGraphNodeGetGraph, edit->node, &embedded);
-    if (!result)
-        result = graph_each_node(embedded, destroy_node, NULL);
     return result ? result
                   : node_chain_build(embedded, transfer, context_of(&change->params), false,
                                      &change->record.links);

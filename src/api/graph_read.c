@@ -2,7 +2,6 @@
 #include "api/callback.h"
 #include "api/memop.h"
 #include "api/node.h"
-#include "api/node_chain.h"
 #include "api/node_record.h"
 #include "backing/pool.h"
 
@@ -133,6 +132,24 @@ CUresult api_node_destroy(struct call *call, CUgraphNode node)
 {
     node_record_drop(node);
     return call_forward(call);
+}
+
+/* Calls `visit` for each node of a graph, until it fails. */
+static CUresult graph_each_node(CUgraph graph, CUresult (*visit)(CUgraphNode node, void *data),
+                                void *data)
+{
+    size_t count = 0;
+    CUresult result = DRIVER(GraphGetNodes, graph, NULL, &count);
+
+    if (result || !count)
+        return result;
+
+    CUgraphNode *nodes = calloc(count, sizeof(CUgraphNode));
+    result = nodes ? DRIVER(GraphGetNodes, graph, nodes, &count) : CUDA_ERROR_OUT_OF_MEMORY;
+    for (size_t i = 0; i < count && !result; i++)
+        result = visit(nodes[i], data);
+    free(nodes);
+    return result;
 }
 
 static CUresult drop_record(CUgraphNode node, void *unused)

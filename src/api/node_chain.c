@@ -3,8 +3,6 @@
 #include "api/submit.h"
 #include "util/log.h"
 
-#include <stdlib.h>
-
 enum {
     SPARE_LINKS = 4,
     LINK_MULTIPLE = 8
@@ -18,14 +16,34 @@ struct chain {
     struct box last_part;
 };
 
-static CUresult add_link(void *data, const struct box *part)
+/* The link after the last one that was written, or NULL if the graph has no more. */
+static CUresult find_next(const struct chain *chain, CUgraphNode *next)
 {
-    struct chain *chain = data;
+    size_t count = 1;
+    CUresult result = chain->last ? DRIVER(GraphNodeGetDependentNodes, chain->last, next, &count)
+                                  : DRIVER(GraphGetRootNodes, chain->graph, next, &count);
+
+    if (!count)
+        *next = NULL;
+    return result;
+}
+
+static CUresult rewrite_link(CUgraphNode link, const struct box *part)
+{
+    if (box_is_memset(part)) {
+        CUDA_MEMSET_NODE_PARAMS params = box_to_memset(part);
+        return DRIVER(GraphMemsetNodeSetParams, link, &params);
+    }
+
+    CUDA_MEMCPY3D params = part_as_3d(part);
+    return DRIVER(GraphMemcpyNodeSetParams, link, &params);
+}
+
+static CUresult append_link(struct chain *chain, const struct box *part)
+{
     CUgraphNode previous = chain->last;
     const CUgraphNode *after = previous ? &previous : NULL;
 
-    chain->links++;
-    chain->last_part = *part;
     if (box_is_memset(part)) {
         CUDA_MEMSET_NODE_PARAMS params = box_to_memset(part);
         return DRIVER(GraphAddMemsetNode, &chain->last, chain->graph, after, after != NULL, &params,
@@ -35,6 +53,20 @@ static CUresult add_link(void *data, const struct box *part)
     CUDA_MEMCPY3D params = part_as_3d(part);
     return DRIVER(GraphAddMemcpyNode, &chain->last, chain->graph, after, after != NULL, &params,
                   chain->context);
+}
+
+static CUresult add_link(void *data, const struct box *part)
+{
+    struct chain *chain = data;
+    CUgraphNode next = NULL;
+    CUresult result = find_next(chain, &next);
+
+    chain->links++;
+    chain->last_part = *part;
+    if (result || !next)
+        return result ? result : append_link(chain, part);
+    chain->last = next;
+    return rewrite_link(next, part);
 }
 
 CUresult node_chain_build(CUgraph graph, const struct transfer *transfer, CUcontext context,
@@ -59,21 +91,5 @@ CUresult node_chain_build(CUgraph graph, const struct transfer *transfer, CUcont
     spare.height = spare.depth = 1;
     while (!result && chain.links < *links)
         result = add_link(&chain, &spare);
-    return result;
-}
-
-CUresult graph_each_node(CUgraph graph, CUresult (*visit)(CUgraphNode node, void *data), void *data)
-{
-    size_t count = 0;
-    CUresult result = DRIVER(GraphGetNodes, graph, NULL, &count);
-
-    if (result || !count)
-        return result;
-
-    CUgraphNode *nodes = calloc(count, sizeof(CUgraphNode));
-    result = nodes ? DRIVER(GraphGetNodes, graph, nodes, &count) : CUDA_ERROR_OUT_OF_MEMORY;
-    for (size_t i = 0; i < count && !result; i++)
-        result = visit(nodes[i], data);
-    free(nodes);
     return result;
 }

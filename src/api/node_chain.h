@@ -8,14 +8,11 @@
 #include "api/transfer.h"
 
 /*
- * Adds the chain to an empty graph. An instantiated graph cannot change its shape, so a chain has
- * spare links for later updates. It keeps its length, `*links`, for as long as that is enough.
+ * Writes the chain into a graph that is empty or holds an earlier one, whose nodes are reused. An
+ * instantiated graph cannot change its shape, so a chain has spare links for later updates. It
+ * keeps its length, `*links`, for as long as that is enough.
  */
 CUresult node_chain_build(CUgraph graph, const struct transfer *transfer, CUcontext context,
                           bool may_grow, size_t *links);
-
-/* Calls `visit` for each node of a graph, until it fails. */
-CUresult graph_each_node(CUgraph graph, CUresult (*visit)(CUgraphNode node, void *data),
-                         void *data);
 
 #endif

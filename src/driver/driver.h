@@ -58,12 +58,16 @@
     X(GraphDestroy, , CUgraph)                                                                     \
     X(GraphDestroyNode, , CUgraphNode)                                                             \
     X(GraphGetNodes, , CUgraph, CUgraphNode *, size_t *)                                           \
+    X(GraphGetRootNodes, , CUgraph, CUgraphNode *, size_t *)                                       \
+    X(GraphNodeGetDependentNodes, , CUgraphNode, CUgraphNode *, size_t *)                          \
     X(GraphNodeGetType, , CUgraphNode, int *)                                                      \
     X(GraphNodeFindInClone, , CUgraphNode *, CUgraphNode, CUgraph)                                 \
     X(GraphAddMemcpyNode, , CUgraphNode *, CUgraph, const CUgraphNode *, size_t,                   \
       const CUDA_MEMCPY3D *, CUcontext)                                                            \
     X(GraphAddMemsetNode, , CUgraphNode *, CUgraph, const CUgraphNode *, size_t,                   \
       const CUDA_MEMSET_NODE_PARAMS *, CUcontext)                                                  \
+    X(GraphMemcpyNodeSetParams, , CUgraphNode, const CUDA_MEMCPY3D *)                              \
+    X(GraphMemsetNodeSetParams, , CUgraphNode, const CUDA_MEMSET_NODE_PARAMS *)                    \
     X(GraphAddChildGraphNode, , CUgraphNode *, CUgraph, const CUgraphNode *, size_t, CUgraph)      \
     X(GraphChildGraphNodeGetGraph, , CUgraphNode, CUgraph *)                                       \
     X(GraphExecChildGraphNodeSetParams, , CUgraphExec, CUgraphNode, CUgraph)
