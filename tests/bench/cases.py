@@ -109,7 +109,7 @@ def copy_rows(direction: str, size: int) -> Iterator[Row]:
 
     native = copy("native", "native", "registered")
     ports = (copy(COPY_PORT, "native", "none"), copy(MEMCPY_PORT, "native", "staged"))
-    # These tell the cost of the mirrored edges from that of the shim's call and of the pinned block.
+    # These tell apart the costs of the mirrored edges, the shim's call and the pinned block.
     parts = (
         copy("without edges", "mapped", "mapped", "pages"),
         copy("pinned from birth", "model", "pinned"),

@@ -10,6 +10,7 @@
  *
  * Wrong data or a failed call ends the process, with the reason on stderr.
  */
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -90,6 +91,26 @@ static void open_subject(size_t slot, const char *access, const char *shape, siz
         printf("refused %d\n", result);
 }
 
+/*
+ * Cores differ in speed, above all in a virtual machine, so every side starts its turn on the same
+ * one. It is not held there, because the threads that it starts would be too.
+ */
+static void move_to_common_core(void)
+{
+    cpu_set_t allowed;
+    cpu_set_t last;
+    int core = CPU_SETSIZE - 1;
+
+    if (sched_getaffinity(0, sizeof allowed, &allowed) != 0)
+        return;
+    while (core > 0 && !CPU_ISSET(core, &allowed))
+        core--;
+    CPU_ZERO(&last);
+    CPU_SET(core, &last);
+    sched_setaffinity(0, sizeof last, &last);
+    sched_setaffinity(0, sizeof allowed, &allowed);
+}
+
 static void obey(const char *line)
 {
     char word[32];
@@ -108,6 +129,7 @@ static void obey(const char *line)
                5) {
         open_subject(slot, word, shape, size, ranges);
     } else if (sscanf(line, "run %zu %31s %ld", &slot, word, &count) == 3 && count > 0) {
+        move_to_common_core();
         printf("%.9g\n", find_operation(word)->run(subject_in(slot), count));
     } else if (sscanf(line, "close %zu", &slot) == 1) {
         subject_close(subject_in(slot));
