@@ -4,6 +4,7 @@
 #include "backing/staging.h"
 #include "backing/sweep.h"
 #include "backing/work.h"
+#include "os/fault.h"
 
 CUresult queue_submitted(struct lane *lane, CUresult result)
 {
@@ -57,39 +58,50 @@ CUresult api_launch_many(struct call *call, const CUDA_LAUNCH_PARAMS *launches, 
                 : CUDA_ERROR_OUT_OF_MEMORY;
 }
 
-CUresult api_wait(struct call *call)
+/* The pull after a wait delays the program, so part of it is done while the GPU still works. */
+static CUresult forward_wait(struct call *call, bool blocks)
 {
-    CUresult result = call_forward(call);
+    if (blocks && coherence_is_exposed())
+        fault_scope_anticipate();
+    return call_forward(call);
+}
 
+static CUresult end_wait(CUresult result)
+{
     if (!result)
         queue_awaited();
+    fault_scope_unanticipate();
     return result;
 }
 
-CUresult api_wait_stream(struct call *call, CUstream stream)
+CUresult api_wait(struct call *call)
+{
+    return end_wait(call_forward(call));
+}
+
+CUresult api_wait_event(struct call *call)
+{
+    return end_wait(forward_wait(call, true));
+}
+
+CUresult api_wait_stream(struct call *call, CUstream stream, bool blocks)
 {
     uint64_t clock = work_clock();
-    CUresult result = call_forward(call);
+    CUresult result = forward_wait(call, blocks);
 
-    if (result)
-        return result;
-    if (work_is_pending())
+    if (!result && work_is_pending())
         work_stream_finished(call_stream(call, stream), clock);
-    queue_awaited();
-    return CUDA_SUCCESS;
+    return end_wait(result);
 }
 
 CUresult api_wait_context(struct call *call, CUcontext context)
 {
     uint64_t clock = work_clock();
-    CUresult result = call_forward(call);
+    CUresult result = forward_wait(call, true);
 
-    if (result)
-        return result;
-    if (work_is_pending())
+    if (!result && work_is_pending())
         work_context_finished(context ? context : context_current(), clock);
-    queue_awaited();
-    return CUDA_SUCCESS;
+    return end_wait(result);
 }
 
 CUresult api_stream_destroy(struct call *call, CUstream stream)

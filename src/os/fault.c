@@ -18,7 +18,9 @@
 #define ENTRIES(X) \
     X(0) X(1) X(2) X(3) X(4) X(5) X(6) X(7) X(8) X(9) X(10) X(11) X(12) X(13) X(14) X(15)
 enum {
-    ENTRY_COUNT = 16
+    ENTRY_COUNT = 16,
+    /* Another thread may replace the handler at any time, so an early look must be recent. */
+    LOOK_LASTS_NS = 250000
 };
 
 typedef void handler_fn(int, siginfo_t *, void *);
@@ -39,6 +41,7 @@ static uint32_t swaps; /* odd while writers are held */
 static unsigned unblockings, reblockings;
 static THREAD_LOCAL uint32_t swaps_seen;
 static THREAD_LOCAL struct trial *trial;
+static THREAD_LOCAL uint64_t ready_until;
 
 /*
  * A fault may be delivered long after the swap that caused it, so its address proves nothing.
@@ -175,13 +178,34 @@ bool fault_handler_ensure(void)
     return install(SIGSEGV) && install(SIGBUS);
 }
 
+static bool blocks_faults(sigset_t *mask)
+{
+    return !pthread_sigmask(SIG_BLOCK, NULL, mask) &&
+           (sigismember(mask, SIGSEGV) || sigismember(mask, SIGBUS));
+}
+
+void fault_scope_anticipate(void)
+{
+    uint64_t until = nanoseconds() + LOOK_LASTS_NS;
+    sigset_t mask;
+
+    ready_until = fault_handler_ensure() && !blocks_faults(&mask) ? until : 0;
+}
+
+void fault_scope_unanticipate(void)
+{
+    ready_until = 0;
+}
+
 void fault_scope_open(struct fault_scope *scope)
 {
     sigset_t faults;
 
+    scope->restore = false;
+    if (ready_until && nanoseconds() < ready_until)
+        return;
     fault_handler_ensure();
-    scope->restore = !pthread_sigmask(SIG_BLOCK, NULL, &scope->mask) &&
-                     (sigismember(&scope->mask, SIGSEGV) || sigismember(&scope->mask, SIGBUS));
+    scope->restore = blocks_faults(&scope->mask);
     if (!scope->restore)
         return;
     ADD(unblockings, 1);

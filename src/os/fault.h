@@ -21,6 +21,12 @@ struct fault_scope {
 };
 void fault_scope_open(struct fault_scope *scope);
 void fault_scope_close(const struct fault_scope *scope);
+/*
+ * Makes those calls now, while the GPU works, for a scope that this thread opens very soon. Undo it
+ * before the program's code runs again, since that may change the mask or the handlers.
+ */
+void fault_scope_anticipate(void);
+void fault_scope_unanticipate(void);
 /* A scope unblocks faults for a while. This is `look`, but false if that may have misled it. */
 bool fault_masks_were_true(bool (*look)(void));
 

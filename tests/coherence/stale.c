@@ -61,6 +61,28 @@ TEST(pages_that_go_away_while_the_caller_blocks_signals)
     for_each_shape(SHAPES_PRIVATE, check_lost_under_a_kernel);
 }
 
+/* What the shim learnt of the signal mask during a wait must not outlive that wait. */
+TEST(pages_that_go_away_just_after_a_wait)
+{
+    struct buffer buffer = buffer_create(SHAPE_SMALL);
+    CUfunction fill = fixture_kernels()->fill_u32;
+    uint32_t *elsewhere = work_pinned_word();
+    test_defer(unblock_signals, NULL);
+    buffer_register(&buffer, CU_MEMHOSTREGISTER_DEVICEMAP);
+    for (int round = 0; round < 200; round++) {
+        EXPECT_OK(kernel_launch(fill, NULL, client_address(elsewhere), 1, round, 0));
+        EXPECT_OK(cu.CtxSynchronize());
+        block_all_signals(true);
+        EXPECT_OK(mprotect(buffer.pages, buffer.pages_size, PROT_NONE));
+        EXPECT_OK(kernel_launch(fill, NULL, client_address(elsewhere), 1, round, 0));
+        EXPECT_OK(mprotect(buffer.pages, buffer.pages_size, PROT_READ | PROT_WRITE));
+        block_all_signals(false);
+    }
+    EXPECT_OK(cu.CtxSynchronize());
+    buffer_unregister(&buffer);
+    EXPECT_PATTERN(buffer.pages, buffer.pages_size, BUFFER_SEED);
+}
+
 static void check_unmapped(struct buffer *buffer)
 {
     buffer_register(buffer, CU_MEMHOSTREGISTER_DEVICEMAP);
