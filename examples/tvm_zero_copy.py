@@ -3,7 +3,7 @@
     python examples/tvm_build_kernel.py add_one.so
     pinshim run -- python examples/tvm_zero_copy.py add_one.so
 
-The second step needs only TVM's runtime, built with CUDA.
+If the first step found a CUDA driver, the second needs only TVM's runtime, built with CUDA.
 """
 
 import ctypes
