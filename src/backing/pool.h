@@ -34,8 +34,7 @@ void pool_give(struct lease *lease);
 CUresult pool_scratch(CUcontext context, struct lease *lease);
 /* Makes an allocation in the caller's capture mode, to learn whether that forbids one. */
 CUresult pool_probe_capture(CUcontext context);
-/* Frees a block for the sake of the wait: the only one for a whole context that spares a capture.
- */
+/* Frees a block for the sake of its wait, the one for a whole context that spares a capture. */
 CUresult pool_await_gpu(CUcontext context);
 
 /* The device address for a host or device address in any block; else 0. Takes no lock. */

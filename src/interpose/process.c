@@ -42,15 +42,21 @@ static void in_child(void)
 /* What the compiler's start files would define. Without them, a process starts and ends sooner. */
 void *__dso_handle = &__dso_handle;
 
+/* Letter by letter, since a string to compare with would be one more page to fault in. */
+static bool may_name_report(const char *entry)
+{
+    return entry[0] == 'P' && entry[1] == 'I' && entry[2] == 'N' && entry[3] == 'S' &&
+           entry[4] == 'H' && entry[5] == 'I' && entry[6] == 'M' && entry[7] == '_' &&
+           entry[8] == 'R';
+}
+
 /* This is all that a process without CUDA runs, so it stays within this file and libc. */
 __attribute__((constructor)) static void start(void)
 {
-    /* Set first, these run last before a fork and first after it: the program's own see its memory.
-     */
+    /* Set first, so they run innermost: the program's own fork handlers see its memory. */
     pthread_atfork(before_fork, in_parent, in_child);
     for (char **entry = environ; entry && *entry; entry++) {
-        const char *name = *entry;
-        if (name[0] == 'P' && name[1] == 'I' && name[2] == 'N' && settings_want_report()) {
+        if (may_name_report(*entry) && settings_want_report()) {
             report_at_exit();
             break;
         }
