@@ -208,13 +208,6 @@ struct box box_from_memset(const CUDA_MEMSET_NODE_PARAMS *shape)
 
 CUDA_MEMSET_NODE_PARAMS box_to_memset(const struct box *box)
 {
-    /* In a graph, driver 580 fills one row of 16-bit elements wrongly if its pitch is another. */
-    size_t pitch = box->height == 1 ? box->width : box->ends[TO].pitch;
-
-    return (CUDA_MEMSET_NODE_PARAMS){.dst = box->ends[TO].address,
-                                     .pitch = pitch,
-                                     .value = box->value,
-                                     .elementSize = box->element,
-                                     .width = box->width / box->element,
-                                     .height = box->height};
+    return (CUDA_MEMSET_NODE_PARAMS){box->ends[TO].address, box->ends[TO].pitch,       box->value,
+                                     box->element,          box->width / box->element, box->height};
 }

@@ -131,20 +131,9 @@ START_TEST(rows_must_fit_their_pitch_and_memsets_their_element)
 }
 END_TEST
 
-START_TEST(a_memset_of_one_row_has_its_width_as_its_pitch)
-{
-    struct box box = box_from_memset(&(CUDA_MEMSET_NODE_PARAMS){1000, 40, 0x1ef, 2, 7, 2});
-
-    ck_assert_uint_eq(box_to_memset(&box).pitch, 40);
-    box.height = 1;
-    ck_assert_uint_eq(box_to_memset(&box).pitch, 14);
-}
-END_TEST
-
 void add_box_tests(TCase *tests)
 {
     tcase_add_test(tests, the_parts_make_the_same_copy_in_a_few_calls_for_each_seam);
     tcase_add_test(tests, an_extent_ends_at_the_last_byte_of_the_last_row);
     tcase_add_test(tests, rows_must_fit_their_pitch_and_memsets_their_element);
-    tcase_add_test(tests, a_memset_of_one_row_has_its_width_as_its_pitch);
 }
