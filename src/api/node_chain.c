@@ -5,7 +5,9 @@
 
 enum {
     SPARE_LINKS = 4,
-    LINK_MULTIPLE = 8
+    LINK_MULTIPLE = 8,
+    END_LINKS = 2, /* for the odd elements of a memset */
+    WORD = 4
 };
 
 struct chain {
@@ -69,11 +71,37 @@ static CUresult add_link(void *data, const struct box *part)
     return rewrite_link(next, part);
 }
 
+/*
+ * Driver 580 can fill a row of 16-bit elements as if they were bytes, once its node is updated in
+ * an instantiated graph. So such a row becomes 32-bit words, with single elements at its ends.
+ */
+static CUresult add_part(void *data, const struct box *part)
+{
+    uintptr_t end = part->ends[TO].address + part->width;
+    CUresult result = CUDA_SUCCESS;
+
+    if (part->element != 2 || part->height != 1)
+        return add_link(data, part);
+    for (uintptr_t at = part->ends[TO].address; !result && at < end;) {
+        struct box link = *part;
+        link.ends[TO].address = at;
+        link.width = part->element;
+        if (at % WORD == 0 && end - at >= WORD) {
+            link.width = round_down(end - at, WORD);
+            link.element = WORD;
+            link.value = (part->value & 0xffff) * 0x10001U;
+        }
+        result = add_link(data, &link);
+        at += link.width;
+    }
+    return result;
+}
+
 CUresult node_chain_build(CUgraph graph, const struct transfer *transfer, CUcontext context,
                           bool may_grow, size_t *links)
 {
     struct chain chain = {.graph = graph, .context = context};
-    CUresult result = transfer_in_parts(transfer, add_link, &chain);
+    CUresult result = transfer_in_parts(transfer, add_part, &chain);
 
     if (result)
         return result;
@@ -83,7 +111,8 @@ CUresult node_chain_build(CUgraph graph, const struct transfer *transfer, CUcont
         return CUDA_ERROR_NOT_SUPPORTED;
     }
     if (chain.links > *links)
-        *links = round_up(chain.links + SPARE_LINKS, LINK_MULTIPLE);
+        *links = round_up(chain.links + SPARE_LINKS, LINK_MULTIPLE) +
+                 (box_is_memset(&transfer->box) ? END_LINKS : 0);
 
     /* A spare link repeats one element of the last part, which changes nothing. */
     struct box spare = chain.last_part;

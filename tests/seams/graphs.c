@@ -3,6 +3,7 @@
 #include "graph.h"
 
 #include <pthread.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* Twice, with new contents each time: a replay reads the buffer as it is then. */
@@ -220,6 +221,48 @@ SCENE_TEST(graphs_add_and_update_memsets)
         fill = fill_draw(scene, buffer, element, 1);
         EXPECT_OK(cu.GraphExecMemsetNodeSetParams(exec, node, &fill.shape, scene->context));
         expect_fills(scene, exec, &fill);
+    }
+}
+
+/* A row that is short, or that reaches to within a few elements of both ends of the buffer. */
+static struct fill draw_row(struct scene *scene, unsigned element, bool is_short)
+{
+    struct buffer *buffer = &scene->registered[0];
+    struct fill fill = fill_draw(scene, buffer, element, 1);
+    CUdeviceptr base = fill.shape.dst - fill.offset;
+    if (is_short) {
+        fill.shape.width = 1 + scene_below(scene, fill.shape.width < 9 ? fill.shape.width : 9);
+    } else {
+        fill.offset = -(uintptr_t)buffer->host % element + scene_below(scene, 4) * element;
+        fill.shape.width = (buffer->size - fill.offset) / element - scene_below(scene, 4);
+    }
+    fill.shape.dst = base + fill.offset;
+    fill.shape.pitch = fill.shape.width * element;
+    test_note("%zu elements of %u bytes at %zu", fill.shape.width, element, fill.offset);
+    return fill;
+}
+
+/* On a chunked range this turns spare links into real ones, and back. */
+SCENE_TEST(graphs_update_memsets_to_any_row)
+{
+    if (!sim_is_present() && !(shim_is_loaded() && getenv("PINSHIM_BOARD_MAX_RANGE")))
+        test_skip("a real driver gets its own updated nodes of 16-bit elements wrong");
+    for (int round = scene_rounds(scene, 5); round > 0; round--) {
+        CUgraph graph = graph_create();
+        CUgraphNode node, culprit;
+        struct fill fill = draw_row(scene, 1U << round % 3, scene_below(scene, 4));
+        EXPECT_OK(cu.GraphAddMemsetNode(&node, graph, NULL, 0, &fill.shape, scene->context));
+        CUgraphExec exec = graph_instantiate(graph);
+        for (int update = 0, outcome; update < 4; update++) {
+            fill = draw_row(scene, update ? 1U << scene_below(scene, 3) : 2, update == 2);
+            if (round % 2) {
+                EXPECT_OK(cu.GraphExecMemsetNodeSetParams(exec, node, &fill.shape, scene->context));
+            } else {
+                EXPECT_OK(cu.GraphMemsetNodeSetParams(node, &fill.shape));
+                EXPECT_OK(cu.GraphExecUpdate(exec, graph, &culprit, &outcome));
+            }
+            expect_fills(scene, exec, &fill);
+        }
     }
 }
 
