@@ -235,7 +235,6 @@ TEST_ALONE(device_pages_are_never_replaced)
     if (!page)
         test_skip("there is no [vvar] mapping");
     start_board("nano", NULL, NULL);
-    sim_require();
     for (unsigned io = 0; io <= CU_MEMHOSTREGISTER_IOMEMORY; io += CU_MEMHOSTREGISTER_IOMEMORY) {
         CUresult result = cu.MemHostRegister(
             page, page_size(), io | CU_MEMHOSTREGISTER_DEVICEMAP | CU_MEMHOSTREGISTER_READ_ONLY);

@@ -222,12 +222,13 @@ static void ask_about_range(void)
     ask_identity(CU_POINTER_ATTRIBUTE_MEMORY_BLOCK_ID, block);
 }
 
+/* Small allocations share a block, and report the flags of whichever came first. */
 static void ask_flags_of_pinned_memory(void)
 {
     for (unsigned given = 0; given < 8; given++) {
         unsigned flags = 0;
         void *block = NULL;
-        NEED(cu.MemHostAlloc(&block, BIG_PAGE, given));
+        NEED(cu.MemHostAlloc(&block, LARGE, given));
         CUresult result = cu.MemHostGetFlags(&flags, block);
         answer(text("flags of memory allocated with %u", given), "%d %u", result, flags);
         NEED(cu.MemFreeHost(block));
