@@ -122,11 +122,14 @@ def copy_rows(direction: str, size: int) -> Iterator[Row]:
     ):
         name = f"{direction}/{role}/{size_name(size)}"
         yield Row(name, copy("shim", role, access), baseline, "rate", target, references)
+    shim = copy("shim", "pageable", "registered")
+    unregistered = Side("unregistered", shim.subject, "unregistered-" + direction)
+    yield Row(f"same-buffer/{direction}/{size_name(size)}", shim, unregistered, "rate", 0.98)
 
 
 def copies(size: int) -> Group:
     rows = [*copy_rows("upload", size), *copy_rows("download", size)]
-    return Group(rows, 41 if size < GIB else 7, 0.005, check="round-trip")
+    return Group(rows, 41 if size < GIB else 9, 0.005, check="round-trip")
 
 
 def against_native(

@@ -106,10 +106,32 @@ static double time_download(struct subject *subject, long count)
     return time_copies(subject, count, download);
 }
 
+/* The speed of a pageable copy depends on where the pages lie, so this uses the very same ones. */
+static double time_unregistered(struct subject *subject, long count, void (*copy)(struct subject *))
+{
+    REQUIRE_CU(MemHostUnregister, subject->buffer.words);
+
+    double seconds = time_copies(subject, count, copy);
+    REQUIRE_CU(MemHostRegister, subject->buffer.words, subject->buffer.size, 0);
+    return seconds;
+}
+
+static double time_unregistered_upload(struct subject *subject, long count)
+{
+    return time_unregistered(subject, count, upload);
+}
+
+static double time_unregistered_download(struct subject *subject, long count)
+{
+    return time_unregistered(subject, count, download);
+}
+
 const struct operation data_operations[] = {
     {"update", time_update},
     {"round-trip", time_round_trip},
     {"upload", time_upload},
     {"download", time_download},
+    {"unregistered-upload", time_unregistered_upload},
+    {"unregistered-download", time_unregistered_download},
     {NULL, NULL},
 };
