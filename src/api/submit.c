@@ -4,6 +4,7 @@
 #include "backing/work.h"
 #include "os/pages.h"
 #include "util/lock.h"
+#include "util/size.h"
 
 enum {
     LONGEST_PATIENCE_NS = 300000,
@@ -80,6 +81,33 @@ CUresult submit_part(void *stream, const struct box *part)
                                               : DRIVER(Memcpy3DAsync, &copy, stream);
 }
 
+struct sequence {
+    CUstream stream;
+    bool at_first_upload;
+};
+
+static void do_nothing(void *unused)
+{
+    (void)unused;
+}
+
+/*
+ * On an empty stream the driver reads a small source at once, even if the legacy stream's rule
+ * makes the copy wait. So the small first part of a large upload must not find its stream empty.
+ */
+static CUresult submit_next_part(void *data, const struct box *part)
+{
+    struct sequence *sequence = data;
+    CUstream stream = sequence->stream;
+    bool read_early = sequence->at_first_upload && part->width * part->height * part->depth < MIB &&
+                      !stream_is_capturing(stream) && stream_is_blocking(stream) &&
+                      !stream_is_idle(stream);
+    CUresult result = read_early ? DRIVER(LaunchHostFunc, stream, do_nothing, NULL) : CUDA_SUCCESS;
+
+    sequence->at_first_upload = false;
+    return result ? result : submit_part(stream, part);
+}
+
 /*
  * The driver's pageable copy returns with its last few microseconds of work still queued. A moment
  * that is small beside the next copy lets that one go the same, faster way.
@@ -132,6 +160,7 @@ static CUresult submit_transfer(struct transfer *transfer, struct queue queue, p
 {
     const struct box *box = &transfer->box;
     bool pageable = transfer_is_pageable(transfer, FROM) || transfer_is_pageable(transfer, TO);
+    struct sequence sequence = {queue.stream, transfer->ends[FROM].range != NULL};
     bool staged = false;
     CUresult result = CUDA_SUCCESS;
     struct box one;
@@ -156,7 +185,7 @@ static CUresult submit_transfer(struct transfer *transfer, struct queue queue, p
     if (staged)
         return submit_staged(transfer, queue.stream);
     /* One wait for all the parts: a wait for each would leave the bus idle between them. */
-    result = transfer_in_parts(transfer, submit_part, queue.stream);
+    result = transfer_in_parts(transfer, submit_next_part, &sequence);
     if (queue.blocking) {
         CUresult waited = synchronize(queue.stream);
         result = result ? result : waited;

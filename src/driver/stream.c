@@ -36,17 +36,22 @@ bool stream_is_capturing(CUstream handle)
             status != CU_STREAM_CAPTURE_STATUS_NONE);
 }
 
-bool stream_is_idle(CUstream handle)
+bool stream_is_blocking(CUstream handle)
 {
     unsigned flags = 0;
 
+    return stream_is_default(handle) || DRIVER(StreamGetFlags, handle, &flags) ||
+           !(flags & CU_STREAM_NON_BLOCKING);
+}
+
+bool stream_is_idle(CUstream handle)
+{
     if (!capture_prevent())
         return false;
 
     /* A blocking stream's next operation also waits for the legacy stream. */
     bool idle = !DRIVER(StreamQuery, handle) &&
-                (handle == CU_STREAM_LEGACY ||
-                 (!DRIVER(StreamGetFlags, handle, &flags) && (flags & CU_STREAM_NON_BLOCKING)) ||
+                (handle == CU_STREAM_LEGACY || !stream_is_blocking(handle) ||
                  !DRIVER(StreamQuery, CU_STREAM_LEGACY));
     capture_allow();
     return idle;

@@ -31,6 +31,8 @@ static inline bool stream_same(struct stream_id a, struct stream_id b)
 /* Whether this thread means the same stream by the handle. */
 bool stream_is_reachable(struct stream_id id);
 bool stream_is_capturing(CUstream handle);
+/* Whether it and the legacy stream wait for each other. Asking would invalidate its capture. */
+bool stream_is_blocking(CUstream handle);
 /* True only if work queued now would start at once. */
 bool stream_is_idle(CUstream handle);
 /* Waits for a stream on the shim's own account, which leaves another stream's capture valid. */

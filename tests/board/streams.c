@@ -34,6 +34,26 @@ TEST(a_pageable_source_is_read_during_the_call)
     EXPECT_PATTERN(pages, MIB, 1);
 }
 
+TEST(a_small_upload_overlooks_the_legacy_streams_rule)
+{
+    CUstream blocking;
+    fixture_context();
+    uint8_t *pages = pages_map(MIB), *back = pages_map(MIB);
+    CUdeviceptr device = fixture_device_memory(MIB);
+    fixture_register(pages, MIB, 0);
+    EXPECT_OK(cu.StreamCreate(&blocking, 0));
+    for (size_t size = 10000; size <= MIB; size *= 100) {
+        pattern_fill(pages, size, 1);
+        struct gate *gate = gate_close(blocking);
+        fixture_fill_in_stream(blocking, pages, size, 2);
+        EXPECT_OK(cu.MemcpyHtoDAsync(device, pages, size, NULL));
+        gate_open(gate);
+        EXPECT_OK(cu.MemcpyDtoH(back, device, size));
+        EXPECT_PATTERN(back, size, size == 10000 ? 1 : 2);
+    }
+    EXPECT_OK(cu.StreamDestroy(blocking));
+}
+
 TEST(an_asynchronous_copy_between_host_buffers_waits)
 {
     fixture_context();

@@ -161,8 +161,8 @@ SAMPLE_TEST(an_asynchronous_copy_waits_for_other_streams)
     fixture_register(sample->start, sample->size, sample->flags);
     expect_upload_waits(sample, fixture_stream(), fixture_stream(), event, 1);
     EXPECT_OK(cu.EventDestroy(event));
-    /* A real driver reads a small source at once if only the legacy stream's rule holds it back. */
-    if (sample->size < MIB && !sim_is_present())
+    /* The driver reads a small source at once if only the legacy stream's rule holds it back. */
+    if (sample->size < MIB)
         return;
     expect_upload_waits(sample, blocking, NULL, NULL, 2);
     expect_upload_waits(sample, NULL, blocking, NULL, 3);

@@ -167,6 +167,15 @@ bool queue_idle(CUstream stream)
     return true;
 }
 
+bool queue_held_only_by_rule(CUstream stream)
+{
+    CUstream other;
+    TAILQ_FOREACH(other, &busy, busy_link)
+    if (waits_for(stream, other))
+        return !stream->first;
+    return false;
+}
+
 CUresult queue_finish(CUstream stream)
 {
     CUcontext context = stream->object.context;

@@ -32,6 +32,9 @@ CUresult queue_add_wait(CUstream stream, struct task *task);
 /* Whether the stream has no work; for the legacy stream, nor any stream that it waits for. */
 bool queue_idle(CUstream stream);
 
+/* Whether the stream is empty, and only the legacy stream's rule would make new work wait. */
+bool queue_held_only_by_rule(CUstream stream);
+
 /* Waits for the stream's work so far, and gives its context's fault. */
 CUresult queue_finish(CUstream stream);
 

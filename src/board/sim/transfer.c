@@ -10,6 +10,8 @@
 
 /* A real driver makes the caller wait from this size on, though it has begun to read. */
 #define WAITS_FROM (8 * MIB)
+/* A real driver takes 10 kB of pinned memory with it when it queues an upload, and 1 MB not. */
+#define CARRIED_UP_TO (64 * KIB)
 /* Above this the source is not set aside, to spare memory. */
 #define MAX_STAGED (64 * MIB)
 
@@ -48,6 +50,13 @@ CUresult transfer_queue(CUstream stream, const struct copy *copy, bool read_sour
     return wait || read_source_now ? queue_finish(stream) : CUDA_SUCCESS;
 }
 
+/* A small upload on an empty stream is read at once, whatever other streams it must wait for. */
+static bool is_carried(const struct copy *copy, CUstream stream)
+{
+    return copy->from.on_host && !copy->to.on_host && copy->height == 1 && copy->depth == 1 &&
+           copy->width <= CARRIED_UP_TO && queue_held_only_by_rule(stream);
+}
+
 /* A blocking form cannot be captured, and only a per-thread stream lets it meet a capture. */
 static CUresult open_stream(struct timing *timing)
 {
@@ -70,7 +79,8 @@ CUresult copy_3d(const CUDA_MEMCPY3D *params, struct timing timing)
     /* Between two host buffers every form waits, and between two device buffers none does. */
     bool wait = timing.asynchronous ? copy->to.pageable || (copy->from.on_host && copy->to.on_host)
                                     : copy->from.on_host || copy->to.on_host;
-    return transfer_queue(timing.stream, copy, copy->from.pageable, wait);
+    bool read_now = copy->from.pageable || is_carried(copy, timing.stream);
+    return transfer_queue(timing.stream, copy, read_now, wait);
 }
 
 CUresult copy_1d(struct operand to, struct operand from, size_t size, struct timing timing)
