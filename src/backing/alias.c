@@ -89,6 +89,7 @@ struct alias *alias_attach(struct alias_plan *plan, uintptr_t pinned)
     plan->route = view.route;
     report_alias_route(view.route);
     report_count(COUNT_aliased_bytes, swapped);
+    report_count(COUNT_pinned_bytes_written, swapped);
     return alias;
 }
 
@@ -113,9 +114,11 @@ static bool restore(struct alias *alias)
         if (holds_a_stack(run))
             return false;
         pages_unmap(alias->home + alias->restored, run->offset - alias->restored);
-        alias->restored = run->offset + swap_pages(&(struct swap){run->start, pages, pages,
-                                                                  run->size, run->protection});
-        if (alias->restored < run->offset + run->size)
+        size_t swapped =
+            swap_pages(&(struct swap){run->start, pages, pages, run->size, run->protection});
+        report_count(COUNT_pinned_bytes_read, swapped);
+        alias->restored = run->offset + swapped;
+        if (swapped < run->size)
             return false;
     }
     link_remove(&alias->link);
@@ -222,6 +225,7 @@ static void before_fork(struct alias *alias)
         uintptr_t from = run->protection & PROT_READ ? run->start : alias->pinned + run->offset;
         fault_try(take_snapshot, &(struct snapshot){alias->home + run->offset, from, run->size},
                   &fault);
+        report_count(COUNT_pinned_bytes_read, run->size);
     }
     fault_scope_close(&scope);
 }

@@ -45,7 +45,10 @@ class QuickRun(ToolCase):
         )
         self.assertLess(rows["reads/kernel/mapped/8M"]["pinned_bytes_read"], 8 * cases.MIB)
         self.assertEqual(rows["reads/wait-with-no-work/mirror/8M"]["pinned_bytes_read"], 0)
-        self.assertEqual(rows["reads/register/mapped-again/8M"]["block_reuses"], 1)
+        again = rows["reads/register/mapped-again/8M"]
+        self.assertEqual(again["block_reuses"], 1)
+        self.assertEqual(again["pinned_bytes_written"], 8 * cases.MIB)
+        self.assertAlmostEqual(again["pinned_bytes_read"], 8 * cases.MIB, delta=64 * cases.KIB)
 
     def test_on_a_nano_the_hand_ports_are_the_baseline(self):
         rows = self.results("--simulate", "--board=nano", "--only=^(kernel|upload|regi|memory/al)")
