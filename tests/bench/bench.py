@@ -48,7 +48,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--quick", action="store_true", help="small sizes and two rounds: a check, not a measure")
     add("--simulate", action="store_true", help="use the simulated driver")
     add("--board", metavar="NAME", help="run as on that board, against the hand ports")
-    add("--build", required=True, metavar="FOLDER", help="use this finished build as it is")
+    add("--build", default="build", metavar="FOLDER", help="use this finished build as it is")
     add("--launcher", help=argparse.SUPPRESS)
     return parser
 
