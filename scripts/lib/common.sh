@@ -24,7 +24,8 @@ need_program() {
 
 configure() {
     need_program meson "Run scripts/setup first"
-    [ -f "$build/build.ninja" ] || meson "$root" "$build"
+    # Without dpkg-dev, Meson would choose lib64, where Debian's loader does not look.
+    [ -f "$build/build.ninja" ] || meson "$root" "$build" --libdir lib
 }
 
 compile() {

@@ -10,12 +10,28 @@ from pathlib import Path
 import check_elf
 from common import BUILD, SOURCE, LauncherCase, build_option, output_of
 
+INSTALL_LOG = BUILD / "meson-logs/install-log.txt"
+
+
+def install_into(stage):
+    """A real installation's log may belong to root, and `ninja uninstall` needs it afterwards."""
+    kept = INSTALL_LOG.with_suffix(".kept")
+    if INSTALL_LOG.exists():
+        INSTALL_LOG.replace(kept)
+    try:
+        output_of("ninja", "-C", BUILD, "install", env={**os.environ, "DESTDIR": str(stage)})
+    finally:
+        if kept.exists():
+            kept.replace(INSTALL_LOG)
+        elif INSTALL_LOG.exists():
+            INSTALL_LOG.unlink()
+
 
 class Installed(LauncherCase):
     @classmethod
     def setUpClass(cls):
         cls.stage = Path(tempfile.mkdtemp()).resolve()
-        output_of("ninja", "-C", BUILD, "install", env={**os.environ, "DESTDIR": str(cls.stage)})
+        install_into(cls.stage)
         cls.bindir = Path(build_option("prefix"), build_option("bindir")).relative_to("/")
 
     @classmethod
