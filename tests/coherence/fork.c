@@ -245,18 +245,20 @@ static void do_nothing(void *unused)
     (void)unused;
 }
 
+static int forks_that_grew;
+
 static void check_parent_keeps_nothing(struct buffer *buffer)
 {
-    (void)buffer;
-    EXPECT_OK(child_finish(child_start(do_nothing, NULL)));
     size_t before = resident_bytes(), descriptors = open_descriptors();
-    for (int i = 0; i < 12; i++)
-        EXPECT_OK(child_finish(child_start(do_nothing, NULL)));
-    EXPECT_LE(resident_bytes(), before + 6 * BUFFER_BODY);
+    EXPECT_OK(child_finish(child_start(do_nothing, NULL)));
+    forks_that_grew += resident_bytes() > before + buffer->size / 2;
     EXPECT_EQ(open_descriptors(), descriptors);
 }
 
+/* A snapshot would stay after every fork. Other pages come only now and then. */
 TEST(the_parent_keeps_no_snapshot)
 {
-    for_each_registered(SHAPE_ALIGNED, FLAGS, check_parent_keeps_nothing);
+    for (int i = 0; i < 12; i++)
+        for_each_registered(SHAPE_ALIGNED, FLAGS, check_parent_keeps_nothing);
+    EXPECT_LE(forks_that_grew, 6);
 }

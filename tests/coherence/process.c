@@ -89,11 +89,15 @@ size_t resident_bytes(void)
         file = fopen("/proc/self/smaps", "re");
     if (!file)
         abort();
-    size_t total = 0;
+    size_t total = 0, kib;
     char line[256];
-    while (fgets(line, sizeof line, file))
-        if (strncmp(line, "Pss:", strlen("Pss:")) == 0)
-            total += strtoul(line + strlen("Pss:"), NULL, 10) * KIB;
+    /* Our share of the libraries' pages changes whenever another process starts or ends. */
+    while (fgets(line, sizeof line, file)) {
+        if (sscanf(line, "Pss: %zu", &kib) == 1)
+            total += kib * KIB;
+        else if (sscanf(line, "Pss_File: %zu", &kib) == 1)
+            total -= kib * KIB;
+    }
     fclose(file);
     return total;
 }
