@@ -133,7 +133,7 @@ INLINE void blend_pair(uintptr_t address, vector value, vector mask)
     uint64_t high = AT(uint64_t, address + WORD);
     bool done;
 
-    do
+    do // NOLINT(bugprone-infinite-loop): the instruction sets `done`
         __asm__ volatile("lock cmpxchg16b %1"
                          : "=@ccz"(done), "+m"(*(vector *)address), "+a"(low), "+d"(high)
                          : "b"((low & ~mask[0]) | bits[0]), "c"((high & ~mask[1]) | bits[1]));
