@@ -120,8 +120,10 @@ void registry_forget_driver(void)
  */
 void registry_fork(enum fork_step step)
 {
-    if (step == FORK_CHILD)
+    if (step == FORK_CHILD) {
+        settings_forked();
         fault_forked();
+    }
     if (step == FORK_PREPARE)
         coherence_fork(step);
     alias_fork(step);

@@ -1,9 +1,8 @@
 #include "util/settings.h"
 
-#include "util/basics.h"
+#include "util/lock.h"
 #include "util/size.h"
 
-#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -18,6 +17,7 @@ static const word routes[] = {"auto", "mremap", "descriptor", "none"};
 static const word switches[] = {"0", "1", "no", "yes", "false", "true", "off", "on"};
 static const word presets[] = {"legion"};
 
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct settings current;
 static bool loaded;
 
@@ -125,11 +125,19 @@ static void load(void)
 
 const struct settings *settings(void)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-
-    if (!LOAD(loaded))
-        pthread_once(&once, load);
+    if (LOAD(loaded))
+        return &current;
+    /* Not pthread_once: ThreadSanitizer's hangs in a child that was forked in the middle of it. */
+    pthread_mutex_lock(&lock);
+    if (!loaded)
+        load();
+    pthread_mutex_unlock(&lock);
     return &current;
+}
+
+void settings_forked(void)
+{
+    lock_reset(&lock);
 }
 
 bool settings_want_report(void)

@@ -1,4 +1,7 @@
-/* The PINSHIM_* variables: read at first use, constant afterwards, ignored under setuid. */
+/*
+ * The PINSHIM_* variables: read at first use, constant afterwards, ignored under setuid. A lock
+ * guards that one reading.
+ */
 #ifndef PINSHIM_UTIL_SETTINGS_H
 #define PINSHIM_UTIL_SETTINGS_H
 
@@ -43,6 +46,7 @@ struct settings {
 const struct settings *settings(void);
 /* Whether a report is wanted, without reading or warning about the other settings. */
 bool settings_want_report(void);
+void settings_forked(void);
 
 const char *strategy_name(enum strategy strategy);
 const char *alias_route_name(enum alias_route route);
