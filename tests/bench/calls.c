@@ -30,6 +30,33 @@ static double time_launch(struct subject *subject, long count)
     return (clock_seconds() - start) / (double)count;
 }
 
+/* The host raises a flag for a running kernel, and polls for its reply with no CUDA call. */
+static double time_poll(struct subject *subject, long count)
+{
+    const uint64_t patience_ns = 2000000000;
+    size_t last = buffer_count(&subject->buffer) - 1;
+    volatile uint32_t *words = subject->buffer.words;
+    const uint32_t flag = words[0];
+    const uint32_t reply = words[last];
+    double total = 0;
+
+    for (long i = 0; i < count; i++) {
+        words[0] = ~flag;
+        words[last] = ~reply;
+        REQUIRE_LAUNCH(gpu.kernels.wait_u32, gpu.stream, subject->mapped, flag,
+                       subject->mapped + last * sizeof *words, reply, patience_ns);
+
+        double start = clock_seconds();
+        words[0] = flag;
+        while (words[last] != reply)
+            if (clock_seconds() - start > (double)patience_ns / 1e9)
+                give_up("a polling kernel and the host did not see each other");
+        total += clock_seconds() - start;
+        REQUIRE_CU(StreamSynchronize, gpu.stream);
+    }
+    return total / (double)count;
+}
+
 /* No gpu_wake() here: the point is that no work has run. */
 static double time_idle_wait(struct subject *subject, long count)
 {
@@ -195,6 +222,7 @@ static double time_block_before_free(struct subject *subject, long count)
 
 const struct operation call_operations[] = {
     {"launch", time_launch},
+    {"poll", time_poll},
     {"idle-wait", time_idle_wait},
     {"lookup", time_lookup},
     {"threaded-lookup", time_threaded_lookup},

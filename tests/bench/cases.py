@@ -154,6 +154,11 @@ def launches() -> Group:
     return Group(rows, 201, 0.002)
 
 
+def polling() -> Group:
+    subject = Subject("mirror", "mapped", 64 * KIB)
+    return Group([against_native("poll/mirror/64K", subject, "poll", "extra", 10e-3)], 201)
+
+
 def small_ranges(count: int, lookup_target: Optional[float]) -> Group:
     subject = Subject("mapped", "mapped", KIB, ranges=count)
     rows = [against_native(f"launch/1K-ranges/{count}", subject, "launch", "extra", None)]
@@ -229,6 +234,7 @@ def groups(scale: Scale) -> List[Group]:
     return [
         *without_gpu(),
         launches(),
+        polling(),
         frames(scale.frame),
         *(copies(size) for size in scale.copies),
         *(small_ranges(count, lookup_targets.get(count)) for count in scale.small_ranges),
