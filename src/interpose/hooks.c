@@ -71,8 +71,7 @@ static void *find_linked(enum hook hook, const void *caller)
         real = dlsym_behind_us(symbol, caller);
         return real ? real : next.address;
     }
-    /* A library's private stubs may have the name too, but only a preload goes before the driver.
-     */
+    /* A library's own stubs may have the name too, but only a preload goes before the driver. */
     if (!next.preloaded && names[hook].version)
         real = driver_symbol(symbol);
     if (!real)

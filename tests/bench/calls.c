@@ -45,6 +45,8 @@ static double time_poll(struct subject *subject, long count)
         words[last] = ~reply;
         REQUIRE_LAUNCH(gpu.kernels.wait_u32, gpu.stream, subject->mapped, flag,
                        subject->mapped + last * sizeof *words, reply, patience_ns);
+        /* A driver may hold a launch back until it is asked about it. */
+        cu.StreamQuery(gpu.stream);
 
         double start = clock_seconds();
         words[0] = flag;
