@@ -30,6 +30,8 @@ static const char *variable(const char *name)
 
 static void warn(const char *name, const char *expected)
 {
+    DEFER_CANCELLATION();
+
     dprintf(STDERR_FILENO, "pinshim: ignoring %s=%.200s: expected %s\n", name, variable(name),
             expected);
 }
