@@ -46,6 +46,11 @@ static inline bool box_is_empty(const struct box *box)
     return !box->width || !box->height || !box->depth;
 }
 
+static inline size_t box_bytes(const struct box *box)
+{
+    return box->width * box->height * box->depth;
+}
+
 static inline bool box_is_memset(const struct box *box)
 {
     return box->ends[FROM].type == MEMORYTYPE_VALUE;

@@ -63,10 +63,12 @@ static CUresult add_link(void *data, const struct box *part)
     CUgraphNode next = NULL;
     CUresult result = find_next(chain, &next);
 
+    if (result)
+        return result;
     chain->links++;
     chain->last_part = *part;
-    if (result || !next)
-        return result ? result : append_link(chain, part);
+    if (!next)
+        return append_link(chain, part);
     chain->last = next;
     return rewrite_link(next, part);
 }

@@ -43,7 +43,7 @@ static CUresult queue_steps(void *data, const struct box *part)
     on_cpu.ends[side == FROM ? TO : FROM] = on_gpu.ends[side];
 
     report_count(side == FROM ? COUNT_pinned_bytes_written : COUNT_pinned_bytes_read,
-                 part->width * part->height * part->depth);
+                 box_bytes(part));
     CUresult result =
         side == FROM ? queue_on_cpu(chain, &on_cpu) : submit_part(chain->stream, &on_gpu);
     if (result)

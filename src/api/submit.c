@@ -69,7 +69,7 @@ CUDA_MEMCPY3D part_as_3d(const struct box *part)
     return copy;
 }
 
-CUresult submit_part(void *stream, const struct box *part)
+CUresult submit_part(CUstream stream, const struct box *part)
 {
     if (box_is_memset(part))
         return queue_memset(part, stream);
@@ -99,7 +99,7 @@ static CUresult submit_next_part(void *data, const struct box *part)
 {
     struct sequence *sequence = data;
     CUstream stream = sequence->stream;
-    bool read_early = sequence->at_first_upload && part->width * part->height * part->depth < MIB &&
+    bool read_early = sequence->at_first_upload && box_bytes(part) < MIB &&
                       !stream_is_capturing(stream) && stream_is_blocking(stream) &&
                       !stream_is_idle(stream);
     CUresult result = read_early ? DRIVER(LaunchHostFunc, stream, do_nothing, NULL) : CUDA_SUCCESS;
@@ -172,7 +172,7 @@ static CUresult submit_transfer(struct transfer *transfer, struct queue queue, p
         if (queue.blocking || stays_on_host(transfer))
             result = synchronize(queue.stream);
         else
-            staged = !is_soon_idle(queue.stream, box->width * box->height * box->depth);
+            staged = !is_soon_idle(queue.stream, box_bytes(box));
     }
     if (result)
         return result;

@@ -11,8 +11,8 @@ CUresult submit_box(const struct box *box, struct queue queue, part_fn *reissue,
 /* The same for an open transfer that has no call of its own, between work_begin and work_end. */
 CUresult submit_apart(struct transfer *transfer, struct queue queue);
 
-/* Queues a flat box that crosses no seam, with the plainest call that fits. It is a part_fn. */
-CUresult submit_part(void *stream, const struct box *part);
+/* Queues a flat box that crosses no seam, with the plainest call that fits. */
+CUresult submit_part(CUstream stream, const struct box *part);
 /* The part as the driver's 3D calls and graph nodes want it. */
 CUDA_MEMCPY3D part_as_3d(const struct box *part);
 
