@@ -4,9 +4,9 @@ board_link_args = ['-Wl,-Bsymbolic']
 board_install_dir = join_paths(get_option('libdir'), 'pinshim')
 
 board_common = static_library('board',
-  'common/failure.c', 'common/no_duplicate.c', 'common/pinned.c', 'common/profile.c',
-  'common/rules.c', 'common/span.c', 'common/vma.c',
-  c_args: board_c_args, include_directories: src_inc, pic: true)
+  'common/failure.c', 'common/no_duplicate.c', 'common/old_kernel.c', 'common/pinned.c',
+  'common/profile.c', 'common/redirect.c', 'common/rules.c', 'common/span.c', 'common/vma.c',
+  c_args: board_c_args, include_directories: src_inc, dependencies: dl, pic: true)
 
 # Each driver is a libcuda.so.1, but Meson 0.45 wants every target to have its own name. They
 # therefore divide "libcuda" differently between name_prefix and name.

@@ -20,6 +20,12 @@ static inline void require_registration(void)
         test_skip("this board registers nothing");
 }
 
+static inline void require_tegra_memory(void)
+{
+    if (!board_refuses_all())
+        test_skip("pinned memory is the desktop's on this board");
+}
+
 /* Runs `body` in a child, and gives its exit status, or -1 if a signal ended it. */
 int status_in_child(int (*body)(void *), void *argument);
 
@@ -27,5 +33,9 @@ int status_in_child(int (*body)(void *), void *argument);
 void require_real_kernel(void);
 
 bool is_mapped(const void *address);
+bool is_mapped_in_child(void *address);
+
+/* The open descriptor whose pages begin at `block`, or -1. */
+int descriptor_of(void *block);
 
 #endif

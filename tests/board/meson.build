@@ -1,6 +1,6 @@
 subdir('standin')
 
-board_rules = executable('board-rules', 'boards.c', 'pinned.c', 'refusals.c',
+board_rules = executable('board-rules', 'boards.c', 'mappings.c', 'pinned.c', 'refusals.c',
   dependencies: support_dep)
 board_sim = executable('board-sim', 'boards.c', 'graphs.c', 'lifetime.c', 'lookup.c', 'pages.c',
   'streams.c', dependencies: support_dep)

@@ -1,11 +1,10 @@
 /* cuMemHostAlloc memory. The same cases run on the simulated driver and on the model. */
-#include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "boards.h"
@@ -17,28 +16,6 @@ static uint8_t *allocate(size_t size, unsigned flags)
     void *block;
     EXPECT_OK(cu.MemHostAlloc(&block, size, flags));
     return block;
-}
-
-static void require_tegra_memory(void)
-{
-    if (!board_refuses_all())
-        test_skip("pinned memory is the desktop's on this board");
-}
-
-/* The open descriptor of the one block of SIZE bytes, or -1. */
-static int find_descriptor(void)
-{
-    DIR *folder = opendir("/proc/self/fd");
-    int found = -1;
-    for (const struct dirent *entry; folder && (entry = readdir(folder));) {
-        int descriptor = (int)strtol(entry->d_name, NULL, 10);
-        struct stat status;
-        if (fstat(descriptor, &status) == 0 && status.st_size == SIZE && status.st_nlink == 0)
-            found = descriptor;
-    }
-    if (folder)
-        closedir(folder);
-    return found;
 }
 
 TEST(pinned_memory_answers_as_an_allocation)
@@ -86,7 +63,7 @@ TEST(tegra_memory_has_a_descriptor_and_dies_with_its_context)
     fixture_context();
     EXPECT_OK(cu.CtxCreate(&context, 0, 0));
     uint8_t *block = allocate(SIZE, 0);
-    int descriptor = find_descriptor();
+    int descriptor = descriptor_of(block);
     EXPECT_OK(getrlimit(RLIMIT_NOFILE, &limit));
     EXPECT_GE(descriptor, limit.rlim_cur > 2048 ? 1024 : 0);
     uint8_t *second = mmap(NULL, SIZE, PROT_READ, MAP_SHARED, descriptor, 0);
@@ -94,14 +71,9 @@ TEST(tegra_memory_has_a_descriptor_and_dies_with_its_context)
     pattern_fill(block, SIZE, 1);
     EXPECT_OK(cu.CtxDestroy(context));
     EXPECT(!is_mapped(block));
-    EXPECT_EQ(find_descriptor(), -1);
+    EXPECT_EQ(fcntl(descriptor, F_GETFD), -1);
     EXPECT_PATTERN(second, SIZE, 1);
     munmap(second, SIZE);
-}
-
-static int has_mapping(void *address)
-{
-    return is_mapped(address);
 }
 
 TEST(only_tegra_memory_is_absent_after_fork)
@@ -109,7 +81,7 @@ TEST(only_tegra_memory_is_absent_after_fork)
     require_real_kernel();
     fixture_context();
     uint8_t *block = allocate(SIZE, 0);
-    EXPECT_EQ(status_in_child(has_mapping, block), !board_refuses_all());
+    EXPECT_EQ(is_mapped_in_child(block), !board_refuses_all());
     EXPECT_OK(cu.MemFreeHost(block));
 }
 
@@ -120,7 +92,7 @@ static void expect_routes(bool duplicate, bool descriptor)
     uint8_t *block = allocate(SIZE, 0);
     uint8_t *second = mremap(block, 0, SIZE, MREMAP_MAYMOVE);
     EXPECT_EQ(second == MAP_FAILED ? errno : 0, duplicate ? 0 : EFAULT);
-    EXPECT_EQ(find_descriptor() >= 0, descriptor);
+    EXPECT_EQ(descriptor_of(block) >= 0, descriptor);
     if (second != MAP_FAILED)
         munmap(second, SIZE);
     EXPECT_OK(cu.MemFreeHost(block));

@@ -33,7 +33,7 @@ static bool keep_mappings;
 
 static int open_pages(size_t size)
 {
-    int descriptor = (int)syscall(SYS_memfd_create, "dmabuf", MEMFD_CLOEXEC);
+    int descriptor = (int)syscall(SYS_memfd_create, PINNED_MEMFD_NAME, MEMFD_CLOEXEC);
     if (descriptor < 0)
         return -1;
     if (ftruncate(descriptor, (off_t)size) != 0) {

@@ -7,6 +7,8 @@
 
 #include "board/common/span.h"
 
+#define PINNED_MEMFD_NAME "dmabuf"
+
 struct pinned {
     struct pinned_block *block;
     char *host;

@@ -8,6 +8,7 @@
 #include <strings.h>
 
 #include "board/common/failure.h"
+#include "board/common/old_kernel.h"
 #include "board/common/util.h"
 #include "driver/abi.h"
 
@@ -15,8 +16,10 @@ struct profile board;
 
 static const struct profile profiles[] = {
     {"desktop", 8, 6, .tegra = false},
-    {"nano", 5, 3, .tegra = true, .refuses_all = true, .alias = ALIAS_DESCRIPTOR},
-    {"tx2", 6, 2, .tegra = true, .refuses_all = true, .alias = ALIAS_DESCRIPTOR},
+    {"nano", 5, 3, .tegra = true, .refuses_all = true, .old_kernel = true,
+     .alias = ALIAS_DESCRIPTOR},
+    {"tx2", 6, 2, .tegra = true, .refuses_all = true, .old_kernel = true,
+     .alias = ALIAS_DESCRIPTOR},
     {"xavier-4mb", 7, 2, .tegra = true, .max_range = 4 * MIB},
     {"xavier-r32", 7, 2, .tegra = true, .one_vma = true},
     {"orin", 8, 7, .tegra = true},
@@ -143,5 +146,7 @@ bool profile_load(void)
             return false;
         }
     }
+    if (board.old_kernel)
+        old_kernel_imitate();
     return true;
 }

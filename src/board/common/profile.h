@@ -21,6 +21,7 @@ struct profile {
     int major, minor;     /* compute capability */
     bool tegra;           /* integrated, and registered memory has two addresses */
     bool refuses_all;     /* every registration gets NOT_SUPPORTED */
+    bool old_kernel;      /* mappings follow the rules of Linux 4.9 and nvmap */
     bool one_vma;         /* a range must end in the VMA where it starts */
     bool lacks_read_only; /* the READ_ONLY flag gets NOT_SUPPORTED */
     int refusal;          /* the code for max_range and one_vma */

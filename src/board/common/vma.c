@@ -1,20 +1,15 @@
 #include "board/common/vma.h"
 
 #include <errno.h>
-#include <limits.h>
+#include <fcntl.h>
 #include <linux/magic.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/vfs.h>
-
-enum {
-    VMA_READ = 1,
-    VMA_WRITE = 2,
-    VMA_SHARED = 8
-};
+#include <unistd.h>
 
 /* The argument of PROCMAP_QUERY (Linux 6.11), which older headers lack. */
 struct query {
@@ -24,20 +19,49 @@ struct query {
     uint64_t name, build_id;
 };
 
-struct vma {
-    uintptr_t start, end;
-    unsigned flags;
-    char name[PATH_MAX];
+/* Read through syscall(), which neither allocates nor lets a thread be cancelled. */
+struct maps {
+    int descriptor;
+    size_t at, size;
+    char text[1024];
 };
 
-static bool query_vma(FILE *maps, uintptr_t address, struct vma *vma)
+static bool maps_open(struct maps *maps, const char *path)
+{
+    maps->descriptor = (int)syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
+    maps->at = maps->size = 0;
+    return maps->descriptor >= 0;
+}
+
+/* Cuts short a line that does not fit. */
+static bool read_line(struct maps *maps, char *line, size_t capacity)
+{
+    for (size_t length = 0;; maps->at++) {
+        if (maps->at == maps->size) {
+            long size = syscall(SYS_read, maps->descriptor, maps->text, sizeof maps->text);
+            if (size <= 0)
+                return false;
+            maps->at = 0;
+            maps->size = (size_t)size;
+        }
+        if (maps->text[maps->at] == '\n') {
+            maps->at++;
+            line[length] = '\0';
+            return true;
+        }
+        if (length + 1 < capacity)
+            line[length++] = maps->text[maps->at];
+    }
+}
+
+static bool query_vma(const struct maps *maps, uintptr_t address, struct vma *vma)
 {
     struct query query = {.size = sizeof query,
                           .address = address,
                           .name_size = sizeof vma->name,
                           .name = (uintptr_t)vma->name};
     vma->name[0] = '\0';
-    if (ioctl(fileno(maps), _IOWR('f', 17, struct query), &query) != 0)
+    if (syscall(SYS_ioctl, maps->descriptor, _IOWR('f', 17, struct query), &query) != 0)
         return false;
     vma->start = query.start;
     vma->end = query.end;
@@ -46,24 +70,48 @@ static bool query_vma(FILE *maps, uintptr_t address, struct vma *vma)
 }
 
 /* Reads on from the last line read, so addresses must rise. */
-static bool read_vma(FILE *maps, uintptr_t address, struct vma *vma)
+static bool read_vma(struct maps *maps, uintptr_t address, struct vma *vma)
 {
-    char line[PATH_MAX + 128];
-    while (fgets(line, sizeof line, maps)) {
+    while (read_line(maps, vma->name, sizeof vma->name)) {
         char *at;
-        vma->start = strtoull(line, &at, 16);
+        vma->start = strtoull(vma->name, &at, 16);
         if (*at != '-')
             continue;
         vma->end = strtoull(at + 1, &at, 16);
         if (vma->end <= address)
             continue;
         vma->flags = (at[1] == 'r' ? VMA_READ : 0) | (at[2] == 'w' ? VMA_WRITE : 0) |
-                     (at[4] == 's' ? VMA_SHARED : 0);
-        at += strcspn(at, "/[\n");
-        (void)snprintf(vma->name, sizeof vma->name, "%.*s", (int)strcspn(at, "\n"), at);
+                     (at[3] == 'x' ? VMA_EXECUTE : 0) | (at[4] == 's' ? VMA_SHARED : 0);
+        at += strcspn(at, "/[");
+        memmove(vma->name, at, strlen(at) + 1);
         return vma->start <= address;
     }
     return false;
+}
+
+static bool next_vma(struct maps *maps, uintptr_t address, struct vma *vma)
+{
+    return query_vma(maps, address, vma) || (errno != ENOENT && read_vma(maps, address, vma));
+}
+
+static bool find_in(const char *path, uintptr_t address, struct vma *vma)
+{
+    struct maps maps;
+    if (!maps_open(&maps, path))
+        return false;
+    bool found = next_vma(&maps, address, vma);
+    syscall(SYS_close, maps.descriptor);
+    return found;
+}
+
+bool vma_find(uintptr_t address, struct vma *vma)
+{
+    int saved = errno;
+    /* The first is empty once the main thread has ended, and qemu-user translates only that one. */
+    bool found =
+        find_in("/proc/self/maps", address, vma) || find_in("/proc/thread-self/maps", address, vma);
+    errno = saved;
+    return found;
 }
 
 static bool starts_with(const char *text, const char *prefix)
@@ -110,19 +158,19 @@ static void survey_add(struct vma_survey *survey, struct vma *vma)
 
 bool vma_survey(uintptr_t start, size_t size, struct vma_survey *survey)
 {
-    FILE *maps = fopen("/proc/self/maps", "re");
+    struct maps maps;
     struct vma vma;
 
-    if (!maps)
+    if (!maps_open(&maps, "/proc/self/maps"))
         return false;
     *survey = (struct vma_survey){0};
     for (uintptr_t at = start; at - start < size; at = vma.end) {
-        if (!query_vma(maps, at, &vma) && (errno == ENOENT || !read_vma(maps, at, &vma))) {
+        if (!next_vma(&maps, at, &vma)) {
             survey->hole = true;
             break;
         }
         survey_add(survey, &vma);
     }
-    (void)fclose(maps);
+    close(maps.descriptor);
     return true;
 }

@@ -2,9 +2,26 @@
 #ifndef PINSHIM_BOARD_VMA_H
 #define PINSHIM_BOARD_VMA_H
 
+#include <limits.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+
+enum {
+    VMA_READ = 1,
+    VMA_WRITE = 2,
+    VMA_EXECUTE = 4,
+    VMA_SHARED = 8
+};
+
+struct vma {
+    uintptr_t start, end;
+    unsigned flags;
+    char name[PATH_MAX];
+};
+
+/* False for a hole, or if /proc cannot be read. Allocates nothing, and keeps errno. */
+bool vma_find(uintptr_t address, struct vma *vma);
 
 struct vma_survey {
     unsigned count;
