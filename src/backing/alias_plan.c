@@ -6,14 +6,15 @@
 
 /* Below this a swap costs more than it saves. */
 #define SMALLEST_ALIAS (16 * KIB)
-/* Each takes up to four of the 65,530 mappings that a process may have by default. */
+/* Each takes a few of the 65,530 mappings that a process may have, and one for each slice. */
 enum {
     MOST_ALIASES = 4096
 };
 
+/* Write-combined pages cannot be executed. */
 static bool can_alias(const struct vma *vma)
 {
-    return vma_is_anonymous(vma) && (vma->protection & READ_WRITE) == READ_WRITE;
+    return vma_is_anonymous(vma) && vma->protection == READ_WRITE;
 }
 
 struct alias_plan alias_plan(uintptr_t start, uintptr_t end)
@@ -46,6 +47,7 @@ struct alias_plan alias_plan(uintptr_t start, uintptr_t end)
     if (!vma_close(&reader))
         return (struct alias_plan){.obstacle = "its mappings cannot be read"};
     if (best.size < max_size(SMALLEST_ALIAS, 2 * page_size()))
-        return (struct alias_plan){.obstacle = "a stack, or a shared or file mapping, must stay"};
+        return (struct alias_plan){.obstacle =
+                                       "a stack, code, or a shared or file mapping must stay"};
     return best;
 }

@@ -6,6 +6,43 @@
 #include "os/pages.h"
 #include "util/lock.h"
 
+enum {
+    LOOKS = 64
+};
+
+struct sample {
+    uintptr_t host, pinned;
+    bool differs;
+};
+
+/* Two views of a word can differ while it is being written, but never steadily. */
+UNCHECKED static void compare_line(void *data)
+{
+    struct sample *sample = data;
+
+    for (size_t at = 0; at < MERGE_LINE && !sample->differs; at += sizeof(uint64_t)) {
+        const volatile uint64_t *host = (uint64_t *)(sample->host + at);
+        const volatile uint64_t *pinned = (uint64_t *)(sample->pinned + at);
+        uint64_t ours = *pinned;
+        uint64_t theirs = *host;
+        sample->differs = ours != theirs;
+        for (int look = 0; look < LOOKS && sample->differs; look++)
+            sample->differs = *pinned == ours && *host == theirs;
+    }
+}
+
+static bool holds_other_bytes(const struct alias *alias, uintptr_t address, size_t offset)
+{
+    struct sample sample = {address, alias->pinned + offset, false};
+    struct fault_scope scope;
+    struct fault fault;
+
+    fault_scope_open(&scope);
+    fault_try(compare_line, &sample, &fault);
+    fault_scope_close(&scope);
+    return sample.differs;
+}
+
 static bool maps_block(const struct alias *alias, const struct vma *vma)
 {
     return vma->shared && vma->inode == alias->identity.inode &&
@@ -66,7 +103,8 @@ bool alias_survey(struct alias *alias, struct link *all)
     vma_open(&reader, from, alias->start + alias->size);
     while (vma_next(&reader, &vma)) {
         uintptr_t start = max_size(vma.start, from);
-        if (is_in_place(alias, &vma))
+        if (is_in_place(alias, &vma) &&
+            !(route_inode_is_shared(&vma) && holds_other_bytes(alias, start, start - alias->start)))
             missing -= alias_add_run(alias, start, start - alias->start, vma.end, vma.protection);
     }
     alias->proved = vma_close(&reader);
@@ -86,22 +124,7 @@ bool alias_survey(struct alias *alias, struct link *all)
     return alias->proved = vma_close(&reader);
 }
 
-struct sample {
-    uintptr_t host, pinned;
-    bool equal;
-};
-
-UNCHECKED static void compare_line(void *data)
-{
-    struct sample *sample = data;
-
-    sample->equal = true;
-    for (size_t at = 0; at < MERGE_LINE; at += sizeof(uint64_t))
-        sample->equal &= *(volatile uint64_t *)(sample->host + at) ==
-                         *(volatile uint64_t *)(sample->pinned + at);
-}
-
-/* Two views of one page agree unless it is being written, so the kernel is seldom asked. */
+/* Two views of one page agree, so the kernel is seldom asked. */
 bool alias_still_at(const struct alias *alias, uintptr_t address)
 {
     struct sample sample = {address, alias->pinned + (address - alias->start), false};
@@ -109,8 +132,9 @@ bool alias_still_at(const struct alias *alias, uintptr_t address)
     struct fault fault;
     struct vma vma;
 
-    if (fault_try(compare_line, &sample, &fault) && sample.equal)
-        return true;
+    if (fault_try(compare_line, &sample, &fault) &&
+        (!sample.differs || route_inode_is_shared(&alias->identity)))
+        return !sample.differs;
 
     DEFER_CANCELLATION();
     vma_open(&reader, address, address + 1);

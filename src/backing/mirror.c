@@ -3,10 +3,12 @@
 #include "backing/alias.h"
 #include "os/fault.h"
 #include "os/pages.h"
+#include "util/log.h"
 #include "util/report.h"
 #include "util/size.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 
 /* Twins this large get pages of their own, which go back to the system when they are freed. */
@@ -129,6 +131,17 @@ static bool merge_around_faults(struct mirror *mirror, enum merge_way way, size_
     return complete;
 }
 
+/* What a pull has delivered is in the twin too. */
+static void tell_loss(struct mirror *mirror, size_t from, size_t to)
+{
+    if (mirror->loss_told || from >= to ||
+        !memcmp((void *)(mirror->pinned + from), (void *)(mirror->twin + from), to - from))
+        return;
+    mirror->loss_told = true;
+    log_range(LOG_ERROR, mirror->host + from, to - from,
+              "the GPU's writes cannot be delivered: the pages are unmapped or not writable");
+}
+
 bool mirror_merge(struct mirror *mirror, enum merge_way way, struct stretch stretch)
 {
     if (way == MERGE_PULL && !mirror->writable)
@@ -141,5 +154,11 @@ bool mirror_merge(struct mirror *mirror, enum merge_way way, struct stretch stre
 
     struct stretch gone = mirror->gone;
     bool below = merge_around_faults(mirror, way, stretch.from, min_size(stretch.to, gone.from));
-    return merge_around_faults(mirror, way, max_size(stretch.from, gone.to), stretch.to) && below;
+    bool above = merge_around_faults(mirror, way, max_size(stretch.from, gone.to), stretch.to);
+    if (way == MERGE_PULL && below && above)
+        tell_loss(mirror, max_size(stretch.from, mirror->gone.from),
+                  min_size(stretch.to, mirror->gone.to));
+    else if (way == MERGE_PULL)
+        tell_loss(mirror, stretch.from, stretch.to);
+    return below && above;
 }

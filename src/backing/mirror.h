@@ -16,6 +16,7 @@ struct mirror {
     uintptr_t host, twin, pinned;
     size_t size;
     bool writable;
+    bool loss_told;
     struct stretch gone; /* found unmapped: whatever is there later belongs to someone else */
 
     /* For the edge of an alias, which is the program's only for as long as the alias is. */

@@ -5,11 +5,26 @@
 #include "util/log.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+enum {
+    REMEMBERED_BLOCKS = 61,
+    CANDIDATES = 256
+};
+
+struct __attribute__((packed)) unaligned {
+    char skipped;
+    uint64_t word;
+};
+
+/* The descriptor that a block was last found behind, by its address. Only a guess. */
+static int last_descriptors[REMEMBERED_BLOCKS];
 
 struct attempt {
     uintptr_t pinned;
@@ -34,6 +49,8 @@ UNCHECKED static void compare_markers(void *data)
         syscall(SYS_getpid);
         attempt->agrees &= *(volatile uint64_t *)(attempt->view + places[i / 2]) == marker;
     }
+    /* Memory that is mapped as a device's takes aligned accesses only, and faults here. */
+    (void)((const volatile struct unaligned *)attempt->view)->word;
 }
 
 static bool keep_if_proved(struct attempt *attempt, void *view)
@@ -63,14 +80,15 @@ bool route_inode_is_shared(const struct vma *vma)
     return !strncmp(vma->name, "anon_inode:", strlen("anon_inode:"));
 }
 
-static bool try_descriptor(int descriptor, void *data)
+static bool try_descriptor(struct attempt *attempt, int descriptor)
 {
-    struct attempt *attempt = data;
     char link[48];
     char name[sizeof attempt->vma.name] = {0};
+    struct stat file;
 
     snprintf(link, sizeof link, "/proc/self/fd/%d", descriptor);
-    if (readlink(link, name, sizeof name - 1) <= 0 || strcmp(name, attempt->vma.name) != 0)
+    if (fstat(descriptor, &file) || file.st_ino != attempt->vma.inode ||
+        readlink(link, name, sizeof name - 1) <= 0 || strcmp(name, attempt->vma.name) != 0)
         return false;
 
     off_t offset = (off_t)(attempt->vma.offset + (attempt->pinned - attempt->vma.start));
@@ -78,27 +96,57 @@ static bool try_descriptor(int descriptor, void *data)
         attempt, mmap(NULL, attempt->size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, offset));
 }
 
+/* The highest descriptors below a limit, in a ring. */
+struct candidates {
+    int below;
+    size_t count;
+    int numbers[CANDIDATES];
+};
+
+static bool note_candidate(int descriptor, void *data)
+{
+    struct candidates *candidates = data;
+
+    if (descriptor >= candidates->below)
+        return true;
+    candidates->numbers[candidates->count++ % CANDIDATES] = descriptor;
+    return false;
+}
+
+/* Highest first: the block is new, and nvmap walks a buffer's pages whenever it is mapped. */
 static bool by_descriptor(struct attempt *attempt)
 {
-    return numbered_entries("/proc/self/fd", try_descriptor, attempt) == SCAN_FOUND;
+    int *last = &last_descriptors[attempt->vma.start / page_size() % REMEMBERED_BLOCKS];
+    struct candidates candidates = {.below = INT_MAX};
+
+    if (try_descriptor(attempt, LOAD(*last)))
+        return true;
+    do {
+        candidates.count = 0;
+        numbered_entries("/proc/self/fd", note_candidate, &candidates);
+        for (size_t i = 1; i <= min_size(candidates.count, CANDIDATES); i++) {
+            candidates.below = candidates.numbers[(candidates.count - i) % CANDIDATES];
+            if (try_descriptor(attempt, candidates.below)) {
+                STORE(*last, candidates.below);
+                return true;
+            }
+        }
+    } while (candidates.count > CANDIDATES);
+    return false;
 }
 
 /*
- * A move that an old kernel refuses has already destroyed its destination. So rehearse on scratch
- * memory the two moves that a swap makes: of part of a mapping, and of all that is left of one.
+ * A move that an old kernel refuses has already destroyed its destination, so the first one aims at
+ * scratch memory. It takes the view whole: pieces of a driver's mapping never merge again.
  */
 static bool rehearse_move(struct attempt *attempt)
 {
     uintptr_t scratch = pages_map(attempt->size, PROT_NONE);
-    size_t moved = 0;
 
-    if (scratch && pages_move(attempt->view, scratch, page_size())) {
-        moved = page_size();
-        if (pages_move(attempt->view + moved, scratch + moved, attempt->size - moved))
-            return keep_if_proved(attempt, (void *)scratch);
-    }
+    if (scratch && pages_move(attempt->view, scratch, attempt->size))
+        return keep_if_proved(attempt, (void *)scratch);
     pages_unmap(scratch, attempt->size);
-    pages_unmap(attempt->view + moved, attempt->size - moved);
+    pages_unmap(attempt->view, attempt->size);
     return false;
 }
 

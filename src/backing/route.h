@@ -1,6 +1,6 @@
 /*
  * Gets a second mapping of pinned memory, by whichever route works here. Nothing is assumed: each
- * mapping is proved with a marker before anybody uses it. No state.
+ * mapping is proved with a marker before anybody uses it. Takes no lock.
  */
 #ifndef PINSHIM_BACKING_ROUTE_H
 #define PINSHIM_BACKING_ROUTE_H

@@ -101,7 +101,7 @@ static void handle(unsigned entry, int number, siginfo_t *info, void *context)
         return;
     if (is_fault && trial) {
         trial->fault->address = (uintptr_t)info->si_addr;
-        trial->fault->unmapped = number == SIGBUS || info->si_code == SEGV_MAPERR;
+        trial->fault->unmapped = info->si_code == (number == SIGBUS ? BUS_ADRERR : SEGV_MAPERR);
         pthread_sigmask(SIG_SETMASK, &((ucontext_t *)context)->uc_sigmask, NULL);
         siglongjmp(trial->escape, 1);
     }

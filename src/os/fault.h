@@ -32,7 +32,7 @@ bool fault_masks_were_true(bool (*look)(void));
 
 struct fault {
     uintptr_t address;
-    bool unmapped; /* rather than protected */
+    bool unmapped; /* or past a file's end; rather than protected, or refused by the hardware */
 };
 /* Runs `access`, which must take no lock. False if it was cut short by a fault. */
 bool fault_try(void (*access)(void *), void *data, struct fault *fault);

@@ -84,6 +84,17 @@ static bool is_on_disk(dev_t device)
     return disk;
 }
 
+/* nvmap's have ordinary pages behind them, so only the name tells. */
+static bool is_dma_buf(const struct vma *vma)
+{
+    static const char names[][20] = {"anon_inode:dmabuf", "/dmabuf", "/dev/nvmap"};
+
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (!strncmp(vma->name, names[i], strlen(names[i])))
+            return true;
+    return false;
+}
+
 static enum memory_kind kind_of(const struct vma *vma, uintptr_t start, uintptr_t end)
 {
     if (!(vma->protection & (PROT_READ | PROT_WRITE)))
@@ -94,6 +105,8 @@ static enum memory_kind kind_of(const struct vma *vma, uintptr_t start, uintptr_
         return MEMORY_DEVICE;
     if (!is_pinnable(end - 1))
         return MEMORY_INACCESSIBLE;
+    if (is_dma_buf(vma))
+        return MEMORY_DMA_BUF;
     if (!vma->shared)
         return MEMORY_PRIVATE_FILE;
     return is_on_disk(vma->device) ? MEMORY_SHARED_DISK : MEMORY_SHARED;
@@ -144,6 +157,7 @@ const char *memory_kind_name(enum memory_kind kind)
                                      "a private file mapping",
                                      "a shared mapping",
                                      "a shared mapping of a disk file",
+                                     "a dma-buf",
                                      "a device's pages",
                                      "inaccessible memory"};
 

@@ -12,6 +12,7 @@ enum memory_kind {
     MEMORY_PRIVATE_FILE,
     MEMORY_SHARED,
     MEMORY_SHARED_DISK, /* the kernel lets no driver pin it for writing */
+    MEMORY_DMA_BUF,     /* may be uncached, where an exclusive instruction faults */
     MEMORY_DEVICE,      /* no ordinary pages behind it */
     MEMORY_INACCESSIBLE,
 };

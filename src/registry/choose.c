@@ -23,7 +23,7 @@ static bool has(const struct request *request, int attribute, bool otherwise)
 /* Where programs may give host addresses to kernels, only a real registration keeps them valid. */
 static bool may_stand_in(const struct request *request)
 {
-    return !settings()->same_address &&
+    return !settings()->same_address && request->memory.kind != MEMORY_DMA_BUF &&
            (settings()->strategy >= STRATEGY_PAGEABLE ||
             !has(request, CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM, true));
 }
@@ -159,6 +159,9 @@ static CUresult rescue(struct request *request, struct decision *decision)
     if (shares_page ? !may_stand_in(request) && attempt(join_create, request, decision)
                     : try_registering(*request, decision))
         return CUDA_SUCCESS;
+    if (request->memory.kind == MEMORY_DMA_BUF && !settings()->copy_only)
+        return decline(decision, "a dma-buf is never mirrored (--copy-only accepts it)",
+                       decision->answer);
     return try_standing_in(request, decision) || try_copy_only(request, decision)
                ? CUDA_SUCCESS
                : decision->answer;
