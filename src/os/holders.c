@@ -1,0 +1,274 @@
+#include "os/holders.h"
+
+#include "os/lines.h"
+#include "os/pages.h"
+#include "os/vma.h"
+#include "util/basics.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/videodev2.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+/* /proc/self is empty once the main thread has ended. */
+#define PROC "/proc/thread-self/"
+
+enum {
+    VIDEO_MAJOR = 81,
+    RING_TRIES = 8
+};
+
+struct search {
+    uintptr_t start, end;
+    struct holders found;
+    bool has_ring, has_fixed_buffers;
+};
+
+/* What follows `prefix` in `text`, or NULL. */
+static const char *after(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) ? NULL : text + strlen(prefix);
+}
+
+static void note(struct search *search, enum hold hold, const char *name, uintptr_t address,
+                 size_t size)
+{
+    struct holders *found = &search->found;
+    uintptr_t start = max_size(page_down(address), search->start);
+    uintptr_t end = min_size(page_up(address + size), search->end);
+
+    if (!size || start >= end)
+        return;
+    found->start = found->hold ? min_size(found->start, start) : start;
+    found->end = max_size(found->end, end);
+    if (hold > found->hold) {
+        found->hold = hold;
+        found->name = name;
+    }
+}
+
+static void suspect(struct search *search, enum hold hold, const char *name)
+{
+    note(search, hold, name, search->start, search->end - search->start);
+}
+
+static void note_unreadable(struct search *search)
+{
+    suspect(search, HOLD_UNKNOWN, "a holder that /proc did not show");
+}
+
+/* A buffer keeps its pages after it is dequeued, until it is given another address or freed. */
+static void ask_video_queue(struct search *search, int descriptor, unsigned type)
+{
+    static const char name[] = "a V4L2 device";
+    bool planar = V4L2_TYPE_IS_MULTIPLANAR(type), exists = true;
+
+    /* Newer kernels can remove a buffer from the middle of a queue. */
+    for (unsigned index = 0; exists || index < VIDEO_MAX_FRAME; index++) {
+        struct v4l2_plane planes[VIDEO_MAX_PLANES] = {{0}};
+        struct v4l2_buffer buffer = {.index = index, .type = type};
+
+        if (planar) {
+            buffer.m.planes = planes;
+            buffer.length = COUNT_OF(planes);
+        }
+        exists = !ioctl(descriptor, VIDIOC_QUERYBUF, &buffer);
+        if (!exists) {
+            /* An unplugged camera no longer answers, but it no longer writes either. */
+            if (errno != EINVAL && errno != ENOTTY && errno != ENODEV)
+                suspect(search, HOLD_POSSIBLE, name);
+            continue;
+        }
+        if (buffer.memory != V4L2_MEMORY_USERPTR)
+            return;
+        if (!planar)
+            note(search, HOLD_CERTAIN, name, buffer.m.userptr, buffer.length);
+        for (size_t i = 0; planar && i < COUNT_OF(planes); i++)
+            note(search, HOLD_CERTAIN, name, planes[i].m.userptr, planes[i].length);
+    }
+}
+
+static void ask_video_device(struct search *search, int descriptor)
+{
+    static const struct {
+        unsigned type, capabilities;
+    } queues[] = {
+        {V4L2_BUF_TYPE_VIDEO_CAPTURE, V4L2_CAP_VIDEO_CAPTURE | V4L2_CAP_VIDEO_M2M},
+        {V4L2_BUF_TYPE_VIDEO_OUTPUT, V4L2_CAP_VIDEO_OUTPUT | V4L2_CAP_VIDEO_M2M},
+        {V4L2_BUF_TYPE_VIDEO_CAPTURE_MPLANE,
+         V4L2_CAP_VIDEO_CAPTURE_MPLANE | V4L2_CAP_VIDEO_M2M_MPLANE},
+        {V4L2_BUF_TYPE_VIDEO_OUTPUT_MPLANE,
+         V4L2_CAP_VIDEO_OUTPUT_MPLANE | V4L2_CAP_VIDEO_M2M_MPLANE},
+        {V4L2_BUF_TYPE_VBI_CAPTURE, V4L2_CAP_VBI_CAPTURE},
+        {V4L2_BUF_TYPE_VBI_OUTPUT, V4L2_CAP_VBI_OUTPUT},
+        {V4L2_BUF_TYPE_SLICED_VBI_CAPTURE, V4L2_CAP_SLICED_VBI_CAPTURE},
+        {V4L2_BUF_TYPE_SLICED_VBI_OUTPUT, V4L2_CAP_SLICED_VBI_OUTPUT},
+        {V4L2_BUF_TYPE_SDR_CAPTURE, V4L2_CAP_SDR_CAPTURE},
+        {V4L2_BUF_TYPE_SDR_OUTPUT, V4L2_CAP_SDR_OUTPUT},
+        {13, 0x00800000}, /* metadata in and out, which older headers lack */
+        {14, 0x08000000},
+    };
+    struct v4l2_capability device = {0};
+
+    if (ioctl(descriptor, VIDIOC_QUERYCAP, &device))
+        return;
+    unsigned capabilities =
+        device.capabilities & V4L2_CAP_DEVICE_CAPS ? device.device_caps : device.capabilities;
+    for (size_t i = 0; i < COUNT_OF(queues); i++)
+        if (capabilities & queues[i].capabilities)
+            ask_video_queue(search, descriptor, queues[i].type);
+}
+
+/*
+ * "UserBufs: N" is followed by N lines like "0: 0x7f00/4096" or "1: <none>". False if they are
+ * missing: the kernel leaves them out when it finds the ring locked.
+ */
+static bool read_fixed_buffers(struct search *search, const char *path)
+{
+    struct lines lines;
+    long left = -1;
+
+    lines_open(&lines, path);
+    for (const char *line; left && (line = lines_next(&lines));) {
+        const char *count = after(line, "UserBufs:");
+        char *rest;
+
+        if (left < 0) {
+            left = count ? strtol(count, NULL, 10) : -1;
+            continue;
+        }
+        if (strtol(line, &rest, 10) < 0 || rest == line || *rest != ':')
+            break;
+        left--;
+        uintptr_t address = strtoull(rest + 1, &rest, 16);
+        if (*rest == '/' && address) {
+            search->has_fixed_buffers = true;
+            note(search, HOLD_CERTAIN, "an io_uring", address, strtoull(rest + 1, NULL, 10));
+        }
+    }
+    lines_close(&lines);
+    return !left;
+}
+
+static void ask_ring(struct search *search, int descriptor)
+{
+    char path[64];
+
+    search->has_ring = true;
+    snprintf(path, sizeof path, PROC "fdinfo/%d", descriptor);
+    for (int try = 0; try < RING_TRIES; try++)
+        if (read_fixed_buffers(search, path))
+            return;
+    suspect(search, HOLD_POSSIBLE, "an io_uring");
+}
+
+/* The name comes first: fstat can wait for a file server, which may be a stopped thread. */
+static bool ask_descriptor(int descriptor, void *data)
+{
+    struct search *search = data;
+    char path[64], name[64] = "";
+    struct stat status;
+
+    snprintf(path, sizeof path, PROC "fd/%d", descriptor);
+    if (readlink(path, name, sizeof name - 1) < 0)
+        return false;
+    if (after(name, "anon_inode:[io_uring]"))
+        ask_ring(search, descriptor);
+    else if (strstr(name, "/dev/infiniband/"))
+        suspect(search, HOLD_POSSIBLE, "an RDMA device");
+    else if (strstr(name, "/dev/") && !fstat(descriptor, &status) && S_ISCHR(status.st_mode) &&
+             major(status.st_rdev) == VIDEO_MAJOR)
+        ask_video_device(search, descriptor);
+    return false;
+}
+
+/* Any buffer of a queued request on such a file is held, fixed or not. */
+static bool suspect_direct_file(int descriptor, void *search)
+{
+    int flags = fcntl(descriptor, F_GETFL);
+    bool direct = flags >= 0 && (flags & O_DIRECT);
+
+    if (direct)
+        suspect(search, HOLD_POSSIBLE, "an io_uring with an O_DIRECT file");
+    return direct;
+}
+
+static void visit_descriptors(struct search *search, bool (*visit)(int descriptor, void *search))
+{
+    struct rlimit limit = {0};
+
+    if (numbered_entries(PROC "fd", visit, search) != SCAN_FAILED)
+        return;
+    /* With no descriptor to spare for the list, all of them are open. */
+    if (errno == EMFILE)
+        getrlimit(RLIMIT_NOFILE, &limit);
+    for (rlim_t descriptor = 0; descriptor < limit.rlim_cur; descriptor++)
+        if (visit((int)descriptor, search))
+            break;
+    note_unreadable(search);
+}
+
+/* The number after `label` in a file: 0 if no line starts with that, -1 if it cannot be read. */
+static long read_number(const char *path, const char *label)
+{
+    const char *number = NULL;
+    struct lines lines;
+
+    lines_open(&lines, path);
+    for (const char *line; !number && (line = lines_next(&lines));)
+        number = after(line, label);
+    lines_close(&lines);
+    if (number)
+        return strtol(number, NULL, 10);
+    return lines.failed ? -1 : 0;
+}
+
+/* The count covers RDMA, and rings whose descriptor was closed. */
+static void ask_pin_count(struct search *search)
+{
+    long pinned = read_number(PROC "status", "VmPin:");
+
+    if (pinned < 0)
+        note_unreadable(search);
+    else if (pinned && !search->has_fixed_buffers)
+        suspect(search, HOLD_POSSIBLE, "a driver that has pinned memory (VmPin)");
+}
+
+static void ask_aio(struct search *search)
+{
+    struct vma_reader reader;
+    struct vma vma;
+    bool found = false;
+
+    /* Most systems have no context at all, which is much cheaper to learn than the mappings. */
+    if (!read_number("/proc/sys/fs/aio-nr", ""))
+        return;
+    vma_open(&reader, 0, UINTPTR_MAX);
+    while (!found && vma_next(&reader, &vma))
+        found = after(vma.name, "/[aio]");
+    if (!vma_close(&reader))
+        note_unreadable(search);
+    if (found)
+        suspect(search, HOLD_POSSIBLE, "a Linux AIO context");
+}
+
+struct holders holders_find(uintptr_t start, uintptr_t end)
+{
+    struct search search = {.start = page_down(start), .end = page_up(end)};
+    int saved = errno;
+
+    visit_descriptors(&search, ask_descriptor);
+    if (search.has_ring)
+        visit_descriptors(&search, suspect_direct_file);
+    ask_pin_count(&search);
+    ask_aio(&search);
+    errno = saved;
+    return search.found;
+}
