@@ -1,25 +1,15 @@
 # Everything but the entry points, which the unit tests must not get.
-core_sources = files(
-  'api/batch.c', 'api/box.c', 'api/call.c', 'api/callback.c', 'api/context.c', 'api/copy.c',
-  'api/graph.c', 'api/graph_read.c', 'api/memop.c', 'api/memset.c', 'api/node_chain.c',
-  'api/node_record.c', 'api/order.c', 'api/pageable.c', 'api/query.c', 'api/register.c',
-  'api/runtime.c', 'api/submit.c', 'api/transfer.c',
-  'registry/choose.c', 'registry/join.c', 'registry/lifetime.c', 'registry/promote.c',
-  'registry/registry.c', 'registry/stale.c', 'registry/table.c',
-  'backing/alias.c', 'backing/alias_plan.c', 'backing/alias_survey.c',
-  'backing/backing.c', 'backing/chunked.c', 'backing/coherence.c',
-  'backing/fence.c', 'backing/mapped.c', 'backing/merge.c', 'backing/merged.c', 'backing/mirror.c',
-  'backing/native.c', 'backing/pageable.c', 'backing/pool.c', 'backing/route.c',
-  'backing/same_address.c', 'backing/staging.c', 'backing/sweep.c', 'backing/work.c',
-  'driver/context.c', 'driver/driver.c', 'driver/stream.c',
-  'os/fault.c', 'os/lines.c', 'os/memory.c', 'os/pages.c', 'os/swap.c', 'os/symbols.c',
-  'os/threads.c', 'os/vma.c',
-  'util/log.c', 'util/report.c', 'util/settings.c', 'util/size.c', 'util/spanmap.c',
-)
-interpose_sources = files(
-  'interpose/dlsym.c', 'interpose/dlsym_entry.S', 'interpose/entries.c', 'interpose/hooks.c',
-  'interpose/proc_address.c', 'interpose/process.c',
-)
+core_sources = []
+subdir('os')
+subdir('util')
+subdir('shim/gpu')
+subdir('shim/alias')
+subdir('shim/mirror')
+subdir('shim/strategy')
+subdir('shim/registry')
+subdir('shim/transfer')
+subdir('shim/api')
+subdir('shim/interpose')
 
 shim_args = ['-fvisibility=hidden']
 if get_option('b_sanitize') != 'none'
@@ -27,7 +17,7 @@ if get_option('b_sanitize') != 'none'
 endif
 # Its threads and signal handlers stay, so the library must never be unloaded.
 shim_link_args = ['-Wl,-z,nodelete', '-nostartfiles',  '-Wl,-O1',
-  '-Wl,--version-script=' + join_paths(meson.current_source_dir(), 'interpose', 'exports.map')]
+  '-Wl,--version-script=' + join_paths(meson.current_source_dir(), 'shim/interpose/exports.map')]
 # Two segments instead of four: every process that starts pays to map each one.
 if cc.links('int main(void) { return 0; }', args: ['-Wl,--fatal-warnings,-z,noseparate-code'])
   shim_link_args += '-Wl,-z,noseparate-code'
@@ -51,4 +41,4 @@ endif
 
 subdir('alloc')
 subdir('board')
-subdir('tools')
+subdir('cli')

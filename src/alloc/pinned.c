@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "alloc/settings.h"
-#include "driver/abi.h"
+#include "shim/gpu/abi.h"
 
 enum {
     EXIT_WAIT_MS = 1000,

@@ -5,8 +5,8 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "cli/clock.h"
 #include "subject.h"
-#include "tools/clock.h"
 
 enum {
     MAX_THREADS = 8,

@@ -1,8 +1,8 @@
 /* The operations that move a whole buffer: kernels that update it, and copies. */
 #include <string.h>
 
+#include "cli/clock.h"
 #include "subject.h"
-#include "tools/clock.h"
 
 static void queue_upload(struct subject *subject)
 {

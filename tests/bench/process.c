@@ -6,8 +6,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "cli/clock.h"
 #include "subject.h"
-#include "tools/clock.h"
 
 /* The child inherits this process's preload. */
 static double time_start(struct subject *subject, long count)

@@ -5,7 +5,7 @@
 #ifndef PINSHIM_BENCH_SUBJECT_H
 #define PINSHIM_BENCH_SUBJECT_H
 
-#include "tools/require.h"
+#include "cli/require.h"
 
 enum {
     SUBJECT_MAX_KEPT = 64

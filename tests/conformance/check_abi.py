@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Compares every value, size and offset in driver/abi.h with the installed cuda.h."""
+"""Compares every value, size and offset in gpu/abi.h with the installed cuda.h."""
 
 import re
 import subprocess
@@ -51,7 +51,7 @@ def read_structs(code):
 
 
 def list_facts():
-    code = read_code(SOURCE / "driver" / "abi.h")
+    code = read_code(SOURCE / "shim/gpu" / "abi.h")
     facts = re.findall(r"\b(CU\w+) =", code) + re.findall(r"#define (CU_\w+)", code)
     facts += ["sizeof({})".format(name) for name in re.findall(r"typedef [\w *]+?(CU\w+);", code)]
     for name, paths in sorted(read_structs(code).items()):
@@ -95,7 +95,7 @@ def main():
     toolkit = find_toolkit("cuda.h")
     version = cuda_version(toolkit)
     facts = list_facts()
-    ours = evaluate(SOURCE / "driver" / "abi.h", facts)
+    ours = evaluate(SOURCE / "shim/gpu" / "abi.h", facts)
     theirs = evaluate(toolkit / "cuda.h", facts)
     faults = [
         "{}: {} in abi.h, {} in cuda.h".format(fact, ours.get(fact), theirs.get(fact))

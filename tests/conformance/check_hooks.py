@@ -50,7 +50,7 @@ def split_list(text):
 
 def read_hooks():
     pattern = r"HOOK\((\w+),\s*(\w*),\s*(\d+),\s*(\w+)(?:\((\d+)\))?,\s*\w+,\s*\(([^)]*)\)"
-    code = read_code(SOURCE / "interpose" / "hooks.def")
+    code = read_code(SOURCE / "shim/interpose" / "hooks.def")
     rows = re.findall(pattern, code)
     if not rows or len(rows) != code.count("HOOK("):
         sys.exit("cannot read every row of hooks.def")

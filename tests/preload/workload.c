@@ -3,7 +3,7 @@
  * Registers and unregisters each range in turn, and prints the result code of each registration.
  * `fork` makes a child that does nothing but exit.
  */
-#include "tools/client.h"
+#include "cli/client.h"
 
 #include <stdio.h>
 #include <stdlib.h>

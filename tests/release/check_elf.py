@@ -18,7 +18,7 @@ ALLOCATOR_EXPORTS = {
 
 
 def shim_exports():
-    table = without_comments(read("src/interpose/hooks.def"))
+    table = without_comments(read("src/shim/interpose/hooks.def"))
     names = {"dlsym", "dlclose", *re.findall(r"^RUNTIME\((\w+)", table, re.M)}
     for base, suffix, form in re.findall(r"^HOOK\((\w+), (\w*), \d+, (\w+)", table, re.M):
         names.add(base + suffix)

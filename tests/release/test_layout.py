@@ -6,21 +6,28 @@ import unittest
 
 from common import SOURCE, read
 
-# Each stage may include itself and those after it.
-FLOW = [["interpose"], ["api"], ["registry"], ["backing"], ["driver", "os"], ["util"]]
-# What the programs beside the shim may take from it: whole folders, or single headers.
-OUTSIDERS = {
-    "board": ["driver/abi.h"],
-    "tools": ["driver/abi.h"],
-    "alloc": ["driver/abi.h", "util"],
+GROUND = ["os", "util"]
+ABI = "shim/gpu/abi.h"
+# What each folder may include besides its own files: whole folders, or single headers.
+EDGES = {
+    "shim/interpose": ["shim/api", "shim/registry", "shim/gpu", *GROUND],
+    "shim/api": ["shim/transfer", "shim/registry", "shim/mirror", "shim/gpu", *GROUND],
+    "shim/transfer": ["shim/api", "shim/registry", "shim/mirror", "shim/gpu", *GROUND],
+    "shim/registry": ["shim/strategy", "shim/mirror", "shim/alias", "shim/gpu", *GROUND],
+    "shim/strategy": ["shim/mirror", "shim/alias", "shim/gpu", *GROUND],
+    "shim/mirror": ["shim/alias", "shim/gpu", *GROUND],
+    "shim/alias": ["shim/mirror/merge.h", "shim/gpu", *GROUND],
+    "shim/gpu": ["shim/mirror/coherence.h", *GROUND],
+    "alloc": [ABI, *GROUND],
+    "cli": [ABI, *GROUND],
+    "board": [ABI],
+    "os": ["util"],
+    "util": [],
 }
 
 
-def allowed_for(folder):
-    for index, stage in enumerate(FLOW):
-        if folder in stage:
-            return [later for stage in FLOW[index:] for later in stage]
-    return [folder, *OUTSIDERS[folder]]
+def folder_of(name):
+    return next(folder for folder in EDGES if name.startswith(folder + "/"))
 
 
 def includes_of(path):
@@ -40,7 +47,8 @@ class Layout(unittest.TestCase):
         against = [
             f"{source} includes {name}"
             for source, name in edges
-            if not {name, name.split("/")[0]} & set(allowed_for(source.parts[0]))
+            if not {name, folder_of(name)}
+            & {folder_of(str(source)), *EDGES[folder_of(str(source))]}
         ]
         self.assertEqual(against, [])
 

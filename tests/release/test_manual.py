@@ -69,7 +69,7 @@ class Agreement(LauncherCase):
 
     def warnings(self, *options, **variables):
         """What the libraries say about their settings, in a program that makes them read those."""
-        demo = BUILD / "src/tools/pinshim-demo"
+        demo = BUILD / "src/cli/pinshim-demo"
         done = self.pinshim("run", "--simulate", *options, demo, **variables)
         self.assertIn("registering", done.stdout)
         return [line for line in done.stderr.splitlines() if "PINSHIM_" in line]

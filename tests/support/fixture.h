@@ -5,7 +5,7 @@
 #ifndef PINSHIM_TEST_FIXTURE_H
 #define PINSHIM_TEST_FIXTURE_H
 
-#include "tools/kernels.h"
+#include "cli/kernels.h"
 
 #include <stdbool.h>
 

@@ -2,11 +2,11 @@
 #ifndef PINSHIM_TEST_SUPPORT_H
 #define PINSHIM_TEST_SUPPORT_H
 
+#include "cli/client.h"
 #include "support/fixture.h"
 #include "support/harness.h"
 #include "support/host.h"
 #include "support/observe.h"
 #include "support/transfer.h"
-#include "tools/client.h"
 
 #endif

@@ -4,7 +4,7 @@
  */
 #include <stdlib.h>
 
-#include "driver/abi.h"
+#include "shim/gpu/abi.h"
 
 CUresult cuMemcpyDtoHAsync_v2(void *host, CUdeviceptr device, size_t size, CUstream stream)
 {

@@ -70,7 +70,7 @@ class Selftest(ToolCase):
         self.assertIn("auto: fork", verdicts["passed"])
 
     def test_a_shim_that_does_not_load_fails(self):
-        tool = BUILD / "src/tools/pinshim-selftest"
+        tool = BUILD / "src/cli/pinshim-selftest"
         options = ("--simulate", "--no-shim", "--strategy=native")
         missing = self.folder / "libpinshim.so"
         tap = self.pinshim("run", *options, tool, status=1, PINSHIM_LIBRARY=missing)
@@ -87,7 +87,7 @@ class Selftest(ToolCase):
 
 class Demo(ToolCase):
     def test_on_a_nano_it_passes_only_with_the_shim(self):
-        command = ("--simulate", "--board=nano", BUILD / "src/tools/pinshim-demo")
+        command = ("--simulate", "--board=nano", BUILD / "src/cli/pinshim-demo")
         self.assertIn("passed: all 2097152 words", self.pinshim("run", *command))
         self.assertNotIn("passed", self.pinshim("run", "--no-shim", *command, status=1))
 

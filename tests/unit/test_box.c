@@ -1,4 +1,4 @@
-#include "api/box.h"
+#include "shim/transfer/box.h"
 #include "unit.h"
 #include "util/basics.h"
 

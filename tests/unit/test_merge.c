@@ -1,4 +1,4 @@
-#include "backing/merge.h"
+#include "shim/mirror/merge.h"
 #include "unit.h"
 
 #include <pthread.h>

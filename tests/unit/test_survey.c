@@ -1,6 +1,6 @@
 #include "unit.h"
 
-#include "backing/alias_survey.h"
+#include "shim/alias/alias_survey.h"
 
 enum {
     SIZE = 0x100000,

@@ -1,6 +1,6 @@
 #include "unit.h"
 
-#include "registry/table.h"
+#include "shim/registry/table.h"
 
 enum {
     SIZE = 0x1000,

@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-#include "driver/abi.h"
+#include "shim/gpu/abi.h"
 
 void failure_arm(const char *name, long nth, CUresult code);
 

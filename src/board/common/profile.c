@@ -10,7 +10,7 @@
 #include "board/common/failure.h"
 #include "board/common/old_kernel.h"
 #include "board/common/util.h"
-#include "driver/abi.h"
+#include "shim/gpu/abi.h"
 
 struct profile board;
 

@@ -6,7 +6,7 @@
 #define PINSHIM_BOARD_RULES_H
 
 #include "board/common/span.h"
-#include "driver/abi.h"
+#include "shim/gpu/abi.h"
 
 extern struct span_set ledger_registered, ledger_allocated;
 

@@ -6,7 +6,7 @@
 #ifndef PINSHIM_BOARD_MODEL_HOST_H
 #define PINSHIM_BOARD_MODEL_HOST_H
 
-#include "driver/abi.h"
+#include "shim/gpu/abi.h"
 
 /* Once, before the rest. */
 void host_start(void);

@@ -2,7 +2,7 @@
 #ifndef PINSHIM_BOARD_SIM_ABI_H
 #define PINSHIM_BOARD_SIM_ABI_H
 
-#include "driver/abi.h"
+#include "shim/gpu/abi.h"
 
 enum {
     ERROR_FILE_NOT_FOUND = 301,

@@ -1,4 +1,4 @@
-/* Built-in twins of the kernels in src/tools/kernels.h. They run without sim_lock. */
+/* Built-in twins of the kernels in src/cli/kernels.h. They run without sim_lock. */
 #ifndef PINSHIM_BOARD_SIM_KERNEL_H
 #define PINSHIM_BOARD_SIM_KERNEL_H
 

@@ -6,7 +6,7 @@
 #ifndef PINSHIM_CONFORMANCE_SCENE_H
 #define PINSHIM_CONFORMANCE_SCENE_H
 
-#include "tools/kernels.h"
+#include "cli/kernels.h"
 #include "transcript.h"
 
 enum {

@@ -5,7 +5,7 @@
 #ifndef PINSHIM_CONFORMANCE_TRANSCRIPT_H
 #define PINSHIM_CONFORMANCE_TRANSCRIPT_H
 
-#include "tools/client.h"
+#include "cli/client.h"
 
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 

@@ -1,6 +1,6 @@
 #include "driver.h"
 
-#include "driver/abi.h"
+#include "shim/gpu/abi.h"
 
 #include <stdbool.h>
 #include <string.h>

@@ -2,7 +2,7 @@
  * Somebody else's preload, which finds what it wraps with RTLD_NEXT. Two builds of it go on either
  * side of the shim. If the shim changed dlsym's caller, one would find itself and never return.
  */
-#include "driver/abi.h"
+#include "shim/gpu/abi.h"
 
 #include <dlfcn.h>
 #include <stdbool.h>

@@ -1,6 +1,6 @@
 #include "runtime.h"
 
-#include "driver/abi.h"
+#include "shim/gpu/abi.h"
 
 #include <dlfcn.h>
 

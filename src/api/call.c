@@ -1,3 +1,0 @@
-#include "api/call.h"
-
-THREAD_LOCAL bool call_inside;

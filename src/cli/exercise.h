@@ -1,0 +1,20 @@
+/*
+ * The two uses of a registered buffer, with the data checked. A failure ends the process, as in
+ * require.h. Threads may call these at once, each with a buffer of its own; there is no lock.
+ */
+#ifndef PINSHIM_CLI_EXERCISE_H
+#define PINSHIM_CLI_EXERCISE_H
+
+#include "cli/require.h"
+
+/* Both fill the buffer with the pattern of `seed`, and leave it with that of seed + 1. */
+
+/* Uploads the buffer, runs a kernel on the copy, and downloads it. */
+void exercise_copies(const struct kernels *kernels, CUstream stream, const struct buffer *buffer,
+                     uint32_t seed);
+
+/* Runs a kernel on the buffer itself. */
+void exercise_kernel(const struct kernels *kernels, CUstream stream, const struct buffer *buffer,
+                     uint32_t seed);
+
+#endif

@@ -1,0 +1,53 @@
+/* Decides which pages of a range are worth aliasing, and may be. No state. */
+#include "os/pages.h"
+#include "os/threads.h"
+#include "shim/alias/alias.h"
+#include "util/size.h"
+
+/* Below this a swap costs more than it saves. */
+#define SMALLEST_ALIAS (16 * KIB)
+/* Each takes a few of the 65,530 mappings that a process may have, and one for each slice. */
+enum {
+    MOST_ALIASES = 4096
+};
+
+/* Write-combined pages cannot be executed. */
+static bool can_alias(const struct vma *vma)
+{
+    return vma_is_anonymous(vma) && vma->protection == READ_WRITE;
+}
+
+struct alias_plan alias_plan(uintptr_t start, uintptr_t end)
+{
+    struct alias_plan best = {.obstacle = "it is too small to alias"};
+    struct alias_plan run = {0};
+    struct vma_reader reader;
+    struct vma vma;
+
+    start = page_up(start);
+    end = page_down(end);
+    if (end < start + max_size(SMALLEST_ALIAS, 2 * page_size()))
+        return best;
+    if (settings()->strategy == STRATEGY_MIRROR || settings()->alias_route == ROUTE_NONE)
+        return (struct alias_plan){.obstacle = "aliases are turned off"};
+    if (alias_total() >= MOST_ALIASES)
+        return (struct alias_plan){.obstacle = "too many ranges are aliased already"};
+
+    vma_open(&reader, start, end);
+    while (vma_next(&reader, &vma)) {
+        uintptr_t from = max_size(vma.start, start);
+        if (!can_alias(&vma) || threads_stack_in(&vma, from))
+            continue;
+        if (from != run.start + run.size || vma.protection != run.protection)
+            run = (struct alias_plan){.start = from, .protection = vma.protection};
+        run.size = min_size(vma.end, end) - run.start;
+        if (run.size > best.size)
+            best = run;
+    }
+    if (!vma_close(&reader))
+        return (struct alias_plan){.obstacle = "its mappings cannot be read"};
+    if (best.size < max_size(SMALLEST_ALIAS, 2 * page_size()))
+        return (struct alias_plan){.obstacle =
+                                       "a stack, code, or a shared or file mapping must stay"};
+    return best;
+}

@@ -1,0 +1,123 @@
+/* The handlers that the table of hooks names, by the file that holds them. */
+#ifndef PINSHIM_API_API_H
+#define PINSHIM_API_API_H
+
+#include "shim/api/call.h"
+#include "shim/transfer/queue.h"
+
+/* register.c */
+CUresult api_register(struct call *call, void *host, size_t size, unsigned flags);
+CUresult api_unregister(struct call *call, void *host);
+CUresult api_device_pointer(struct call *call, CUdeviceptr *device, void *host, unsigned flags);
+CUresult api_free(struct call *call, uintptr_t address);
+CUresult api_device_attribute(struct call *call, int *value, int attribute);
+/* How often this thread has reached one of the first three. */
+unsigned api_registration_calls(void);
+
+/* query.c; `address` points to the argument */
+bool api_conceals(void);
+CUresult api_host_flags(struct call *call, unsigned *flags, void *address);
+CUresult api_address_range(struct call *call, CUdeviceptr *start, size_t *size, void *address);
+CUresult api_attribute(struct call *call, void *value, int attribute, void *address);
+CUresult api_attributes(struct call *call, unsigned count, const int *attributes, void **values,
+                        void *address);
+CUresult api_set_attribute(struct call *call, const void *value, int attribute, void *address);
+
+/* copy.c. An end is a memory type, and a pointer to the argument with its address or its array. */
+struct end {
+    int type;
+    void *argument;
+    size_t offset;     /* into an array */
+    CUcontext context; /* in peer copies */
+};
+CUresult api_copy(struct call *call, struct end to, struct end from, size_t size,
+                  struct queue queue);
+CUresult api_copy_2d(struct call *call, const CUDA_MEMCPY2D **copy, struct queue queue);
+CUresult api_copy_3d(struct call *call, const CUDA_MEMCPY3D **copy, struct queue queue);
+
+/* memset.c */
+CUresult api_memset(struct call *call, CUdeviceptr *to, CUDA_MEMSET_NODE_PARAMS shape,
+                    struct queue queue);
+
+/* batch.c */
+struct batch {
+    CUdeviceptr **to, **from;
+    size_t **sizes;
+    size_t count;
+    const CUmemcpyAttributes *attributes;
+    const size_t *first_items; /* for each set of attributes */
+    size_t attribute_count;
+};
+CUresult api_batch(struct call *call, struct batch batch, CUstream stream);
+CUresult api_batch_of_one(struct call *call, CUdeviceptr *to, CUdeviceptr *from, size_t *size,
+                          const CUmemcpyAttributes *attributes, CUstream stream);
+CUresult api_batch_3d(struct call *call, CUDA_MEMCPY3D_BATCH_OP **items, size_t count,
+                      CUstream stream);
+
+/* memop.c */
+CUresult api_memop(struct call *call, CUdeviceptr *address, size_t size, bool writes,
+                   CUstream stream);
+CUresult api_memops(struct call *call, CUstreamBatchMemOpParams **operations, unsigned count,
+                    CUstream stream);
+
+/* order.c */
+bool api_follows_work(void);
+CUresult api_launch(struct call *call, CUstream stream);
+CUresult api_launch_many(struct call *call, const CUDA_LAUNCH_PARAMS *launches, unsigned count);
+CUresult api_wait(struct call *call);
+CUresult api_wait_event(struct call *call);
+CUresult api_wait_stream(struct call *call, CUstream stream, bool blocks);
+CUresult api_wait_context(struct call *call, CUcontext context);
+CUresult api_stream_destroy(struct call *call, CUstream stream);
+CUresult api_begin_capture(struct call *call, CUstream stream);
+CUresult api_end_capture(struct call *call, CUstream stream);
+
+/* callback.c */
+CUresult api_host_function(struct call *call, CUstream stream, CUhostFn *function, void **data);
+CUresult api_stream_callback(struct call *call, CUstreamCallback *function, void **data);
+
+/* graph.c. `params` points to the argument, which points to parameters of the node's `type`. */
+enum {
+    GENERIC_NODE = -1
+};
+struct node_edit {
+    enum {
+        NODE_ADD,
+        NODE_SET,
+        NODE_SET_IN_EXEC
+    } action;
+    CUgraphNode *added;
+    CUgraph graph;
+    const CUgraphNode *dependencies;
+    size_t dependency_count;
+    CUgraphNode node;
+    CUgraphExec exec;
+};
+CUresult api_node_edit(struct call *call, struct node_edit edit, int type, void *params,
+                       CUcontext context);
+
+/* graph_read.c */
+CUresult api_node_read(struct call *call, CUgraphNode node, int type, void *params);
+CUresult api_node_type(struct call *call, CUgraphNode node, int *type);
+CUresult api_node_destroy(struct call *call, CUgraphNode node);
+CUresult api_graph_destroy(struct call *call, CUgraph graph);
+CUresult api_graph_clone(struct call *call, const CUgraph *clone, CUgraph graph);
+
+/* context.c */
+CUresult api_context_create(struct call *call, const CUcontext *context, CUdevice device,
+                            bool primary);
+CUresult api_context_switch(struct call *call);
+CUresult api_context_destroy(struct call *call, CUcontext context);
+CUresult api_context_detach(struct call *call, CUcontext context);
+CUresult api_green_context_destroy(struct call *call, CUgreenCtx green);
+CUresult api_primary_reset(struct call *call, CUdevice device);
+CUresult api_primary_release(struct call *call, CUdevice device);
+void api_library_closed(void);
+void api_fork(enum fork_step step);
+
+/* runtime.c; `call->real` is the runtime's function */
+CUresult api_runtime_register(struct call *call, void *host, size_t size, unsigned flags);
+CUresult api_runtime_unregister(struct call *call, void *host);
+CUresult api_runtime_device_pointer(struct call *call, void **device, void *host, unsigned flags);
+
+#endif

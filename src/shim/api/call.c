@@ -1,0 +1,3 @@
+#include "shim/api/call.h"
+
+THREAD_LOCAL bool call_inside;

@@ -1,0 +1,190 @@
+/* Shows graph nodes as the program made them, and keeps their records in step with the graphs. */
+#include "shim/api/callback.h"
+#include "shim/api/graph/node.h"
+#include "shim/api/graph/node_record.h"
+#include "shim/api/memop.h"
+#include "shim/gpu/pool.h"
+
+#include <stdlib.h>
+
+static bool is_chain(CUgraphNode node, struct node_record *record)
+{
+    int type = GENERIC_NODE;
+
+    return node_record_get(node, record) && record->links &&
+           !DRIVER(GraphNodeGetType, node, &type) && type == CU_GRAPH_NODE_TYPE_GRAPH;
+}
+
+/* For a captured node, which has no record: the address that the program most likely gave. */
+static uintptr_t translate_back(uintptr_t address, bool is_host)
+{
+    size_t offset;
+    struct range *range =
+        table_use(is_host ? pool_device_address(address) : address, &offset, false);
+
+    if (range && (is_host || LOAD(range->host_address_in_graph)))
+        address = range->host + offset;
+    table_unuse(range);
+    return address;
+}
+
+static void restore_transfer(CUgraphNode node, CUgraphNodeParams *params)
+{
+    struct box box = node_box(params);
+    struct node_record record;
+    bool recorded = node_record_get(node, &record) && record.params.type == params->type;
+
+    for (enum side side = FROM; side < SIDES; side++) {
+        struct operand *end = &box.ends[side];
+        if (!operand_is_memory(end))
+            continue;
+        if (recorded && record.translated[side] == end->address) {
+            struct operand given = node_box(&record.params).ends[side];
+            given.type = end->type;
+            *end = given;
+        } else {
+            end->address = translate_back(end->address, end->type == CU_MEMORYTYPE_HOST);
+        }
+    }
+    node_set_box(params, &box);
+}
+
+static bool was_given(const struct node_record *record, unsigned index, CUdeviceptr address)
+{
+    const CUdeviceptr *given = record->memops && index < record->params.memOp.count
+                                   ? memop_address(&record->memops[index])
+                                   : NULL;
+
+    return given && *given == address;
+}
+
+/* The list belongs to the driver, so a corrected copy is kept with the node's record. */
+static CUresult restore_memops(CUgraphNode node, CUDA_BATCH_MEM_OP_NODE_PARAMS *params)
+{
+    struct node_record record = {0};
+    CUstreamBatchMemOpParams *copy = params->count ? calloc(params->count, sizeof *copy) : NULL;
+    bool changed = false;
+
+    if (params->count && !copy)
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    node_record_get(node, &record);
+    for (unsigned i = 0; i < params->count; i++) {
+        copy[i] = params->paramArray[i];
+        CUdeviceptr *address = memop_address(&copy[i]);
+        if (address && !was_given(&record, i, *address)) {
+            CUdeviceptr given = translate_back(*address, false);
+            changed |= given != *address;
+            *address = given;
+        }
+    }
+    record = (struct node_record){
+        .params = {.type = CU_GRAPH_NODE_TYPE_BATCH_MEM_OP, .memOp.count = params->count},
+        .memops = copy};
+    if (changed && node_record_put(node, &record)) {
+        params->paramArray = copy;
+        return CUDA_SUCCESS;
+    }
+    free(copy);
+    return changed ? CUDA_ERROR_OUT_OF_MEMORY : CUDA_SUCCESS;
+}
+
+CUresult api_node_read(struct call *call, CUgraphNode node, int type, void *params)
+{
+    struct node_record record;
+    CUgraphNodeParams read = {.type = type};
+    size_t size;
+
+    if (params && is_chain(node, &record)) {
+        if (type != GENERIC_NODE && type != record.params.type)
+            return CUDA_ERROR_INVALID_VALUE;
+        const void *given = node_fields(&record.params, type, &size);
+        memcpy(params, given, size);
+        return CUDA_SUCCESS;
+    }
+
+    CUresult result = call_forward(call);
+    if (result || !params)
+        return result;
+
+    void *fields = node_fields(&read, type, &size);
+    memcpy(fields, params, size);
+    if (read.type == CU_GRAPH_NODE_TYPE_HOST)
+        callback_unwrap_node(&read.host);
+    else if (table_ever_rescued() && node_is_transfer(&read))
+        restore_transfer(node, &read);
+    else if (table_ever_rescued() && read.type == CU_GRAPH_NODE_TYPE_BATCH_MEM_OP)
+        result = restore_memops(node, &read.memOp);
+    memcpy(params, fields, size);
+    return result;
+}
+
+CUresult api_node_type(struct call *call, CUgraphNode node, int *type)
+{
+    struct node_record record;
+    CUresult result = call_forward(call);
+
+    if (!result && is_chain(node, &record))
+        *type = record.params.type;
+    return result;
+}
+
+CUresult api_node_destroy(struct call *call, CUgraphNode node)
+{
+    node_record_drop(node);
+    return call_forward(call);
+}
+
+/* Calls `visit` for each node of a graph, until it fails. */
+static CUresult graph_each_node(CUgraph graph, CUresult (*visit)(CUgraphNode node, void *data),
+                                void *data)
+{
+    size_t count = 0;
+    CUresult result = DRIVER(GraphGetNodes, graph, NULL, &count);
+
+    if (result || !count)
+        return result;
+
+    CUgraphNode *nodes = calloc(count, sizeof(CUgraphNode));
+    result = nodes ? DRIVER(GraphGetNodes, graph, nodes, &count) : CUDA_ERROR_OUT_OF_MEMORY;
+    for (size_t i = 0; i < count && !result; i++)
+        result = visit(nodes[i], data);
+    free(nodes);
+    return result;
+}
+
+static CUresult drop_record(CUgraphNode node, void *unused)
+{
+    (void)unused;
+    node_record_drop(node);
+    return CUDA_SUCCESS;
+}
+
+CUresult api_graph_destroy(struct call *call, CUgraph graph)
+{
+    if (graph && node_record_any())
+        graph_each_node(graph, drop_record, NULL);
+    return call_forward(call);
+}
+
+static CUresult copy_record(CUgraphNode node, void *clone)
+{
+    struct node_record record;
+    CUgraphNode twin = NULL;
+
+    if (!node_record_get(node, &record) || record.memops)
+        return CUDA_SUCCESS;
+
+    CUresult result = DRIVER(GraphNodeFindInClone, &twin, node, clone);
+    return result || node_record_put(twin, &record) ? result : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+CUresult api_graph_clone(struct call *call, const CUgraph *clone, CUgraph graph)
+{
+    CUresult result = call_forward(call);
+
+    if (!result && node_record_any() && (result = graph_each_node(graph, copy_record, *clone))) {
+        graph_each_node(*clone, drop_record, NULL);
+        DRIVER(GraphDestroy, *clone);
+    }
+    return result;
+}

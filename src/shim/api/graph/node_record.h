@@ -1,0 +1,24 @@
+/*
+ * What the program asked of the graph nodes that the shim changed, so that it can read them back.
+ * A leaf lock guards the records.
+ */
+#ifndef PINSHIM_API_GRAPH_NODE_RECORD_H
+#define PINSHIM_API_GRAPH_NODE_RECORD_H
+
+#include "shim/transfer/box.h"
+
+struct node_record {
+    CUgraphNodeParams params; /* as given, for a copy or a memset */
+    uintptr_t translated[SIDES];
+    size_t links; /* if not 0, the node is really a child graph: a chain of this many parts */
+    CUstreamBatchMemOpParams *memops; /* owned: the list last given to, or read from, the node */
+};
+
+/* False if memory ran out. */
+bool node_record_put(CUgraphNode node, const struct node_record *record);
+bool node_record_get(CUgraphNode node, struct node_record *record);
+void node_record_drop(CUgraphNode node);
+bool node_record_any(void);
+void node_record_forked(void);
+
+#endif

@@ -1,0 +1,17 @@
+core_sources += files(
+  'batch.c',
+  'call.c',
+  'callback.c',
+  'context.c',
+  'copy.c',
+  'graph/graph.c',
+  'graph/graph_read.c',
+  'graph/node_chain.c',
+  'graph/node_record.c',
+  'memop.c',
+  'memset.c',
+  'order.c',
+  'query.c',
+  'register.c',
+  'runtime.c',
+)

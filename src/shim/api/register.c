@@ -1,0 +1,67 @@
+/* Registering and unregistering, the device pointer, and the calls that must not free a range. */
+#include "shim/api/api.h"
+
+static THREAD_LOCAL unsigned registration_calls;
+
+unsigned api_registration_calls(void)
+{
+    return registration_calls;
+}
+
+CUresult api_register(struct call *call, void *host, size_t size, unsigned flags)
+{
+    registration_calls++;
+    return registry_register((uintptr_t)host, size, flags, call_original(call));
+}
+
+CUresult api_unregister(struct call *call, void *host)
+{
+    registration_calls++;
+
+    CUresult result = registry_unregister((uintptr_t)host, call_original(call));
+    if (!result)
+        queue_awaited();
+    return result;
+}
+
+/* A device address is taken too, and gives itself: CUDA.jl 3.4 to 3.7.0 pass one. */
+CUresult api_device_pointer(struct call *call, CUdeviceptr *device, void *host, unsigned flags)
+{
+    uintptr_t address = (uintptr_t)host;
+    struct sighting seen = table_peek(address);
+
+    registration_calls++;
+    if (seen.what == SEEN_RESCUED) {
+        if (!context_is_present())
+            return CUDA_ERROR_INVALID_CONTEXT;
+        if (!device || flags)
+            return CUDA_ERROR_INVALID_VALUE;
+        if (!seen.device)
+            return registry_device_pointer(address, device);
+        *device = seen.device + (address - seen.start);
+        return CUDA_SUCCESS;
+    }
+    if (seen.what == SEEN_NOTHING && registry_conceals(address))
+        return CUDA_ERROR_INVALID_VALUE;
+
+    CUresult result = call_forward(call);
+    return result == CUDA_ERROR_NOT_SUPPORTED ? CUDA_ERROR_INVALID_VALUE : result;
+}
+
+CUresult api_free(struct call *call, uintptr_t address)
+{
+    if (table_peek(address).what == SEEN_RESCUED || registry_conceals(address))
+        return CUDA_ERROR_INVALID_VALUE;
+    return api_wait(call);
+}
+
+/* Programs skip registration, or their tests of it, unless this attribute is set. */
+CUresult api_device_attribute(struct call *call, int *value, int attribute)
+{
+    CUresult result = call_forward(call);
+
+    if (!result && attribute == CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED &&
+        (settings()->strategy == STRATEGY_AUTO || settings()->strategy >= STRATEGY_PAGEABLE))
+        *value = 1;
+    return result;
+}

@@ -1,0 +1,53 @@
+/*
+ * Names streams, and knows whether any is being captured: many calls that look harmless, a query
+ * among them, would invalidate a capture. A leaf lock guards the list of captures.
+ */
+#ifndef PINSHIM_GPU_STREAM_H
+#define PINSHIM_GPU_STREAM_H
+
+#include "shim/gpu/context.h"
+
+/* The two default streams are one per context, and one per context and thread. */
+struct stream_id {
+    CUstream handle;
+    CUcontext context;
+    const void *thread;
+};
+
+/* `handle` is never NULL here: hooks turn that into the default stream that it stands for. */
+struct stream_id stream_identify(CUstream handle);
+
+static inline bool stream_is_default(CUstream handle)
+{
+    return handle == CU_STREAM_LEGACY || handle == CU_STREAM_PER_THREAD;
+}
+
+static inline bool stream_same(struct stream_id a, struct stream_id b)
+{
+    return a.handle == b.handle &&
+           (!stream_is_default(a.handle) || (a.context == b.context && a.thread == b.thread));
+}
+
+/* Whether this thread means the same stream by the handle. */
+bool stream_is_reachable(struct stream_id id);
+bool stream_is_capturing(CUstream handle);
+/* Whether it and the legacy stream wait for each other. Asking would invalidate its capture. */
+bool stream_is_blocking(CUstream handle);
+/* True only if work queued now would start at once. */
+bool stream_is_idle(CUstream handle);
+/* Waits for a stream on the shim's own account, which leaves another stream's capture valid. */
+CUresult stream_wait(CUstream handle);
+
+/* Call before the driver begins the capture. False if memory ran out. */
+bool capture_beginning(struct stream_id id);
+void capture_ended(struct stream_id id);
+/* NULL stands for every context. */
+void capture_forget_context(CUcontext context);
+void capture_forked(void);
+bool capture_any(void);
+
+/* If it returns true, no capture is under way or begins until capture_allow. Keep that short. */
+bool capture_prevent(void);
+void capture_allow(void);
+
+#endif

@@ -1,0 +1,112 @@
+/* Every entry point, made from the table: the exports, and those that lookups hand out. */
+#include "shim/api/api.h"
+#include "shim/interpose/arguments.h"
+#include "shim/interpose/hooks.h"
+
+#include <errno.h>
+
+void *hook_slots[HOOK_COUNT][RUNTIME_ROUTES];
+
+/* The words that the table's rows are written in. */
+#define ALWAYS true
+#define RESCUED table_ever_rescued()
+#define CONCEALING api_conceals()
+#define FOLLOWED api_follows_work()
+#define A(n) (arguments->a##n)
+#define HOST(n) ((struct end){CU_MEMORYTYPE_HOST, (void *)&A(n), 0, NULL})
+#define DEVICE(n) ((struct end){CU_MEMORYTYPE_DEVICE, &A(n), 0, NULL})
+#define PEER(n, context) ((struct end){CU_MEMORYTYPE_DEVICE, &A(n), 0, A(context)})
+#define UNIFIED(n) ((struct end){CU_MEMORYTYPE_UNIFIED, &A(n), 0, NULL})
+#define ARRAY(n, offset) ((struct end){CU_MEMORYTYPE_ARRAY, &A(n), A(offset), NULL})
+#define BLOCKING ((struct queue){call_stream(call, NULL), true})
+#define ON(n) ((struct queue){call_stream(call, A(n)), false})
+#define SHAPE(pitch, value, width, height) \
+    ((CUDA_MEMSET_NODE_PARAMS){0, pitch, value, sizeof(value), width, height})
+#define ADDING(count) ((struct node_edit){NODE_ADD, A(1), A(2), A(3), A(count), NULL, NULL})
+#define SETTING ((struct node_edit){.action = NODE_SET, .node = A(1)})
+#define SETTING_IN_EXEC ((struct node_edit){.action = NODE_SET_IN_EXEC, .exec = A(1), .node = A(2)})
+
+/* A runtime's handler is not "inside": the driver calls that the runtime makes need their hooks. */
+#define DEFINE_ROW(row, is_driver, when, types, ...)                                       \
+    struct row##_arguments {                                                               \
+        MEMBERS types                                                                      \
+    };                                                                                     \
+    static CUresult row##_invoke(void *real, const void *stored)                           \
+    {                                                                                      \
+        const struct row##_arguments *arguments = stored;                                  \
+        return ((CUresult(*) types)real)STORED types;                                      \
+    }                                                                                      \
+    __attribute__((noinline)) static CUresult row##_run(void *real, bool per_thread,       \
+                                                        struct row##_arguments *arguments) \
+    {                                                                                      \
+        if (!real)                                                                         \
+            return CUDA_ERROR_NOT_SUPPORTED;                                               \
+        if (call_inside || !(when))                                                        \
+            return row##_invoke(real, arguments);                                          \
+                                                                                           \
+        struct call *call = &(struct call){real, arguments, row##_invoke, per_thread};     \
+        int saved_errno = errno;                                                           \
+        call_inside = is_driver;                                                           \
+        CUresult result = __VA_ARGS__;                                                     \
+        call_inside = false;                                                               \
+        errno = saved_errno;                                                               \
+        return result;                                                                     \
+    }
+
+#define DEFINE_ENTRY(name, row, real, per_thread, types)                             \
+    CUresult name PARAMETERS types                                                   \
+    {                                                                                \
+        return row##_run(real, per_thread, &(struct row##_arguments){VALUES types}); \
+    }
+#define DEFINE_ROUTE(row, symbol, per_thread, types, route)                                  \
+    static DEFINE_ENTRY(symbol##_route_##route, row, LOAD(hook_slots[HOOK_##symbol][route]), \
+                        per_thread, types)
+
+static inline void *linked(enum hook hook)
+{
+    void *real = LOAD(hook_slots[hook][BY_LINKING]);
+
+    return real ? real : hook_linked(hook, NULL);
+}
+
+#define DRIVER_ROUTES_OF(X, ...) X(__VA_ARGS__, 1) X(__VA_ARGS__, 2)
+#define RUNTIME_ROUTES_OF(X, ...)    \
+    DRIVER_ROUTES_OF(X, __VA_ARGS__) \
+    X(__VA_ARGS__, 3)                \
+    X(__VA_ARGS__, 4) X(__VA_ARGS__, 5) X(__VA_ARGS__, 6) X(__VA_ARGS__, 7) X(__VA_ARGS__, 8)
+
+#define DEFINE_FORM(base, row, symbol, version, per_thread, types)               \
+    EXPORTED DEFINE_ENTRY(symbol, row, linked(HOOK_##symbol), per_thread, types) \
+        DRIVER_ROUTES_OF(DEFINE_ROUTE, row, symbol, per_thread, types)
+
+#define HOOK(base, suffix, version, form, when, types, ...)  \
+    DEFINE_ROW(base##suffix, true, when, types, __VA_ARGS__) \
+    FORMS(DEFINE_FORM, base, suffix, version, form, types)
+#define RUNTIME(name, types, ...)                                                            \
+    DEFINE_ROW(name, false, ALWAYS, types, __VA_ARGS__)                                      \
+    EXPORTED DEFINE_ENTRY(name, name, hook_linked(HOOK_##name, __builtin_return_address(0)), \
+                          false, types) RUNTIME_ROUTES_OF(DEFINE_ROUTE, name, name, false, types)
+#include "shim/interpose/hooks.def"
+#undef HOOK
+#undef RUNTIME
+
+/* A switch, where a table of pointers would have to be relocated in every process that starts. */
+void *hook_entry(enum hook hook, enum route route)
+{
+#define RETURN_ROUTE(symbol, number) \
+    if (route == (number))           \
+        return (void *)symbol##_route_##number;
+#define CASE(symbol, routes_of) \
+    case HOOK_##symbol:         \
+        routes_of(RETURN_ROUTE, symbol) break;
+#define CASE_FOR_FORM(base, row, symbol, version, per_thread, types) CASE(symbol, DRIVER_ROUTES_OF)
+#define HOOK(base, suffix, version, form, when, types, ...) \
+    FORMS(CASE_FOR_FORM, base, suffix, version, form, types)
+#define RUNTIME(name, ...) CASE(name, RUNTIME_ROUTES_OF)
+    switch (hook) {
+#include "shim/interpose/hooks.def" /* NOLINT(readability-duplicate-include): a second use of the table */
+    case HOOK_COUNT:
+        break;
+    }
+    return NULL;
+}

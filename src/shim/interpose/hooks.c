@@ -1,0 +1,104 @@
+#include "shim/interpose/hooks.h"
+
+#include "os/symbols.h"
+
+#include <errno.h>
+
+static const struct hook_name names[] = {
+#define HOOK_NAME(base, row, symbol, version, per_thread, types) \
+    {TEXT(symbol), sizeof #base - 1, per_thread, version},
+#define TEXT(symbol) #symbol
+#define HOOK(base, suffix, version, form, when, types, ...) \
+    FORMS(HOOK_NAME, base, suffix, version, form, types)
+#define RUNTIME(name, ...) {#name, sizeof #name - 1, false, 0},
+#include "shim/interpose/hooks.def"
+};
+
+const struct hook_name *hook_name(enum hook hook)
+{
+    return &names[hook];
+}
+
+enum hook hook_by_symbol(const char *symbol)
+{
+    enum hook hook = 0;
+
+    while (hook < HOOK_COUNT && strcmp(names[hook].symbol, symbol) != 0)
+        hook++;
+    return hook;
+}
+
+enum hook hook_by_version(const char *base, int version, bool per_thread)
+{
+    size_t length = strlen(base);
+    enum hook best = HOOK_COUNT;
+
+    for (enum hook hook = 0; hook < HOOK_COUNT; hook++) {
+        const struct hook_name *name = &names[hook];
+        if (name->base_length == length && name->version && name->version <= version &&
+            name->per_thread == per_thread && !strncmp(name->symbol, base, length) &&
+            (best == HOOK_COUNT || name->version > names[best].version))
+            best = hook;
+    }
+    return best;
+}
+
+void *hook_wrap(enum hook hook, enum route route, void *real)
+{
+    if (names[hook].version) {
+        STORE(hook_slots[hook][route], real);
+        return hook_entry(hook, route);
+    }
+
+    /* Several runtimes can be loaded at once, so each gets an entry point of its own. */
+    for (route = BY_DLSYM; route < RUNTIME_ROUTES; route++) {
+        void *held = NULL;
+        if (__atomic_compare_exchange_n(&hook_slots[hook][route], &held, real, false,
+                                        __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE) ||
+            held == real)
+            return hook_entry(hook, route);
+    }
+    return real;
+}
+
+static void *find_linked(enum hook hook, const void *caller)
+{
+    const char *symbol = names[hook].symbol;
+    struct next_symbol next = symbols_next(symbol);
+    void *real = NULL;
+
+    if (next.ambiguous && !names[hook].version) {
+        real = dlsym_behind_us(symbol, caller);
+        return real ? real : next.address;
+    }
+    /* A library's own stubs may have the name too, but only a preload goes before the driver. */
+    if (!next.preloaded && names[hook].version)
+        real = driver_symbol(symbol);
+    if (!real)
+        real = next.address;
+    if (names[hook].version)
+        STORE(hook_slots[hook][BY_LINKING], real);
+    return real;
+}
+
+void *hook_linked(enum hook hook, const void *caller)
+{
+    int saved = errno;
+    void *real = find_linked(hook, caller);
+
+    errno = saved;
+    return real;
+}
+
+void hooks_forget_linked(void)
+{
+    for (enum hook hook = 0; hook < HOOK_COUNT; hook++) {
+        if (LOAD(hook_slots[hook][BY_LINKING]))
+            STORE(hook_slots[hook][BY_LINKING], NULL);
+        for (enum route route = BY_DLSYM; !names[hook].version && route < RUNTIME_ROUTES; route++) {
+            void *real = LOAD(hook_slots[hook][route]);
+            if (real && symbols_rank(real) < 0)
+                STORE(hook_slots[hook][route], NULL);
+        }
+    }
+}

@@ -1,0 +1,80 @@
+/*
+ * The hooks by number and by name, and the real function behind each. A hook has one entry point
+ * for each route by which a program can find it, so that it calls the very function that the
+ * program would have got by that route. The slots are atomic; there is no lock.
+ */
+#ifndef PINSHIM_INTERPOSE_HOOKS_H
+#define PINSHIM_INTERPOSE_HOOKS_H
+
+#include "shim/api/call.h"
+
+#define EXPORTED __attribute__((visibility("default")))
+
+/* FORMS(F, ...) applies F to a row's plain form, and to its per-thread form if it has one. */
+#define FORM_NONE NO_FORM, , 0
+#define FORM_PTDS(version) ONE_FORM, _ptds, version
+#define FORM_PTSZ(version) ONE_FORM, _ptsz, version
+#define NO_FORM(...)
+#define ONE_FORM(F, ...) F(__VA_ARGS__)
+#define SECOND_FORM(F, base, suffix, types, pick, ending, version) \
+    pick(F, base, base##suffix, base##suffix##ending, version, true, types)
+#define EXPAND(macro, ...) macro(__VA_ARGS__)
+#define FORMS(F, base, suffix, version, form, types)           \
+    F(base, base##suffix, base##suffix, version, false, types) \
+    EXPAND(SECOND_FORM, F, base, suffix, types, FORM_##form)
+
+enum hook {
+#define HOOK_ID(base, row, symbol, version, per_thread, types) HOOK_##symbol,
+#define HOOK(base, suffix, version, form, when, types, ...) \
+    FORMS(HOOK_ID, base, suffix, version, form, types)
+#define RUNTIME(name, ...) HOOK_##name,
+#include "shim/interpose/hooks.def"
+#undef HOOK
+#undef RUNTIME
+    HOOK_COUNT
+};
+
+/* The routes of a driver call. A runtime call has the first, and one for each runtime found. */
+enum route {
+    BY_LINKING,
+    BY_DLSYM,
+    BY_PROC_ADDRESS,
+    DRIVER_ROUTES,
+    RUNTIME_ROUTES = 9
+};
+
+/* Text without pointers, so that loading the library has nothing to relocate here. */
+struct hook_name {
+    char symbol[40];
+    unsigned char base_length;
+    bool per_thread;
+    int version; /* 0 for a runtime call */
+};
+
+const struct hook_name *hook_name(enum hook hook);
+/* These give HOOK_COUNT if there is none. */
+enum hook hook_by_symbol(const char *symbol);
+enum hook hook_by_version(const char *base, int version, bool per_thread);
+
+/* The entry point that calls `real` from now on; or `real` itself if none is left. */
+void *hook_wrap(enum hook hook, enum route route, void *real);
+/* What the export would call for this caller; NULL if nothing loaded has it. */
+void *hook_linked(enum hook hook, const void *caller);
+/* A library was closed: the exports must look their functions up again. */
+void hooks_forget_linked(void);
+
+/* entries.c */
+void *hook_entry(enum hook hook, enum route route);
+extern void *hook_slots[HOOK_COUNT][RUNTIME_ROUTES];
+
+/* proc_address.c: the pointers are to the call's arguments. */
+CUresult proc_address(struct call *call, const char *name, void ***function, int *version,
+                      uint64_t *flags);
+
+/* dlsym.c: what a caller would find if the shim were not there. It clears dlerror. */
+void *dlsym_behind_us(const char *name, const void *caller);
+
+/* process.c */
+int dlclose_in_libc(void *handle);
+
+#endif

@@ -1,0 +1,312 @@
+#include "shim/mirror/merge.h"
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+#include <immintrin.h>
+#endif
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "byte masks assume a little-endian CPU");
+
+#define INLINE static inline __attribute__((always_inline)) UNCHECKED
+#define AT(type, address) (*(volatile type *)(address))
+
+enum {
+    WORD = 8,
+    VECTOR = 16,
+    PREFETCH = 16 * MERGE_LINE
+};
+
+/* One SSE2 or NEON register. Both load and store each aligned half in one piece. */
+typedef uint64_t vector __attribute__((vector_size(VECTOR)));
+
+typedef uint8_t byte_vector __attribute__((vector_size(VECTOR)));
+
+/* 0xFF in each byte in which two words differ. */
+INLINE uint64_t changed_bytes(uint64_t a, uint64_t b)
+{
+    const uint64_t low = 0x7f7f7f7f7f7f7f7fULL;
+    uint64_t difference = a ^ b;
+
+    return (((((difference & low) + low) | difference) & ~low) >> 7) * 0xff;
+}
+
+/* The smallest aligned 1, 2, 4 or 8 bytes of a word that hold all of a mask. */
+struct unit {
+    unsigned offset, size;
+    uint64_t mask;
+};
+
+INLINE struct unit unit_around(uint64_t mask)
+{
+    unsigned first = (unsigned)__builtin_ctzll(mask) / 8;
+    unsigned spread = first ^ ((63 - (unsigned)__builtin_clzll(mask)) / 8);
+    unsigned size = spread ? 2U << (31 - __builtin_clz(spread)) : 1;
+    unsigned offset = first & ~(size - 1);
+
+    return (struct unit){offset, size, ~0ULL >> (64 - 8 * size) << (8 * offset)};
+}
+
+INLINE void store_unit(uintptr_t word, struct unit unit, uint64_t value)
+{
+    value >>= 8 * unit.offset;
+    if (unit.size == 8)
+        AT(uint64_t, word) = value;
+    else if (unit.size == 4)
+        AT(uint32_t, word + unit.offset) = (uint32_t)value;
+    else if (unit.size == 2)
+        AT(uint16_t, word + unit.offset) = (uint16_t)value;
+    else
+        AT(uint8_t, word + unit.offset) = (uint8_t)value;
+}
+
+/* Pinned memory may not take atomics, so a unit is split around bytes that the GPU is using. */
+UNCHECKED static void store_around(uintptr_t word, uint64_t value, uint64_t mask, uint64_t foreign)
+{
+    while (mask) {
+        uint64_t part = mask;
+        struct unit unit = unit_around(part);
+        while (unit.mask & foreign & ~part) {
+            part &= unit.mask >> (4 * unit.size);
+            unit = unit_around(part);
+        }
+        store_unit(word, unit, value);
+        mask &= ~part;
+    }
+}
+
+/* Merges the bytes of `valid` in the word at `at` bytes from the start. */
+INLINE void merge_word(struct merge *m, enum merge_way way, size_t at, uint64_t value,
+                       uint64_t valid)
+{
+    uint64_t twin = AT(uint64_t, m->twin + at);
+    uint64_t mask = changed_bytes(value, twin) & valid;
+
+    if (!mask)
+        return;
+
+    uintptr_t word = (way == MERGE_PULL ? m->host : m->pinned) + at;
+    uint64_t merged = (value & mask) | (twin & ~mask);
+    struct unit unit = unit_around(mask);
+
+    if (unit.mask == mask) {
+        store_unit(word, unit, value);
+    } else if (way == MERGE_PULL) {
+        uint64_t host = AT(uint64_t, word);
+        while (!__atomic_compare_exchange_n((uint64_t *)word, &host,
+                                            (value & mask) | (host & ~mask), true, __ATOMIC_RELAXED,
+                                            __ATOMIC_RELAXED))
+            continue;
+    } else if (way == MERGE_PUSH) {
+        store_around(word, merged, mask, ~valid);
+    } else {
+        m->pinned_read += WORD;
+        store_around(word, merged, mask, changed_bytes(AT(uint64_t, word), twin) | ~valid);
+    }
+    /* Last, so that a fault on the destination leaves the change to be found again. */
+    AT(uint64_t, m->twin + at) = merged;
+    m->pinned_written += way == MERGE_PULL ? 0 : WORD;
+}
+
+INLINE uintptr_t source_of(const struct merge *m, enum merge_way way)
+{
+    return way == MERGE_PULL ? m->pinned : m->host;
+}
+
+UNCHECKED static void merge_words(struct merge *m, size_t from, size_t to)
+{
+    for (size_t at = from; at < to;) {
+        size_t skip = (m->host + at) % WORD;
+        size_t count = to - at < WORD - skip ? to - at : WORD - skip;
+        uint64_t value = AT(uint64_t, source_of(m, m->way) + at - skip);
+
+        merge_word(m, m->way, at - skip, value, ~0ULL >> (64 - 8 * count) << (8 * skip));
+        at += count;
+    }
+}
+
+/* Gives the masked bytes of two aligned host words new values, in one atomic step. */
+INLINE void blend_pair(uintptr_t address, vector value, vector mask)
+{
+    vector bits = value & mask;
+#if defined(__x86_64__)
+    uint64_t low = AT(uint64_t, address);
+    uint64_t high = AT(uint64_t, address + WORD);
+    bool done;
+
+    do // NOLINT(bugprone-infinite-loop): the instruction sets `done`
+        __asm__ volatile("lock cmpxchg16b %1"
+                         : "=@ccz"(done), "+m"(*(vector *)address), "+a"(low), "+d"(high)
+                         : "b"((low & ~mask[0]) | bits[0]), "c"((high & ~mask[1]) | bits[1]));
+    while (!done);
+#else
+    uint64_t low, high;
+    uint32_t failed;
+
+    __asm__ volatile("1: ldxp %0, %1, %3\n"
+                     "bic %0, %0, %4\n"
+                     "bic %1, %1, %5\n"
+                     "orr %0, %0, %6\n"
+                     "orr %1, %1, %7\n"
+                     "stxp %w2, %0, %1, %3\n"
+                     "cbnz %w2, 1b"
+                     : "=&r"(low), "=&r"(high), "=&r"(failed), "+Q"(*(vector *)address)
+                     : "r"(mask[0]), "r"(mask[1]), "r"(bits[0]), "r"(bits[1]));
+#endif
+}
+
+INLINE void pull_vector(uintptr_t host, uintptr_t twin, vector value)
+{
+    vector mask = (vector)((byte_vector)value != (byte_vector)AT(vector, twin));
+
+    if (!(mask[0] | mask[1]))
+        return;
+    if (~(mask[0] & mask[1]))
+        blend_pair(host, value, mask);
+    else
+        AT(vector, host) = value;
+    AT(vector, twin) = value;
+}
+
+INLINE void vector_lines_going(struct merge *m, enum merge_way way, size_t from, size_t to)
+{
+    const uintptr_t source = source_of(m, way);
+    const uintptr_t twin = m->twin;
+    const uintptr_t host = m->host;
+
+    for (size_t at = from; at < to; at += MERGE_LINE) {
+        vector line[MERGE_LINE / VECTOR];
+        vector difference = {0, 0};
+
+        line[0] = AT(vector, source + at);
+        line[1] = AT(vector, source + at + VECTOR);
+        line[2] = AT(vector, source + at + 2 * VECTOR);
+        line[3] = AT(vector, source + at + 3 * VECTOR);
+        difference |= line[0] ^ AT(vector, twin + at);
+        difference |= line[1] ^ AT(vector, twin + at + VECTOR);
+        difference |= line[2] ^ AT(vector, twin + at + 2 * VECTOR);
+        difference |= line[3] ^ AT(vector, twin + at + 3 * VECTOR);
+        if (!(difference[0] | difference[1]))
+            continue;
+        if (way == MERGE_PULL)
+            __builtin_prefetch((const void *)(host + at + PREFETCH), 1);
+
+        for (size_t i = 0, part = at; i < MERGE_LINE / VECTOR; i++, part += VECTOR) {
+            if (way == MERGE_PUSH) {
+                AT(vector, m->pinned + part) = line[i];
+                AT(vector, twin + part) = line[i];
+                m->pinned_written += VECTOR;
+            } else if (way == MERGE_PULL) {
+                pull_vector(host + part, twin + part, line[i]);
+            } else {
+                merge_word(m, way, part, line[i][0], ~0ULL);
+                merge_word(m, way, part + WORD, line[i][1], ~0ULL);
+            }
+        }
+    }
+}
+
+UNCHECKED static void vector_lines(struct merge *m, size_t from, size_t to)
+{
+    if (m->way == MERGE_PULL)
+        vector_lines_going(m, MERGE_PULL, from, to);
+    else if (m->way == MERGE_PUSH)
+        vector_lines_going(m, MERGE_PUSH, from, to);
+    else
+        vector_lines_going(m, MERGE_PUSH_SHARED, from, to);
+}
+
+static void merge_with(struct merge *m, void (*lines)(struct merge *, size_t, size_t))
+{
+    size_t head = min_size(round_up(m->host, MERGE_LINE) - m->host, m->size);
+    size_t tail = head + round_down(m->size - head, MERGE_LINE);
+
+    merge_words(m, 0, head);
+    lines(m, head, tail);
+    merge_words(m, tail, m->size);
+    if (m->way == MERGE_PULL)
+        m->pinned_read += m->size;
+}
+
+void merge_scalar(struct merge *merge)
+{
+    merge_with(merge, merge_words);
+}
+
+void merge_vector(struct merge *merge)
+{
+    merge_with(merge, vector_lines);
+}
+
+#if defined(__x86_64__)
+/* A store under a byte mask leaves the other bytes alone by itself, and needs no atomic. */
+__attribute__((target("avx512f,avx512bw"))) UNCHECKED static void
+masked_lines(struct merge *m, size_t from, size_t to)
+{
+    const enum merge_way way = m->way;
+    const uintptr_t source = source_of(m, way);
+    const uintptr_t target = way == MERGE_PULL ? m->host : m->pinned;
+    const uintptr_t twin = m->twin;
+    size_t written = 0;
+
+    for (size_t at = from; at < to; at += MERGE_LINE) {
+        __m512i line = AT(__m512i, source + at);
+        __mmask64 mask = _mm512_cmpneq_epi8_mask(line, AT(__m512i, twin + at));
+
+        __builtin_prefetch((const void *)(source + at + PREFETCH));
+        __builtin_prefetch((const void *)(twin + at + PREFETCH));
+        if (!mask)
+            continue;
+        if (way == MERGE_PUSH) {
+            _mm512_stream_si512((void *)(target + at), line);
+        } else {
+            __builtin_prefetch((const void *)(target + at + PREFETCH), 1);
+            __asm__ volatile("vmovdqu8 %1, (%0)%{%2%}" ::"r"(target + at), "v"(line), "Yk"(mask)
+                             : "memory");
+        }
+        AT(__m512i, twin + at) = line;
+        written += MERGE_LINE;
+    }
+    _mm_sfence();
+    m->pinned_written += way == MERGE_PULL ? 0 : written;
+}
+
+/* Not __builtin_cpu_supports, whose constructor would slow the start of every process. */
+static bool has_masked_stores(void)
+{
+    enum {
+        UNKNOWN,
+        YES,
+        NO,
+        SAVES_AVX512_STATE = 0xe6
+    };
+    static int known;
+    unsigned a = 0, b = 0, c = 0, d = 0;
+
+    if (LOAD(known) == UNKNOWN) {
+        bool yes = __get_cpuid(1, &a, &b, &c, &d) && (c & bit_OSXSAVE) &&
+                   __get_cpuid_count(7, 0, &a, &b, &c, &d) && (b & bit_AVX512BW);
+        if (yes)
+            __asm__ volatile("xgetbv" : "=a"(a), "=d"(d) : "c"(0));
+        STORE(known, yes && (a & SAVES_AVX512_STATE) == SAVES_AVX512_STATE ? YES : NO);
+    }
+    return LOAD(known) == YES;
+}
+#endif
+
+bool merge_masked(struct merge *merge)
+{
+#if defined(__x86_64__)
+    if (has_masked_stores()) {
+        merge_with(merge, masked_lines);
+        return true;
+    }
+#endif
+    (void)merge;
+    return false;
+}
+
+void merge_run(struct merge *merge)
+{
+    if (!merge_masked(merge))
+        merge_vector(merge);
+}

@@ -1,0 +1,6 @@
+core_sources += files(
+  'coherence.c',
+  'merge.c',
+  'mirror.c',
+  'sweep.c',
+)

@@ -1,0 +1,213 @@
+#include "shim/registry/registry.h"
+
+#include "os/pages.h"
+#include "shim/alias/alias.h"
+#include "shim/gpu/work.h"
+#include "shim/registry/stale.h"
+#include "util/lock.h"
+#include "util/log.h"
+#include "util/report.h"
+
+#include <stdio.h>
+
+enum {
+    KNOWN_FLAGS = CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP |
+                  CU_MEMHOSTREGISTER_IOMEMORY | CU_MEMHOSTREGISTER_READ_ONLY
+};
+
+void range_end(struct range *range, enum ending ending)
+{
+    struct visit visit;
+
+    context_enter(NULL, &visit);
+    range->backing->ops->release(range->backing, ending);
+    if (range->outgrown)
+        range->outgrown->ops->release(range->outgrown, ending);
+    context_leave(&visit);
+    if (ending != ENDING_STALE)
+        stale_unmark(range);
+    table_remove(range);
+}
+
+/* Ends a claimed range, or gives up the claim. Like the driver, it first waits for the GPU. */
+static CUresult unregister(struct range *range, enum ending ending, struct original original)
+{
+    CUresult result;
+
+    if (range->backing->transparent)
+        result = original.call(original.data);
+    else if (!(result = choose_check_capture(range->context)))
+        result = work_drain(range->context);
+
+    if (!result || result == CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED)
+        range_end(range, ending);
+    else
+        table_unclaim(range);
+    return result;
+}
+
+static CUresult unregister_in_driver(void *host)
+{
+    return DRIVER(MemHostUnregister, host);
+}
+
+/* Ends the range in the way if it is only a leftover, and says whether it did. */
+static bool drop_leftover(struct sighting other)
+{
+    /* Its context may have ended through a call that the shim never saw. */
+    bool forgotten = other.what == SEEN_TRANSPARENT && !driver_pointer_facts(other.start).type;
+
+    if (!forgotten && !stale_check(other))
+        return false;
+
+    struct range *range = table_claim(other.start);
+    if (!range)
+        return true;
+    CUresult result =
+        forgotten ? CUDA_SUCCESS
+                  : unregister(range, ENDING_STALE,
+                               (struct original){unregister_in_driver, (void *)range->host});
+    if (forgotten)
+        range_end(range, ENDING_STALE);
+    else if (!result)
+        log_range(LOG_INFO, other.start, other.size, "dropped: its pages were replaced");
+    return !result || result == CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED;
+}
+
+static void tell(const struct request *request, const struct decision *decision, CUresult result,
+                 uint64_t started)
+{
+    const char *kind = memory_kind_name(request->memory.kind);
+    const char *detail = decision->remark.detail;
+    enum strategy strategy = decision->strategy ? decision->strategy : STRATEGY_NATIVE;
+    char answer[48] = "was not asked";
+
+    if (decision->asked && settings()->log)
+        snprintf(answer, sizeof answer, "said %d", decision->answer);
+    if (result) {
+        report_declined(decision->remark.reason, request->size);
+        log_range(LOG_ERROR, request->host, request->size, "%s, the driver %s: declined: %s (%d)",
+                  kind, answer, *detail ? detail : decision->remark.reason, result);
+    } else {
+        report_registration(strategy, request->size, nanoseconds() - started);
+        log_range(LOG_INFO, request->host, request->size, "%s, the driver %s: %s%s%s", kind, answer,
+                  strategy_name(strategy), *detail ? ": " : "", detail);
+    }
+}
+
+/* A driver looks at the context and at captures before it looks at the arguments. */
+static CUresult unless_preempted(CUresult code, bool needs_context)
+{
+    CUcontext context = context_current();
+
+    if (!context)
+        return needs_context ? CUDA_ERROR_INVALID_CONTEXT : code;
+
+    CUresult result = choose_check_capture(context);
+    return result ? result : code;
+}
+
+/* Lets the driver answer, but with the code that a driver which registers would give. */
+static CUresult refuse(struct original original, struct decision *decision, const char *reason,
+                       CUresult code)
+{
+    *decision = (struct decision){.asked = true, .remark.reason = reason};
+    decision->answer = original.call(original.data);
+    return is_refusal(decision->answer) ? unless_preempted(code, true) : decision->answer;
+}
+
+static CUresult admit(struct request *request, struct original original, struct decision *decision)
+{
+    struct range *range = NULL;
+    struct sighting other;
+    CUresult result;
+
+    if (!request->host || !request->size || request->size > UINTPTR_MAX - page_size() ||
+        request->host > UINTPTR_MAX - page_size() - request->size ||
+        (request->flags & ~KNOWN_FLAGS))
+        return refuse(original, decision, "its arguments are invalid", CUDA_ERROR_INVALID_VALUE);
+
+    do
+        result = table_reserve(request, &range, &other);
+    while (result == CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED && drop_leftover(other));
+    decision->remark.reason = "it overlaps a registered range";
+    if (result == CUDA_ERROR_OUT_OF_MEMORY)
+        return refuse(original, decision, "out of memory", result);
+    if (result)
+        return other.what == SEEN_RESCUED
+                   ? unless_preempted(result, true)
+                   : refuse(original, decision, decision->remark.reason, result);
+
+    result = choose_backing(request, original, decision);
+    if (decision->backing && table_install(range, decision->backing)) {
+        stale_mark(range);
+        decision->strategy = decision->backing->strategy;
+        table_unclaim(range);
+        return CUDA_SUCCESS;
+    }
+    if (decision->backing) {
+        decision->backing->ops->release(decision->backing, ENDING_ORDINARY);
+        decision->remark = (struct remark){.reason = "out of memory"};
+        result = CUDA_ERROR_OUT_OF_MEMORY;
+    }
+    table_remove(range);
+    return result;
+}
+
+CUresult registry_register(uintptr_t host, size_t size, unsigned flags, struct original original)
+{
+    DEFER_CANCELLATION();
+    struct request request = {.host = host, .size = size, .flags = flags};
+    struct decision decision = {0};
+    uint64_t started = nanoseconds();
+
+    alias_retry();
+    CUresult result = admit(&request, original, &decision);
+    tell(&request, &decision, result, started);
+    return result;
+}
+
+/* A driver that registers nothing may refuse this call too, whatever the address. */
+static CUresult unregister_unknown(uintptr_t host, struct original original)
+{
+    if (registry_conceals(host))
+        return CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED;
+
+    CUresult result = original.call(original.data);
+    if (result != CUDA_ERROR_NOT_SUPPORTED)
+        return result;
+    return unless_preempted(!host || driver_pointer_facts(host).type
+                                ? CUDA_ERROR_INVALID_VALUE
+                                : CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED,
+                            false);
+}
+
+CUresult registry_unregister(uintptr_t host, struct original original)
+{
+    DEFER_CANCELLATION();
+    uint64_t started = nanoseconds();
+    struct range *range = table_claim(host);
+    CUresult result;
+
+    if (!range) {
+        result = unregister_unknown(host, original);
+    } else if (range->host != host) {
+        result = range->backing->transparent ? original.call(original.data)
+                                             : unless_preempted(CUDA_ERROR_INVALID_VALUE, false);
+        table_unclaim(range);
+    } else {
+        enum strategy strategy = range->backing->strategy;
+        size_t size = range->size;
+        result = unregister(range, ENDING_ORDINARY, original);
+        report_time(strategy, nanoseconds() - started);
+        log_range(LOG_DEBUG, host, size, "unregistered from %s (%d)", strategy_name(strategy),
+                  result);
+    }
+    alias_retry();
+    return result;
+}
+
+bool registry_conceals(uintptr_t address)
+{
+    return pool_device_address(address) || same_address_owns(address, 1);
+}

@@ -1,0 +1,43 @@
+/* The life of a range: registered, perhaps promoted, then unregistered or ended by its context. */
+#ifndef PINSHIM_REGISTRY_REGISTRY_H
+#define PINSHIM_REGISTRY_REGISTRY_H
+
+#include "shim/registry/choose.h"
+#include "shim/registry/table.h"
+
+CUresult registry_register(uintptr_t host, size_t size, unsigned flags, struct original original);
+CUresult registry_unregister(uintptr_t host, struct original original);
+
+enum need {
+    NEED_PINNED,  /* memory that the GPU can reach, seams or not */
+    NEED_POINTER, /* one device pointer for all of it */
+    NEED_GRAPH,   /* memory that a replay can use, without seams if that can still be had */
+};
+/* Promotes the range at `address` to `mapped` if the need calls for it. Hold no range. */
+CUresult registry_promote(uintptr_t address, enum need need);
+/* INVALID_VALUE if `address` is in no rescued range. Hold no range. */
+CUresult registry_device_pointer(uintptr_t address, CUdeviceptr *device);
+
+/* Pinned memory that the shim holds but the program has not registered: it must seem unknown. */
+bool registry_conceals(uintptr_t address);
+
+/*
+ * Makes a call that may end a context, with the context's data safe in the program's own pages.
+ * `ended` is asked afterwards; if the context lives on, so do its ranges.
+ */
+struct context_ending {
+    struct original original;
+    bool (*ended)(CUresult result, const struct context_ending *ending);
+    CUcontext context;
+    CUdevice device;
+    bool may_survive; /* so other threads have every right to go on using it */
+};
+CUresult registry_end_context(const struct context_ending *ending);
+/* The driver was unloaded, and every context with it. */
+void registry_forget_driver(void);
+void registry_fork(enum fork_step step);
+
+/* For the files of this folder: ends a claimed range. */
+void range_end(struct range *range, enum ending ending);
+
+#endif

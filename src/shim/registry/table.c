@@ -1,0 +1,285 @@
+#include "shim/registry/table.h"
+
+#include "util/lock.h"
+#include "util/spanmap.h"
+
+#include <stdlib.h>
+
+/* A span's value: one of these, or the device address of its first byte. */
+enum {
+    VALUE_TRANSPARENT,
+    VALUE_UNPUBLISHED
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
+static struct state {
+    struct spanmap by_host, by_device;
+    struct link *ranges;
+    uint64_t serial;
+    bool ever_rescued;
+} state;
+
+/* A thread that was cancelled here would end with the lock held. */
+static void await_change(void)
+{
+    DEFER_CANCELLATION();
+
+    pthread_cond_wait(&changed, &lock);
+}
+
+bool table_ever_rescued(void)
+{
+    return LOAD(state.ever_rescued);
+}
+
+static struct sighting sighting_of(const struct span *span, bool by_device)
+{
+    return (struct sighting){span->value == VALUE_TRANSPARENT ? SEEN_TRANSPARENT : SEEN_RESCUED,
+                             span->start, span->end - span->start,
+                             span->value > VALUE_UNPUBLISHED ? span->value : 0, by_device};
+}
+
+struct sighting table_peek_overlap(uintptr_t start, uintptr_t end)
+{
+    struct span span;
+
+    return spanmap_overlap(&state.by_host, start, end, &span)
+               ? sighting_of(&span, false)
+               : (struct sighting){.what = SEEN_NOTHING};
+}
+
+struct sighting table_peek(uintptr_t address)
+{
+    struct span span;
+
+    if (spanmap_find(&state.by_host, address, &span))
+        return sighting_of(&span, false);
+    if (spanmap_find(&state.by_device, address, &span))
+        return sighting_of(&span, true);
+    return (struct sighting){.what = SEEN_NOTHING};
+}
+
+struct range *table_use(uintptr_t address, size_t *offset, bool holding_another)
+{
+    struct range *range = NULL;
+    struct span span;
+
+    if (table_peek(address).what != SEEN_RESCUED)
+        return NULL;
+    pthread_mutex_lock(&lock);
+    while ((spanmap_find(&state.by_host, address, &span) ||
+            spanmap_find(&state.by_device, address, &span)) &&
+           span.value != VALUE_TRANSPARENT) {
+        struct range *found = span.owner;
+        /* Yielding to a claim while holding a range could close a circle of waiting threads. */
+        if (!(holding_another ? found->exclusive : found->claimed)) {
+            range = found;
+            range->users++;
+            *offset = address - span.start;
+            break;
+        }
+        await_change();
+    }
+    pthread_mutex_unlock(&lock);
+    return range;
+}
+
+void table_unuse(struct range *range)
+{
+    if (!range)
+        return;
+    pthread_mutex_lock(&lock);
+    if (!--range->users && range->claimed)
+        pthread_cond_broadcast(&changed);
+    pthread_mutex_unlock(&lock);
+}
+
+/* Waits until no other thread has claimed the highest range among these bytes. */
+static bool find_unclaimed(uintptr_t start, uintptr_t end, struct span *span)
+{
+    bool found;
+
+    while ((found = spanmap_overlap(&state.by_host, start, end, span)) &&
+           ((struct range *)span->owner)->claimed)
+        await_change();
+    return found;
+}
+
+CUresult table_reserve(const struct request *request, struct range **reserved,
+                       struct sighting *conflict)
+{
+    struct range *range = malloc(sizeof *range);
+    struct span span = {request->host, request->host + request->size, VALUE_TRANSPARENT, range};
+    struct span other;
+    CUresult result = CUDA_SUCCESS;
+
+    pthread_mutex_lock(&lock);
+    if (find_unclaimed(span.start, span.end, &other)) {
+        *conflict = sighting_of(&other, false);
+        result = CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED;
+    } else if (range && spanmap_insert(&state.by_host, span)) {
+        *range = (struct range){.host = request->host,
+                                .size = request->size,
+                                .flags = request->flags,
+                                .serial = ADD(state.serial, 1),
+                                .claimed = true,
+                                .exclusive = true};
+        link_insert(&state.ranges, &range->link);
+        *reserved = range;
+    } else {
+        result = CUDA_ERROR_OUT_OF_MEMORY;
+    }
+    pthread_mutex_unlock(&lock);
+    if (result)
+        free(range);
+    return result;
+}
+
+static void await_users(struct range *range)
+{
+    while (range->users)
+        await_change();
+    range->exclusive = true;
+}
+
+struct range *table_claim(uintptr_t host)
+{
+    struct range *range = NULL;
+    struct span span;
+
+    if (!spanmap_find(&state.by_host, host, &span))
+        return NULL;
+    pthread_mutex_lock(&lock);
+    if (find_unclaimed(host, host + 1, &span)) {
+        range = span.owner;
+        range->claimed = true;
+        await_users(range);
+    }
+    pthread_mutex_unlock(&lock);
+    return range;
+}
+
+static bool is_held(const struct range *range)
+{
+    return range->claimed || range->users;
+}
+
+struct range *table_try_claim(uintptr_t host)
+{
+    struct range *range = NULL;
+    struct span span;
+
+    pthread_mutex_lock(&lock);
+    if (spanmap_find(&state.by_host, host, &span) && !is_held(span.owner)) {
+        range = span.owner;
+        range->claimed = range->exclusive = true;
+    }
+    pthread_mutex_unlock(&lock);
+    return range;
+}
+
+static bool belongs(const struct range *range, CUcontext context)
+{
+    return !context || range->context == context;
+}
+
+static bool any_held(CUcontext context)
+{
+    struct range *range;
+
+    FOR_EACH (range, state.ranges, link)
+        if (belongs(range, context) && is_held(range))
+            break;
+    return range != NULL;
+}
+
+/* All at once, when none is held: claiming one by one could trap a user of two. */
+void table_claim_context(CUcontext context, struct link **claimed)
+{
+    struct range *range;
+
+    if (!LOAD(state.serial))
+        return;
+    pthread_mutex_lock(&lock);
+    while (any_held(context)) {
+        pthread_mutex_unlock(&lock);
+        nanosleep(&(struct timespec){.tv_nsec = 100000}, NULL);
+        pthread_mutex_lock(&lock);
+    }
+    FOR_EACH (range, state.ranges, link) {
+        if (belongs(range, context)) {
+            range->claimed = range->exclusive = true;
+            link_insert(claimed, &range->claim_link);
+        }
+    }
+    pthread_mutex_unlock(&lock);
+}
+
+void table_unclaim(struct range *range)
+{
+    pthread_mutex_lock(&lock);
+    range->claimed = range->exclusive = false;
+    pthread_cond_broadcast(&changed);
+    pthread_mutex_unlock(&lock);
+}
+
+static void unindex(struct range *range)
+{
+    if (range->indexed)
+        spanmap_remove(&state.by_device, range->indexed);
+    range->indexed = 0;
+}
+
+bool table_install(struct range *range, struct backing *backing)
+{
+    CUdeviceptr device = backing->device == range->host ? 0 : backing->device;
+    struct span stale;
+
+    pthread_mutex_lock(&lock);
+    /* A range that is ending has given its device addresses back before it leaves the table. */
+    while (device && spanmap_overlap(&state.by_device, device, device + range->size, &stale))
+        unindex(stale.owner);
+    bool installed =
+        !device || spanmap_insert(&state.by_device,
+                                  (struct span){device, device + range->size, device, range});
+    if (installed) {
+        unindex(range);
+        range->indexed = device;
+        range->backing = backing;
+        range->context = backing->request.context;
+        if (!backing->transparent) {
+            spanmap_set_value(&state.by_host, range->host, VALUE_UNPUBLISHED);
+            STORE(state.ever_rescued, true);
+        }
+    }
+    pthread_mutex_unlock(&lock);
+    return installed;
+}
+
+void table_publish(struct range *range)
+{
+    pthread_mutex_lock(&lock);
+    STORE(range->backing->movable, false);
+    spanmap_set_value(&state.by_host, range->host, range->backing->device);
+    pthread_mutex_unlock(&lock);
+}
+
+void table_remove(struct range *range)
+{
+    pthread_mutex_lock(&lock);
+    spanmap_remove(&state.by_host, range->host);
+    unindex(range);
+    link_remove(&range->link);
+    pthread_cond_broadcast(&changed);
+    pthread_mutex_unlock(&lock);
+    free(range);
+}
+
+/* A child cannot use its parent's contexts, so it starts with an empty table. */
+void table_forked(void)
+{
+    lock_reset(&lock);
+    condition_reset(&changed);
+    ABANDON(state);
+}

@@ -1,0 +1,82 @@
+/*
+ * The table of registered byte ranges, by host and by device address. Its lock guards the list
+ * and the holds, and is never kept across a driver call. Peeking takes no lock.
+ *
+ * A range is held shared while a call uses it, and claimed by one thread while it is made,
+ * promoted or ended. A thread that holds one range may use a second, but must claim none.
+ */
+#ifndef PINSHIM_REGISTRY_TABLE_H
+#define PINSHIM_REGISTRY_TABLE_H
+
+#include "shim/strategy/backing.h"
+
+struct range {
+    uintptr_t host;
+    size_t size;
+    unsigned flags; /* as the program gave them */
+    CUcontext context;
+    uint64_t serial;
+    struct backing *backing;
+    struct backing *outgrown; /* what a promotion could not release yet */
+    CUdeviceptr indexed;      /* the device address under which the table knows it, or 0 */
+
+    /* Atomic, since users set them. */
+    bool sync_memops;
+    bool host_address_in_graph;
+
+    struct link link, claim_link;
+    unsigned users;
+    bool claimed, exclusive;
+};
+
+static inline bool range_is_writable(const struct range *range)
+{
+    return range->backing->request.memory.writable &&
+           !(range->flags & CU_MEMHOSTREGISTER_READ_ONLY);
+}
+
+struct sighting {
+    enum {
+        SEEN_NOTHING,
+        SEEN_TRANSPARENT,
+        SEEN_RESCUED
+    } what;
+    uintptr_t start; /* on the side that was asked about */
+    size_t size;
+    CUdeviceptr device; /* of `start`, once the program has been told it; else 0 */
+    bool by_device;
+};
+
+/* Until this is true, no copy or query needs the table. It never turns false again. */
+bool table_ever_rescued(void);
+struct sighting table_peek(uintptr_t address);
+/* The highest range that shares a byte with these host addresses. */
+struct sighting table_peek_overlap(uintptr_t start, uintptr_t end);
+
+/* The rescued range at a host or device address, and the offset within it; or NULL. */
+struct range *table_use(uintptr_t address, size_t *offset, bool holding_another);
+void table_unuse(struct range *range);
+
+/*
+ * Enters a range, claimed and with no backing yet. If it overlaps another, gives
+ * ALREADY_REGISTERED and that one's sighting.
+ */
+CUresult table_reserve(const struct request *request, struct range **reserved,
+                       struct sighting *conflict);
+/* The range that holds a host address, or NULL. */
+struct range *table_claim(uintptr_t host);
+/* The same, but NULL too if anybody holds it. */
+struct range *table_try_claim(uintptr_t host);
+/* Links them through `claim_link`. NULL stands for every context. */
+void table_claim_context(CUcontext context, struct link **claimed);
+void table_unclaim(struct range *range);
+
+/* These two need the claim. Installing fails only if memory runs out, and changes nothing. */
+bool table_install(struct range *range, struct backing *backing);
+void table_remove(struct range *range);
+/* From now on lookups give the device address, which can no longer move. Any hold will do. */
+void table_publish(struct range *range);
+
+void table_forked(void);
+
+#endif

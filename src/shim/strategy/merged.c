@@ -1,0 +1,43 @@
+/*
+ * Some drivers refuse a range that leaves its first mapping. NumPy splits large arrays in two, by
+ * advising huge pages from their second page on; the same advice over all of it joins them again.
+ */
+#include "os/pages.h"
+#include "os/vma.h"
+#include "shim/strategy/backing.h"
+
+#include <sys/mman.h>
+
+/* Advice cannot be taken back, so it is given only where it could help. */
+static bool could_join(const struct request *request)
+{
+    struct vma_reader reader;
+    struct vma vma;
+    size_t count = 0;
+    int protection = 0;
+    bool alike = true;
+
+    vma_open(&reader, request->host, request->host + request->size);
+    for (; alike && vma_next(&reader, &vma); count++) {
+        alike = vma_is_anonymous(&vma) && (!count || vma.protection == protection);
+        protection = vma.protection;
+    }
+    return vma_close(&reader) && alike && count > 1;
+}
+
+CUresult merged_create(const struct request *request, struct backing **created,
+                       struct remark *remark)
+{
+    bool advised = could_join(request) &&
+                   pages_advise(request->host, request->host + request->size, MADV_HUGEPAGE);
+
+    if (!advised && settings()->strategy != STRATEGY_MERGED) {
+        remark->reason = "it has no mappings to join";
+        return CUDA_ERROR_NOT_SUPPORTED;
+    }
+
+    CUresult result = native_create(request, created, remark);
+    if (!result)
+        (*created)->strategy = STRATEGY_MERGED;
+    return result;
+}

@@ -1,0 +1,6 @@
+core_sources += files(
+  'box.c',
+  'pageable.c',
+  'submit.c',
+  'transfer.c',
+)

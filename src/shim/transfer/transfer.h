@@ -1,0 +1,48 @@
+/*
+ * A box, together with the rescued ranges at its two ends, which it holds shared until it is
+ * closed. It checks what the driver would check of a registered range, and translates addresses.
+ */
+#ifndef PINSHIM_TRANSFER_TRANSFER_H
+#define PINSHIM_TRANSFER_TRANSFER_H
+
+#include "shim/api/call.h"
+#include "shim/transfer/box.h"
+
+struct transfer {
+    struct box box;
+    struct held {
+        struct range *range; /* NULL if this end is not in a rescued one */
+        uintptr_t first;     /* the first byte touched, as the program addressed it */
+        size_t offset, size; /* within the range */
+    } ends[SIDES];
+};
+
+/* Makes the promotions that the box calls for. Hold no range. */
+CUresult transfer_prepare(const struct box *box, bool for_graph);
+/* On failure nothing is held. */
+CUresult transfer_open(struct transfer *transfer, const struct box *box, bool holding_another);
+void transfer_close(struct transfer *transfer);
+
+static inline bool transfer_is_rescued(const struct transfer *transfer)
+{
+    return transfer->ends[FROM].range || transfer->ends[TO].range;
+}
+
+bool transfer_is_pageable(const struct transfer *transfer, enum side side);
+bool transfer_has_seams(const struct transfer *transfer);
+
+/* Before and after it is queued on a stream, and after work_begin. */
+void transfer_before(const struct transfer *transfer);
+CUresult transfer_after(const struct transfer *transfer, CUstream stream);
+
+/* True if the program's own call can make the transfer, with the addresses in `translated`. */
+bool transfer_as_one(const struct transfer *transfer, struct box *translated);
+/* Otherwise: the checks that the driver would have made of the whole, then each part in turn. */
+CUresult transfer_check_whole(const struct transfer *transfer);
+typedef CUresult part_fn(void *data, const struct box *part);
+CUresult transfer_in_parts(const struct transfer *transfer, part_fn *emit_part, void *data);
+
+/* Bytes in one element of an array; 0 if its format is unknown here. */
+size_t array_element_size(CUarray array, CUDA_ARRAY3D_DESCRIPTOR *descriptor);
+
+#endif

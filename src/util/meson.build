@@ -1,0 +1,7 @@
+core_sources += files(
+  'log.c',
+  'report.c',
+  'settings.c',
+  'size.c',
+  'spanmap.c',
+)
