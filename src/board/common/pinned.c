@@ -8,6 +8,7 @@
 #include <sys/syscall.h>
 
 #include "board/common/no_duplicate.h"
+#include "board/common/nvmap.h"
 #include "board/common/profile.h"
 #include "board/common/util.h"
 
@@ -31,15 +32,18 @@ struct pinned_block {
 static LIST_HEAD(, pinned_block) shared_blocks;
 static bool keep_mappings;
 
-static int open_pages(size_t size)
+static int memfd_of_size(size_t size)
 {
     int descriptor = (int)syscall(SYS_memfd_create, PINNED_MEMFD_NAME, MEMFD_CLOEXEC);
-    if (descriptor < 0)
-        return -1;
-    if (ftruncate(descriptor, (off_t)size) != 0) {
-        close(descriptor);
-        return -1;
-    }
+    if (descriptor < 0 || ftruncate(descriptor, (off_t)size) == 0)
+        return descriptor;
+    close(descriptor);
+    return -1;
+}
+
+static int open_pages(size_t size)
+{
+    int descriptor = board.has_module ? nvmap_create(size) : memfd_of_size(size);
     int high = fcntl(descriptor, F_DUPFD_CLOEXEC, FIRST_DESCRIPTOR);
     if (high < 0)
         return descriptor;
@@ -77,12 +81,15 @@ static struct pinned_block *block_new(size_t size, const void *owner, bool share
     struct pinned_block *block = calloc(1, sizeof *block + (shared ? UNITS : 0));
     if (!block)
         return NULL;
-    if (board.alias != ALIAS_MREMAP)
+    if (board.alias != ALIAS_MREMAP && !board.has_module)
         forbid_duplicate_mappings();
     block->owner = owner;
     block->size = size;
     block->descriptor = open_pages(size);
     block->view = map_pages(block, false);
+    /* Only the CPU's way to the pages is uncached, not the GPU's. */
+    if (board.uncached)
+        ioctl(block->descriptor, NVMAP_MODEL_SET_MODE, NVMAP_MODEL_UNCACHED);
     block->host = map_pages(block, board.alias == ALIAS_MREMAP);
     if (!block->host || !block->view) {
         block_free(block);

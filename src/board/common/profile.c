@@ -8,8 +8,10 @@
 #include <strings.h>
 
 #include "board/common/failure.h"
+#include "board/common/nvmap.h"
 #include "board/common/old_kernel.h"
 #include "board/common/util.h"
+#include "board/names.h"
 #include "shim/gpu/abi.h"
 
 struct profile board;
@@ -23,6 +25,7 @@ static const struct profile profiles[] = {
     {"xavier-4mb", 7, 2, .tegra = true, .max_range = 4 * MIB},
     {"xavier-r32", 7, 2, .tegra = true, .one_vma = true},
     {"orin", 8, 7, .tegra = true},
+    {"thor", 11, 0, .tegra = true, .shares_page_tables = true},
 };
 
 /* The place of `text` among words that end with NULL, or -1. */
@@ -52,10 +55,21 @@ static bool parse_size(const char *text, size_t *size)
     return true;
 }
 
+static const char *model_named(const char *text)
+{
+#define ROW(name, model) {name, model},
+    static const char *const names[][2] = {BOARD_NAMES(ROW)};
+
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (strcasecmp(text, names[i][0]) == 0)
+            return names[i][1];
+    return "";
+}
+
 static bool set_board(const char *text)
 {
     for (size_t i = 0; i < COUNT_OF(profiles); i++) {
-        if (strcasecmp(text, profiles[i].name) == 0) {
+        if (strcmp(model_named(text), profiles[i].name) == 0) {
             board = profiles[i];
             board.lacks_read_only = board.refuses_all;
             board.refusal = CUDA_ERROR_INVALID_VALUE;
@@ -87,12 +101,34 @@ static bool set_refusal(const char *text)
     return word_index(text, (const char *[]){"1", "2", "304", "801", NULL}) >= 0;
 }
 
-static bool set_read_only(const char *text)
+static bool parse_switch(const char *text, bool *on)
 {
     int index = word_index(
         text, (const char *[]){"0", "1", "no", "yes", "false", "true", "off", "on", NULL});
-    board.lacks_read_only = index % 2 == 0;
+    *on = index % 2 == 1;
     return index >= 0;
+}
+
+static bool set_read_only(const char *text)
+{
+    bool supported, valid = parse_switch(text, &supported);
+    board.lacks_read_only = !supported;
+    return valid;
+}
+
+static bool set_two_addresses(const char *text)
+{
+    return parse_switch(text, &board.two_addresses);
+}
+
+static bool can_use_module(void)
+{
+    return board.old_kernel && board.alias != ALIAS_MREMAP && nvmap_is_loaded();
+}
+
+static bool set_uncached(const char *text)
+{
+    return parse_switch(text, &board.uncached) && (!board.uncached || can_use_module());
 }
 
 static bool set_alias(const char *text)
@@ -123,13 +159,15 @@ static const struct {
     bool (*apply)(const char *text);
     const char *expected;
 } settings[] = {
-    {"PINSHIM_BOARD", set_board, "nano, tx2, xavier-4mb, xavier-r32, orin or desktop"},
+    {"PINSHIM_BOARD", set_board, "nano, tx2, xavier, xavier-4mb, orin, thor or desktop"},
     {"PINSHIM_BOARD_MAX_RANGE", set_max_range, "a size such as 64M"},
     {"PINSHIM_BOARD_MAX_PINNED", set_max_pinned, "a size such as 64M"},
     {"PINSHIM_BOARD_GRANULE", set_granule, "a power of two such as 64K"},
     {"PINSHIM_BOARD_REFUSAL", set_refusal, "1, 2, 304 or 801"},
     {"PINSHIM_BOARD_READ_ONLY", set_read_only, "0 or 1"},
     {"PINSHIM_BOARD_ALIAS", set_alias, "mremap, descriptor or none"},
+    {"PINSHIM_BOARD_UNCACHED", set_uncached, "0, or 1 on nano or tx2 with the kernel module"},
+    {"PINSHIM_BOARD_TWO_ADDRESSES", set_two_addresses, "0 or 1"},
     {"PINSHIM_BOARD_DEVICES", set_devices, "a number from 1 to 16"},
     {"PINSHIM_BOARD_API", check_api, "10020"},
     {"PINSHIM_BOARD_FAIL", failure_parse, "NAME:N or NAME:N:CODE"},
@@ -146,7 +184,8 @@ bool profile_load(void)
             return false;
         }
     }
-    if (board.old_kernel)
+    board.has_module = can_use_module();
+    if (board.old_kernel && !board.has_module)
         old_kernel_imitate();
     return true;
 }
