@@ -16,3 +16,4 @@ subdir('sim-10020')
 # Built away from the model's folder, and linked by its path so that no run path leads to it.
 real_placeholder = shared_library('cuda-real', 'model/placeholder.c', soversion: '1')
 subdir('model')
+subdir('model-10020')

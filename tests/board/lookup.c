@@ -1,5 +1,6 @@
 /* How clients find the simulated driver's calls. */
 #include <dlfcn.h>
+#include <stdlib.h>
 
 #include "boards.h"
 
@@ -14,10 +15,11 @@ TEST(lookup_hides_later_calls_only_when_asked)
     int version;
     fixture_driver();
     EXPECT_OK(cu.DriverGetVersion(&version));
-    EXPECT_EQ(version, old ? 10020 : 13000);
+    EXPECT_EQ(version, old && !getenv("BOARD_TEST_MODEL") ? 10020 : 13000);
     EXPECT_EQ(!exported("cuGetProcAddress"), old);
     EXPECT_EQ(!exported("cuDevicePrimaryCtxRelease_v2"), old);
     EXPECT_EQ(!exported("cuMemAllocAsync"), old);
+    EXPECT_EQ(!exported("cuFuncGetParamInfo"), old);
     EXPECT(exported("cuGraphExecUpdate"));
 }
 

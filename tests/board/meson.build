@@ -21,3 +21,9 @@ endforeach
 
 test('board-sim-10020', run, args: ['--simulate', '--no-shim', '--', board_sim, 'lookup_*'],
   env: ['PINSHIM_TEST_SIM_ONLY=1', 'PINSHIM_BOARD_API=10020'], suite: 'board')
+
+over_standin = ['LD_LIBRARY_PATH=' + standin_dir, 'PINSHIM_TEST_SIM_ONLY=1']
+test('board-model-two-addresses', run, suite: 'board',
+  args: ['--no-shim', '--board', 'orin', '--',
+    executable('board-two-addresses', 'boards.c', 'two_addresses.c', dependencies: support_dep)],
+  env: over_standin + ['PINSHIM_BOARD_TWO_ADDRESSES=1'])

@@ -1,4 +1,7 @@
-/* Turns calls.def into the model's exports and its part of cuGetProcAddress. */
+/*
+ * Turns calls.def into the model's exports and its part of cuGetProcAddress. It is built once for
+ * each API_VERSION, which leaves out the later rows.
+ */
 #include <limits.h>
 #include <pthread.h>
 #include <string.h>
@@ -12,6 +15,14 @@
 
 #define LATEST INT_MAX
 
+#define OLD(...) __VA_ARGS__
+#if API_VERSION > 10020
+#define NEW(...) __VA_ARGS__
+#else
+#define NEW(...)
+#endif
+#define CALL(since, ...) since(FORM(__VA_ARGS__))
+
 struct call {
     const char *name, *symbol;
     int first, end;
@@ -19,20 +30,20 @@ struct call {
 };
 
 enum row {
-#define CALL(name, suffix, ...) ROW_##name##suffix,
+#define FORM(name, suffix, ...) ROW_##name##suffix,
 #include "board/model/calls.def"
-#undef CALL
+#undef FORM
     ROWS,
 };
 
-#define CALL(name, suffix, first, end, parameters, body) EXPORT CUresult name##suffix parameters;
+#define FORM(name, suffix, first, end, parameters, body) EXPORT CUresult name##suffix parameters;
 #include "board/model/calls.def"
-#undef CALL
+#undef FORM
 
 static struct call calls[] = {
-#define CALL(name, suffix, first, end, ...) {#name, #name #suffix, first, end, name##suffix, NULL},
+#define FORM(name, suffix, first, end, ...) {#name, #name #suffix, first, end, name##suffix, NULL},
 #include "board/model/calls.def"
-#undef CALL
+#undef FORM
 };
 
 static bool settings_valid;
@@ -67,7 +78,8 @@ static CUresult enter(const struct call *call)
     return call->real ? result : CUDA_ERROR_NOT_SUPPORTED;
 }
 
-static CUresult substitute(CUresult result, const char *name, void **function, int version)
+__attribute__((unused)) static CUresult substitute(CUresult result, const char *name,
+                                                   void **function, int version)
 {
     for (size_t i = 0; !result && *function && i < ROWS; i++)
         if (version >= calls[i].first && version < calls[i].end && strcmp(name, calls[i].name) == 0)
@@ -77,12 +89,16 @@ static CUresult substitute(CUresult result, const char *name, void **function, i
 
 static CUresult limit_attribute(CUresult result, int attribute, int *value)
 {
-    if (!result)
-        rules_limit_attribute(attribute, value);
-    return result;
+    TRY(result);
+    rules_limit_attribute(attribute, value);
+    if (board.two_addresses &&
+        (attribute == CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM ||
+         attribute == CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS))
+        *value = 0;
+    return CUDA_SUCCESS;
 }
 
-#define CALL(name, suffix, first, end, parameters, body)                                         \
+#define FORM(name, suffix, first, end, parameters, body)                                         \
     CUresult name##suffix parameters                                                             \
     {                                                                                            \
         TRY(enter(&calls[ROW_##name##suffix]));                                                  \
@@ -90,4 +106,4 @@ static CUresult limit_attribute(CUresult result, int attribute, int *value)
         return body;                                                                             \
     }
 #include "board/model/calls.def"
-#undef CALL
+#undef FORM

@@ -9,6 +9,7 @@
 #include "board/common/rules.h"
 #include "board/common/util.h"
 #include "board/model/real.h"
+#include "board/model/second_address.h"
 
 enum {
     ALL_ALLOCATION_FLAGS = 7
@@ -18,7 +19,8 @@ struct entry {
     struct span span;
     struct span_set *ledger;
     LIST_ENTRY(entry) link;
-    struct pinned pinned; /* set if the model made the memory */
+    struct pinned pinned;         /* set if the model made the memory */
+    struct second_address second; /* set if the real driver was given another address */
     unsigned flags;
     bool settled; /* no call of the real driver on it is under way */
 };
@@ -53,6 +55,9 @@ void host_start(void)
     real.host_free = real_symbol("cuMemFreeHost");
     real.get_attribute = real_symbol("cuPointerGetAttribute");
     real.get_context = real_symbol("cuCtxGetCurrent");
+    /* A page can have only one second address. */
+    if (board.two_addresses)
+        board.granule = larger(board.granule, page_size());
     pthread_atfork(lock, unlock, unlock);
 }
 
@@ -79,6 +84,7 @@ static void entry_free(struct entry *entry)
     LIST_REMOVE(entry, link);
     if (entry->pinned.block)
         pinned_free(&entry->pinned);
+    second_address_drop(&entry->second);
     free(entry);
 }
 
@@ -122,10 +128,13 @@ CUresult host_register(void *pointer, size_t size, unsigned flags)
     lock();
     CUresult result = rules_check_register((uintptr_t)pointer, size, flags);
     struct entry *entry = result ? NULL : entry_new(&ledger_registered, pointer, size);
+    if (entry && board.two_addresses)
+        result = second_address_make(&entry->second, entry->span);
     unlock();
     if (!entry)
         return general_objection(result ? result : CUDA_ERROR_OUT_OF_MEMORY);
-    result = real.host_register(pointer, size, flags);
+    result = result ? general_objection(result)
+                    : real.host_register(host_as_registered(pointer), size, flags);
     settle(entry, result == CUDA_SUCCESS);
     return result;
 }
@@ -138,7 +147,7 @@ CUresult host_unregister(void *pointer)
     if (allocated)
         return general_objection(CUDA_ERROR_INVALID_VALUE);
     struct entry *entry = claim(&ledger_registered, pointer);
-    CUresult result = real.host_unregister(pointer);
+    CUresult result = real.host_unregister(host_as_registered(pointer));
     settle(entry, result && result != CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED);
     return result;
 }
@@ -216,11 +225,46 @@ CUresult host_adjust_flags(CUresult result, unsigned *flags, void *pointer)
     return result;
 }
 
+void *host_as_registered(void *pointer)
+{
+    if (!board.two_addresses)
+        return pointer;
+    lock();
+    const struct entry *entry = entry_at(&ledger_registered, pointer);
+    uintptr_t address = (uintptr_t)pointer + (entry ? entry->second.distance : 0);
+    unlock();
+    return (void *)address;
+}
+
+/* The program's address for one that the real driver gave. */
+static uintptr_t first_address(uintptr_t address)
+{
+    const struct entry *entry;
+    lock();
+    LIST_FOREACH(entry, &entries, link)
+    if (address - entry->second.distance - entry->span.start < entry->span.size)
+        break;
+    address -= entry ? entry->second.distance : 0;
+    unlock();
+    return address;
+}
+
+CUresult host_adjust_addresses(CUresult result, unsigned count, const int *attributes,
+                               void *const *values, void *pointer)
+{
+    for (unsigned i = 0; board.two_addresses && !result && i < count; i++)
+        if (attributes[i] == CU_POINTER_ATTRIBUTE_HOST_POINTER ||
+            (attributes[i] == CU_POINTER_ATTRIBUTE_RANGE_START_ADDR &&
+             host_as_registered(pointer) != pointer))
+            *(uintptr_t *)values[i] = first_address(*(uintptr_t *)values[i]);
+    return result;
+}
+
 static bool driver_forgot(const struct entry *entry)
 {
     unsigned type;
-    CUresult result =
-        real.get_attribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, entry->span.start);
+    CUresult result = real.get_attribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+                                         entry->span.start + entry->second.distance);
     return result == CUDA_ERROR_INVALID_VALUE || result == CUDA_ERROR_INVALID_CONTEXT ||
            result == CUDA_ERROR_CONTEXT_IS_DESTROYED;
 }

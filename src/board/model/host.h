@@ -16,8 +16,13 @@ CUresult host_unregister(void *pointer);
 CUresult host_allocate(void **result, size_t size, unsigned flags);
 CUresult host_free(void *pointer);
 
+/* The address under which the real driver knows this byte: its second one, if it has two. */
+void *host_as_registered(void *pointer);
+
 /* These follow a call of the real driver, and pass on its `result`. */
 CUresult host_adjust_flags(CUresult result, unsigned *flags, void *pointer);
+CUresult host_adjust_addresses(CUresult result, unsigned count, const int *attributes,
+                               void *const *values, void *pointer);
 CUresult host_forget_dead(CUresult result);
 
 #endif
