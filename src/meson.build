@@ -1,5 +1,5 @@
 # Everything but the entry points, which the unit tests must not get.
-core_sources = []
+core_sources = files('shim/lifecycle.c')
 subdir('os')
 subdir('util')
 subdir('shim/gpu')
@@ -14,6 +14,9 @@ subdir('shim/interpose')
 shim_args = ['-fvisibility=hidden']
 if get_option('b_sanitize') != 'none'
   shim_args += '-DPINSHIM_SANITIZED'
+endif
+if get_option('b_sanitize') != 'none' or get_option('buildtype') == 'debug'
+  shim_args += '-DPINSHIM_CHECK_LOCKS'
 endif
 # Its threads and signal handlers stay, so the library must never be unloaded.
 shim_link_args = ['-Wl,-z,nodelete', '-nostartfiles',  '-Wl,-O1',

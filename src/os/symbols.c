@@ -1,7 +1,8 @@
 #include "os/symbols.h"
 
+#include "os/lock.h"
+
 #include <link.h>
-#include <pthread.h>
 #include <stdint.h>
 #include <string.h>
 #include <sys/auxv.h>
@@ -148,28 +149,37 @@ static void *result_of(const struct search *search)
     return (void *)search->found;
 }
 
-static pthread_rwlock_t walking = PTHREAD_RWLOCK_INITIALIZER;
+/* A child would inherit the loader's lock from a walk, so a fork waits until there is none. */
+NOT_INHERITED static unsigned walks;
+
+static void count_walk(int change)
+{
+    /* The thread that is forking has nothing to wait for. */
+    if (lock_is_mine(LOCK_SYMBOLS))
+        return;
+
+    HOLD(LOCK_SYMBOLS);
+    if (!(walks += (unsigned)change))
+        lock_notify(LOCK_SYMBOLS);
+}
 
 static int walk(int (*visit)(struct dl_phdr_info *, size_t, void *), struct search *search)
 {
-    /* This fails only in the thread that is forking, which has nothing to wait for. */
-    bool locked = !pthread_rwlock_rdlock(&walking);
+    count_walk(1);
     int result = dl_iterate_phdr(visit, search);
-
-    if (locked)
-        pthread_rwlock_unlock(&walking);
+    count_walk(-1);
     return result;
 }
 
 void symbols_fork(enum fork_step step)
 {
-    if (step == FORK_PREPARE)
-        pthread_rwlock_wrlock(&walking);
-    else
-        pthread_rwlock_unlock(&walking);
-    /* ThreadSanitizer needs that unlock in a child too, but libc takes it for a reader's there. */
-    if (step == FORK_CHILD)
-        walking = (pthread_rwlock_t)PTHREAD_RWLOCK_INITIALIZER;
+    if (step == FORK_PARENT)
+        lock_drop(LOCK_SYMBOLS);
+    if (step != FORK_PREPARE)
+        return;
+    lock_take(LOCK_SYMBOLS);
+    while (walks)
+        lock_wait(LOCK_SYMBOLS);
 }
 
 static int visit_library(struct dl_phdr_info *info, size_t size, void *data)

@@ -6,6 +6,7 @@
 #ifndef PINSHIM_OS_SYMBOLS_H
 #define PINSHIM_OS_SYMBOLS_H
 
+#include "os/lifecycle.h"
 #include "util/basics.h"
 
 /* The first definition in an object whose soname or file name starts with `library`. */

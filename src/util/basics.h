@@ -90,11 +90,4 @@ static inline void *link_owner(struct link *link, size_t offset)
     for (struct link *next_ = (head); \
          ((item) = LIST_ITEM(next_, __typeof__(*(item)), member)) && (next_ = next_->next, 1);)
 
-/* The three moments of a fork. A module's handler takes its lock, drops it, or starts afresh. */
-enum fork_step {
-    FORK_PREPARE,
-    FORK_PARENT,
-    FORK_CHILD
-};
-
 #endif

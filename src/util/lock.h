@@ -2,6 +2,8 @@
 #ifndef PINSHIM_UTIL_LOCK_H
 #define PINSHIM_UTIL_LOCK_H
 
+#include "os/lifecycle.h"
+#include "os/lock.h"
 #include "util/basics.h"
 
 #include <pthread.h>
@@ -25,25 +27,6 @@ static inline void condition_reset(pthread_cond_t *condition)
 {
     pthread_cond_init(condition, NULL);
 }
-
-static inline int cancellation_defer(void)
-{
-    int state;
-
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
-    return state;
-}
-
-static inline void cancellation_restore(const int *state)
-{
-    pthread_setcancelstate(*state, NULL);
-}
-
-/* For the rest of the block. Reading /proc and waiting are cancellation points; the driver's call
- * is not. */
-#define DEFER_CANCELLATION()                                                         \
-    const int cancel_state_ __attribute__((cleanup(cancellation_restore), unused)) = \
-        cancellation_defer()
 
 /*
  * Zeroes state that a child inherited, perhaps in mid-change, and so cannot free. A copy keeps it

@@ -22,7 +22,8 @@ EDGES = {
     "cli": [ABI, *GROUND],
     "board": [ABI],
     "os": ["util"],
-    "util": [],
+    "util": ["os/lock.h", "os/lifecycle.h"],
+    "shim": ["shim/api", "shim/registry", "shim/mirror", "shim/alias", "shim/gpu", *GROUND],
 }
 
 

@@ -133,9 +133,9 @@ static bool place_in(struct pinned_block *block, size_t size, struct pinned *pin
 static bool allocate_small(struct pinned *pinned, size_t size, const void *owner)
 {
     struct pinned_block *block;
-    LIST_FOREACH(block, &shared_blocks, link)
-    if (block->owner == owner && place_in(block, size, pinned))
-        return true;
+    LIST_FOREACH (block, &shared_blocks, link)
+        if (block->owner == owner && place_in(block, size, pinned))
+            return true;
     block = block_new(SHARED_BLOCK, owner, true);
     return block && place_in(block, size, pinned);
 }

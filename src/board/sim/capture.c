@@ -25,18 +25,18 @@ CUresult capture_check_unsafe_call(void)
 {
     CUresult result = CUDA_SUCCESS;
     struct capture *capture;
-    LIST_FOREACH(capture, &captures, link)
-    if (forbids_unsafe_call(capture))
-        result = capture_spoil(capture, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+    LIST_FOREACH (capture, &captures, link)
+        if (forbids_unsafe_call(capture))
+            result = capture_spoil(capture, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
     return result;
 }
 
 static bool has_stream_in(const struct capture *capture, CUcontext context, bool only_blocking)
 {
     CUstream stream;
-    LIST_FOREACH(stream, &capture->streams, capture_link)
-    if (stream->object.context == context && (!only_blocking || stream_blocks(stream)))
-        return true;
+    LIST_FOREACH (stream, &capture->streams, capture_link)
+        if (stream->object.context == context && (!only_blocking || stream_blocks(stream)))
+            return true;
     return false;
 }
 
@@ -44,9 +44,9 @@ CUresult capture_check_context_wait(CUcontext context)
 {
     CUresult result = CUDA_SUCCESS;
     struct capture *capture;
-    LIST_FOREACH(capture, &captures, link)
-    if (has_stream_in(capture, context, false))
-        result = capture_spoil(capture, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+    LIST_FOREACH (capture, &captures, link)
+        if (has_stream_in(capture, context, false))
+            result = capture_spoil(capture, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
     return result;
 }
 
@@ -54,9 +54,9 @@ CUresult capture_check_context_wait(CUcontext context)
 static struct capture *implied_capture(CUstream stream)
 {
     struct capture *capture;
-    LIST_FOREACH(capture, &captures, link)
-    if (stream->legacy && has_stream_in(capture, stream->object.context, true))
-        return capture;
+    LIST_FOREACH (capture, &captures, link)
+        if (stream->legacy && has_stream_in(capture, stream->object.context, true))
+            return capture;
     return NULL;
 }
 
@@ -72,9 +72,9 @@ CUresult capture_check_stream(CUstream stream)
 struct capture *capture_with_id(unsigned long long id)
 {
     struct capture *capture;
-    LIST_FOREACH(capture, &captures, link)
-    if (capture->id == id)
-        return capture;
+    LIST_FOREACH (capture, &captures, link)
+        if (capture->id == id)
+            return capture;
     return NULL;
 }
 
@@ -172,10 +172,10 @@ static bool all_joined(const struct capture *capture)
 {
     CUstream stream;
     graph_mark_ancestors(capture->graph, &capture->origin->frontier);
-    LIST_FOREACH(stream, &capture->streams, capture_link)
-    for (size_t i = 0; i < stream->frontier.count; i++)
-        if (!stream->frontier.nodes[i]->marked)
-            return false;
+    LIST_FOREACH (stream, &capture->streams, capture_link)
+        for (size_t i = 0; i < stream->frontier.count; i++)
+            if (!stream->frontier.nodes[i]->marked)
+                return false;
     return true;
 }
 

@@ -40,10 +40,10 @@ CUresult context_resolve(CUcontext *context)
 static CUcontext context_obtain(CUdevice device, bool primary)
 {
     CUcontext context;
-    LIST_FOREACH(context, &contexts, link)
-    if (context->primary == primary && context->device == device &&
-        (primary || (!context->alive && !context->users)))
-        return context;
+    LIST_FOREACH (context, &contexts, link)
+        if (context->primary == primary && context->device == device &&
+            (primary || (!context->alive && !context->users)))
+            return context;
     context = object_new(OBJECT_CONTEXT, sizeof *context, NULL, NULL);
     if (context) {
         context->device = device;
@@ -74,8 +74,8 @@ static void context_end(CUcontext context)
 void context_free_all(void)
 {
     CUcontext context;
-    LIST_FOREACH(context, &contexts, link)
-    context_end(context);
+    LIST_FOREACH (context, &contexts, link)
+        context_end(context);
     LIST_INIT(&contexts);
     object_destroy_all(NULL);
     depth = 0;

@@ -79,9 +79,9 @@ static void serve(CUstream stream)
 static CUstream unserved_stream(void)
 {
     CUstream stream;
-    TAILQ_FOREACH(stream, &busy, busy_link)
-    if (!stream->served) // NOLINT(clang-analyzer-unix.Malloc): serve unlinks before it frees
-        return stream;
+    TAILQ_FOREACH (stream, &busy, busy_link)
+        if (!stream->served) // NOLINT(clang-analyzer-unix.Malloc): serve unlinks before it frees
+            return stream;
     return NULL;
 }
 
@@ -152,27 +152,27 @@ CUresult queue_add_wait(CUstream stream, struct task *task)
 CUresult queue_add(CUstream stream, const struct work *work)
 {
     CUstream other;
-    TAILQ_FOREACH(other, &busy, busy_link)
-    if (waits_for(stream, other))
-        TRY(queue_add_wait(stream, other->last));
+    TAILQ_FOREACH (other, &busy, busy_link)
+        if (waits_for(stream, other))
+            TRY(queue_add_wait(stream, other->last));
     return append(stream, work, NULL);
 }
 
 bool queue_idle(CUstream stream)
 {
     CUstream other;
-    TAILQ_FOREACH(other, &busy, busy_link)
-    if (other == stream || (stream->legacy && waits_for(stream, other)))
-        return false;
+    TAILQ_FOREACH (other, &busy, busy_link)
+        if (other == stream || (stream->legacy && waits_for(stream, other)))
+            return false;
     return true;
 }
 
 bool queue_held_only_by_rule(CUstream stream)
 {
     CUstream other;
-    TAILQ_FOREACH(other, &busy, busy_link)
-    if (waits_for(stream, other))
-        return !stream->first;
+    TAILQ_FOREACH (other, &busy, busy_link)
+        if (waits_for(stream, other))
+            return !stream->first;
     return false;
 }
 
@@ -189,9 +189,9 @@ CUresult queue_finish(CUstream stream)
 static bool has_work_up_to(CUcontext context, unsigned long long order)
 {
     CUstream stream;
-    TAILQ_FOREACH(stream, &busy, busy_link)
-    if ((!context || stream->object.context == context) && stream->first->order <= order)
-        return true;
+    TAILQ_FOREACH (stream, &busy, busy_link)
+        if ((!context || stream->object.context == context) && stream->first->order <= order)
+            return true;
     return false;
 }
 

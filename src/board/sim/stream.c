@@ -32,9 +32,9 @@ static CUstream stream_new(enum object_kind kind)
 static CUstream default_stream(CUcontext context, unsigned long long thread)
 {
     CUstream stream;
-    LIST_FOREACH(stream, &context->default_streams, default_link)
-    if (stream->thread == thread)
-        return stream;
+    LIST_FOREACH (stream, &context->default_streams, default_link)
+        if (stream->thread == thread)
+            return stream;
     stream = stream_new(OBJECT_DEFAULT_STREAM);
     if (stream) {
         stream->thread = thread;

@@ -6,6 +6,7 @@
 #ifndef PINSHIM_ALIAS_ALIAS_H
 #define PINSHIM_ALIAS_ALIAS_H
 
+#include "os/lifecycle.h"
 #include "shim/gpu/pool.h"
 #include "util/settings.h"
 

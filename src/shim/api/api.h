@@ -113,7 +113,6 @@ CUresult api_green_context_destroy(struct call *call, CUgreenCtx green);
 CUresult api_primary_reset(struct call *call, CUdevice device);
 CUresult api_primary_release(struct call *call, CUdevice device);
 void api_library_closed(void);
-void api_fork(enum fork_step step);
 
 /* runtime.c; `call->real` is the runtime's function */
 CUresult api_runtime_register(struct call *call, void *host, size_t size, unsigned flags);

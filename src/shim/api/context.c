@@ -1,7 +1,5 @@
-/* The beginnings and ends of contexts, the unloading of the driver, and forks. */
+/* The beginnings and ends of contexts, and the unloading of the driver. */
 #include "shim/api/api.h"
-#include "shim/api/callback.h"
-#include "shim/api/graph/node_record.h"
 
 CUresult api_context_create(struct call *call, const CUcontext *context, CUdevice device,
                             bool primary)
@@ -76,13 +74,4 @@ void api_library_closed(void)
 {
     if (driver_check_unloaded())
         registry_forget_driver();
-}
-
-void api_fork(enum fork_step step)
-{
-    registry_fork(step);
-    if (step == FORK_CHILD) {
-        callback_forked();
-        node_record_forked();
-    }
 }

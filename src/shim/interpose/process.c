@@ -10,33 +10,19 @@
 #include <pthread.h>
 #include <unistd.h>
 
-static void on_fork(enum fork_step step)
-{
-    DEFER_CANCELLATION();
-    int saved = errno;
-
-    /* Innermost, since a lookup may be made under any other lock. */
-    if (step != FORK_PREPARE)
-        symbols_fork(step);
-    api_fork(step);
-    if (step == FORK_PREPARE)
-        symbols_fork(step);
-    errno = saved;
-}
-
 static void before_fork(void)
 {
-    on_fork(FORK_PREPARE);
+    lifecycle_fork(FORK_PREPARE);
 }
 
 static void in_parent(void)
 {
-    on_fork(FORK_PARENT);
+    lifecycle_fork(FORK_PARENT);
 }
 
 static void in_child(void)
 {
-    on_fork(FORK_CHILD);
+    lifecycle_fork(FORK_CHILD);
 }
 
 /* What the compiler's start files would define. Without them, a process starts and ends sooner. */

@@ -8,6 +8,7 @@
 #ifndef PINSHIM_MIRROR_COHERENCE_H
 #define PINSHIM_MIRROR_COHERENCE_H
 
+#include "os/lifecycle.h"
 #include "shim/mirror/mirror.h"
 
 void coherence_add(struct mirror *mirror);

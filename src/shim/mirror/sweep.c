@@ -93,9 +93,8 @@ bool sweep_start(void)
 {
     pthread_mutex_lock(&lock);
     has_sweeper = has_sweeper || thread_start(sweeper, "pinshim-sweep");
-    /* The driver set its own exit handler earlier, so ours stops the queries before that runs. */
-    has_watcher =
-        has_watcher || (!atexit(work_stop_polling) && thread_start(watcher, "pinshim-watch"));
+    lifecycle_expect_exit();
+    has_watcher = has_watcher || thread_start(watcher, "pinshim-watch");
     bool started = has_sweeper && has_watcher;
     pthread_mutex_unlock(&lock);
     return started;

@@ -16,11 +16,7 @@ static void forget_context(CUcontext context, struct link *ranges)
 {
     struct range *range;
 
-    pool_forget(context);
-    fence_forget_context(context);
-    work_forget_context(context);
-    capture_forget_context(context);
-    staging_trim(context);
+    lifecycle_context_ended(context);
     FOR_EACH (range, ranges, claim_link) {
         log_range(LOG_DEBUG, range->host, range->size, "ended with its context");
         range_end(range, ENDING_WITH_CONTEXT);
@@ -111,35 +107,4 @@ void registry_forget_driver(void)
     forget_context(NULL, ranges);
     context_forget_all();
     work_resume_polling();
-}
-
-/*
- * Only the coherence and alias locks are held across fork, in that order. Every other lock may be
- * held across a driver call or an allocation, whose own fork handlers may have run already. The
- * child needs none of what those guard, and starts afresh.
- */
-void registry_fork(enum fork_step step)
-{
-    if (step == FORK_CHILD) {
-        settings_forked();
-        fault_forked();
-    }
-    if (step == FORK_PREPARE)
-        coherence_fork(step);
-    alias_fork(step);
-    if (step != FORK_PREPARE)
-        coherence_fork(step);
-    if (step != FORK_CHILD)
-        return;
-
-    table_forked();
-    join_forked();
-    pool_forked();
-    fence_forked();
-    staging_forked();
-    sweep_forked();
-    work_forked();
-    capture_forked();
-    context_forked();
-    report_forget();
 }

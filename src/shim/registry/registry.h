@@ -35,7 +35,6 @@ struct context_ending {
 CUresult registry_end_context(const struct context_ending *ending);
 /* The driver was unloaded, and every context with it. */
 void registry_forget_driver(void);
-void registry_fork(enum fork_step step);
 
 /* For the files of this folder: ends a claimed range. */
 void range_end(struct range *range, enum ending ending);

@@ -1,0 +1,92 @@
+/* The shim's table of what happens at a fork, at the end of a context and at exit. */
+#include "os/lifecycle.h"
+
+#include "os/fault.h"
+#include "os/lock.h"
+#include "os/symbols.h"
+#include "shim/alias/alias.h"
+#include "shim/api/callback.h"
+#include "shim/api/graph/node_record.h"
+#include "shim/gpu/fence.h"
+#include "shim/gpu/staging.h"
+#include "shim/gpu/work.h"
+#include "shim/mirror/coherence.h"
+#include "shim/mirror/sweep.h"
+#include "shim/registry/join.h"
+#include "shim/registry/table.h"
+#include "util/report.h"
+
+#include <errno.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+/*
+ * A module needs no row to forget its state in a child: it marks that NOT_INHERITED. The forking
+ * thread goes down the table before the fork, in the order of the locks, and up it afterwards.
+ * Every other column is run from the top.
+ */
+static const struct {
+    void (*fork)(enum fork_step step);
+    void (*forked)(void); /* in the child, once every lock is free */
+    void (*context_ended)(CUcontext context);
+    void (*exit)(void);
+} modules[] = {
+    {.forked = settings_forked},
+    {.forked = fault_forked},
+    {.forked = table_forked},
+    {.forked = join_forked},
+    {.forked = callback_forked},
+    {.forked = node_record_forked},
+    {.forked = sweep_forked},
+    {.forked = context_forked},
+    {.forked = pool_forked, .context_ended = pool_forget},
+    {.forked = fence_forked, .context_ended = fence_forget_context},
+    {.forked = work_forked, .context_ended = work_forget_context, .exit = work_stop_polling},
+    {.forked = capture_forked, .context_ended = capture_forget_context},
+    {.forked = staging_forked, .context_ended = staging_trim},
+    {.fork = coherence_fork},
+    {.fork = alias_fork},
+    {.forked = report_forget},
+    {.fork = symbols_fork},
+};
+
+void lifecycle_fork(enum fork_step step)
+{
+    DEFER_CANCELLATION();
+    int saved = errno;
+
+    for (size_t i = 0; i < COUNT_OF(modules); i++) {
+        size_t row = step == FORK_PREPARE ? i : COUNT_OF(modules) - 1 - i;
+        if (modules[row].fork)
+            modules[row].fork(step);
+    }
+    if (step == FORK_CHILD)
+        lifecycle_start_afresh();
+    for (size_t i = 0; step == FORK_CHILD && i < COUNT_OF(modules); i++)
+        if (modules[i].forked)
+            modules[i].forked();
+    errno = saved;
+}
+
+void lifecycle_context_ended(void *context)
+{
+    for (size_t i = 0; i < COUNT_OF(modules); i++)
+        if (modules[i].context_ended)
+            modules[i].context_ended(context);
+}
+
+static void at_exit(void)
+{
+    lock_strand_held();
+    for (size_t i = 0; i < COUNT_OF(modules); i++)
+        if (modules[i].exit)
+            modules[i].exit();
+}
+
+void lifecycle_expect_exit(void)
+{
+    static atomic_bool expected;
+
+    if (!atomic_exchange(&expected, true))
+        atexit(at_exit);
+}
