@@ -1,7 +1,7 @@
 check = dependency('check')
 
-subdir('harness')
 subdir('support')
+subdir('harness')
 subdir('unit')
 subdir('board')
 subdir('preload')

@@ -4,6 +4,6 @@ shared_library('empty', 'empty.c')
 
 # One row starts /bin/true with the shim, which a sanitized or cross build does not allow.
 if not meson.is_cross_build() and get_option('b_sanitize') == 'none'
-  test('bench-quick', tools_python, args: files('test_bench.py'),
+  test('bench-quick', python, args: files('test_bench.py'),
     env: tools_env, suite: 'bench', timeout: 300)
 endif

@@ -15,3 +15,7 @@ endforeach
 
 launcher = find_program(join_paths(meson.current_build_dir(), 'pinshim'))
 run = find_program(join_paths(meson.current_build_dir(), 'run'))
+python = find_program(join_paths(meson.current_source_dir(), 'python'))
+
+test('tally', python, suite: ['harness', 'once'], timeout: 120,
+  args: files('test_tally.py') + [run.path(), executable('sample', 'sample.c', dependencies: support_dep)])

@@ -49,5 +49,5 @@ test('harmless', run, suite: 'preload',
   args: ['--simulate', '--', executable('harmless', 'harmless.c', dependencies: support_dep)])
 
 workload = executable('workload', 'workload.c', dependencies: client_dep)
-test('settings, log and report', find_program('settings.py'), args: [run.path(), workload],
+test('settings, log and report', python, args: files('settings.py') + [run.path(), workload],
   env: ['PINSHIM_TEST_SIM_ONLY=1'], suite: 'preload', timeout: 300)

@@ -1,9 +1,8 @@
 # These look at the product as it ships, which a sanitized or cross build is not.
 if not meson.is_cross_build() and get_option('b_sanitize') == 'none'
-  release_python = find_program('python3')
   release_env = ['PINSHIM_BUILD=' + meson.build_root(), 'PYTHONDONTWRITEBYTECODE=1']
   foreach name : ['launcher', 'paths', 'install', 'manual', 'layout']
-    test('release-' + name, release_python, args: files('test_@0@.py'.format(name)),
+    test('release-' + name, python, args: files('test_@0@.py'.format(name)),
       env: release_env, suite: 'release', timeout: 180)
   endforeach
 endif

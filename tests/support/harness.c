@@ -66,6 +66,10 @@ void test_fail(const char *file, int line, const char *format, ...)
 
 void test_skip(const char *reason)
 {
+    if (getpid() != current.process || !pthread_equal(pthread_self(), current.thread)) {
+        FAIL("only the case's own thread can skip it: %s", reason);
+        _exit(FAILED);
+    }
     current.skip_reason = reason;
     longjmp(current.end, 1);
 }
@@ -178,7 +182,6 @@ static enum outcome run_here(const struct test_case *test)
         printf("ok - %s # SKIP %s\n", test->name, current.skip_reason);
         return SKIPPED;
     }
-    printf("%s - %s\n", current.failed ? "not ok" : "ok", test->name);
     return current.failed ? FAILED : PASSED;
 }
 
@@ -231,9 +234,21 @@ static bool is_known(const char *word)
     return strcmp(word, "--list") == 0 || strcmp(word, "--fork") == 0;
 }
 
-static enum outcome combine(enum outcome so_far, enum outcome next)
+/* A child's case is judged only here, since it can still fail on its way out. */
+static enum outcome run_and_report(const struct test_case *test, bool in_child, enum outcome so_far)
 {
-    return so_far == FAILED || next == SKIPPED ? so_far : next;
+    enum outcome outcome = in_child ? run_in_child(test) : run_here(test);
+    if (outcome != SKIPPED)
+        printf("%s - %s\n", outcome == PASSED ? "ok" : "not ok", test->name);
+    return so_far == FAILED || outcome == SKIPPED ? so_far : outcome;
+}
+
+static size_t count_selected(char **words)
+{
+    size_t count = 0;
+    for (const struct test_case *test = cases; test; test = test->next)
+        count += is_selected(words, test->name);
+    return count;
 }
 
 int main(int argc, char **argv)
@@ -253,13 +268,14 @@ int main(int argc, char **argv)
 
     setvbuf(stdout, NULL, _IOLBF, 0);
     signal(SIGALRM, on_deadline);
+    printf("1..%zu\n", count_selected(words));
     bool fork_all = has_option(words, "--fork");
     enum outcome outcome = SKIPPED;
     for (const struct test_case *test = cases; test; test = test->next)
         if ((test->alone || fork_all) && is_selected(words, test->name))
-            outcome = combine(outcome, run_in_child(test));
+            outcome = run_and_report(test, true, outcome);
     for (const struct test_case *test = cases; test; test = test->next)
         if (!test->alone && !fork_all && is_selected(words, test->name))
-            outcome = combine(outcome, run_here(test));
+            outcome = run_and_report(test, false, outcome);
     return (int)outcome;
 }

@@ -3,8 +3,9 @@
  *
  *     PROGRAM [--list] [--fork] [NAME | PREFIX* | -NAME | -PREFIX*]...
  *
- * Cases share one process, since a new one costs most of a second on a real GPU. The exit status
- * is 0, 1 after a failure, 2 for a name that matches nothing, and 77 if every case was skipped.
+ * Cases share one process, since a new one costs most of a second on a real GPU. Each gets a line
+ * of output, which tests/harness/tally.py counts. The exit status is 0, 1 after a failure, 2 for a
+ * name that matches nothing, and 77 if every case was skipped.
  * Expectations may be used on any thread; everything else belongs to the case's own thread.
  */
 #ifndef PINSHIM_TEST_HARNESS_H

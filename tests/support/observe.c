@@ -18,6 +18,9 @@ static struct {
     char text[1 << 16];
 } capture = {.saved_stderr = -1};
 
+/* A failure is armed, and the case has not asked what became of it. */
+static bool failure_unchecked;
+
 bool setting_is(const char *variable, const char *value)
 {
     const char *actual = getenv(variable);
@@ -114,12 +117,17 @@ static void sim_disarm(void *unused)
 
 void sim_fail(const char *name, long nth, int code)
 {
+    bool missed = failure_unchecked && !sim_failed();
     ((void (*)(const char *, long, int))control("pinshim_board_fail"))(name, nth, code);
+    failure_unchecked = nth != 0;
     if (nth)
         test_defer(sim_disarm, NULL);
+    if (missed)
+        FAIL("the call that was to fail was never made");
 }
 
 bool sim_failed(void)
 {
+    failure_unchecked = false;
     return ((bool (*)(void))control("pinshim_board_failed"))();
 }

@@ -22,7 +22,7 @@ const char *log_capture_end(void);
 bool sim_is_present(void);
 void sim_require(void);
 long long sim_count(const char *what);
-/* Disarmed when the case ends. */
+/* Disarmed when the case ends. If it hit nothing the case fails, unless it asked sim_failed(). */
 void sim_fail(const char *name, long nth, int code);
 bool sim_failed(void);
 

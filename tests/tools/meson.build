@@ -3,12 +3,11 @@ if not meson.is_cross_build()
   shared_library('faulty', 'faulty.c', include_directories: src_inc,
     link_args: ['-Wl,--no-as-needed', real_placeholder.full_path()], link_depends: real_placeholder)
 
-  tools_python = find_program('python3')
   tools_env = ['PINSHIM_BUILD=' + meson.build_root(), 'PYTHONPATH=' + meson.current_source_dir(),
     'PYTHONDONTWRITEBYTECODE=1']
   # The doctor starts no threads, and its many processes would take minutes under TSan.
   foreach name : get_option('b_sanitize') == 'thread' ? ['selftest'] : ['doctor', 'selftest']
-    test('tools-' + name, tools_python, args: files('test_@0@.py'.format(name)),
+    test('tools-' + name, python, args: files('test_@0@.py'.format(name)),
       env: tools_env, suite: 'tools', timeout: 600)
   endforeach
 endif

@@ -16,6 +16,7 @@ int main(int argc, char **argv)
     suite_add_tcase(suite, tests);
 
     SRunner *runner = srunner_create(suite);
+    srunner_set_tap(runner, "-");
     srunner_run_all(runner, CK_NORMAL);
     int failed = srunner_ntests_failed(runner) || !srunner_ntests_run(runner);
     srunner_free(runner);
