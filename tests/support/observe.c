@@ -106,7 +106,11 @@ void sim_require(void)
 
 long long sim_count(const char *what)
 {
-    return ((long long (*)(const char *))control("pinshim_board_count"))(what);
+    long long count = ((long long (*)(const char *))control("pinshim_board_count"))(what);
+    /* It would stay under any bound. */
+    if (count < 0)
+        FAIL("the simulated driver does not count '%s'", what);
+    return count;
 }
 
 static void sim_disarm(void *unused)
