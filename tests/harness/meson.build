@@ -17,5 +17,8 @@ launcher = find_program(join_paths(meson.current_build_dir(), 'pinshim'))
 run = find_program(join_paths(meson.current_build_dir(), 'run'))
 python = find_program(join_paths(meson.current_source_dir(), 'python'))
 
-test('tally', python, suite: ['harness', 'once'], timeout: 120,
-  args: files('test_tally.py') + [run.path(), executable('sample', 'sample.c', dependencies: support_dep)])
+# A sanitizer or an emulator has nothing to tell about the count.
+if not meson.is_cross_build() and get_option('b_sanitize') == 'none'
+  test('tally', python, suite: 'harness', timeout: 120,
+    args: files('test_tally.py') + [run.path(), executable('sample', 'sample.c', dependencies: support_dep)])
+endif
