@@ -50,9 +50,8 @@ apt_get() {
     as_root env DEBIAN_FRONTEND=noninteractive apt-get -q -o DPkg::Lock::Timeout=600 "$@"
 }
 
-# install_with_build_tools [PACKAGE...]: what the build and the tests need, and these.
-install_with_build_tools() {
-    set -- gcc libc6-dev binutils meson ninja-build pkg-config check python3 git "$@"
+# install_packages PACKAGE...: those that are missing.
+install_packages() {
     for package; do
         shift
         dpkg-query -W -f '${Status}\n' "$package" 2>/dev/null | grep -q 'ok installed' ||
@@ -62,6 +61,36 @@ install_with_build_tools() {
     # One broken source, common on an old JetPack, should not stop the others from serving.
     apt_get update || true
     retry apt_get install -y --no-install-recommends "$@"
+}
+
+# install_with_build_tools [PACKAGE...]: what the build and the tests need, and these.
+install_with_build_tools() {
+    install_packages gcc libc6-dev binutils meson ninja-build pkg-config check python3 git "$@"
+}
+
+# has_tool PACKAGE: whether what it provides is there, from whatever source.
+has_tool() {
+    case $1 in
+    gcc) ${CC:-cc} --version ;;
+    libc6-dev) echo '#include <stdio.h>' | ${CC:-cc} -E - ;;
+    binutils) command -v readelf ;;
+    ninja-build) command -v ninja ;;
+    check) pkg-config --exists check ;;
+    *) command -v "$1" || dpkg-query -W -f '${Status}\n' "$1" | grep -q 'ok installed' ;;
+    esac >/dev/null 2>&1
+}
+
+# need_build_tools [PACKAGE...]: install what the build lacks, and these. Root is asked for only then.
+need_build_tools() {
+    set -- gcc libc6-dev binutils meson ninja-build pkg-config check python3 "$@"
+    for package; do
+        shift
+        has_tool "$package" || set -- "$@" "$package"
+    done
+    [ $# -gt 0 ] || return 0
+    need_program apt-get "Install what Debian calls: $*"
+    echo "Installing what is missing: $*"
+    install_packages "$@"
 }
 
 # conda_env NAME PACKAGE...: make $cache/NAME hold exactly these, from conda-forge.

@@ -24,7 +24,7 @@ void settings_read(void)
     if (list)
         size_list_parse(list, &sizes);
     if (is_set_to("PINSHIM_PRESET", "legion"))
-        size_list_parse(PRESET_LEGION_SIZES, &sizes);
+        size_list_parse("16M", &sizes);
 }
 
 bool settings_lists(size_t size)

@@ -1,7 +1,12 @@
-core_sources += files(
+# These allocate nothing and keep no state, so the allocator and the command build them too.
+options_sources = files('options.c', 'size.c')
+totals_sources = files('output.c', 'totals.c')
+
+core_sources += options_sources + totals_sources + files(
+  'figures.c',
   'log.c',
   'report.c',
+  'report_file.c',
   'settings.c',
-  'size.c',
   'spanmap.c',
 )

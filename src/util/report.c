@@ -1,188 +1,257 @@
 #include "util/report.h"
 
-#include "util/basics.h"
-#include "util/size.h"
+#include "util/figures.h"
+#include "util/lock.h"
+#include "util/log.h"
+#include "util/report_file.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
-#define COUNTER_NAME(name) #name,
-static const char counter_names[][24] = {COUNTERS(COUNTER_NAME)};
+#define REFRESH_NANOSECONDS 1000000000U
 
-struct tally {
-    uint64_t registrations, bytes, nanoseconds;
+enum {
+    NO_ROW = MOST_ROWS + 1
 };
 
+/* Where the figures are until the driver is met, and for good if no memory can be mapped. */
+static struct figures unpublished;
+static struct figures *_Atomic published;
+
 static struct {
-    bool active;
-    enum alias_route route;
-    struct tally strategies[STRATEGY_COUNT], declined;
-    uint64_t counters[COUNTER_COUNT];
-    struct {
-        const char *text;
-        uint64_t count;
-    } reasons[32];
-} totals;
+    atomic_bool met_driver;
+    _Atomic uint64_t saved_at;
+    _Atomic uint64_t rows_in_use[MOST_ROWS / 64];
+    const char *_Atomic reasons[MOST_REASONS];
+} own;
 
-void report_count(enum counter counter, uint64_t amount)
+static struct figures *figures(void)
 {
-    if (amount)
-        __atomic_add_fetch(&totals.counters[counter], amount, __ATOMIC_RELAXED);
+    struct figures *mapped = atomic_load_explicit(&published, memory_order_acquire);
+
+    return mapped ? mapped : &unpublished;
 }
 
-static void tally_add(struct tally *tally, size_t bytes)
+static struct sums *sums(void)
 {
-    if (settings()->report)
-        report_at_exit();
-    STORE(totals.active, true);
-    ADD(tally->registrations, 1);
-    ADD(tally->bytes, bytes);
+    return &figures()->totals.sums;
 }
 
-void report_time(enum strategy strategy, uint64_t nanoseconds)
+static void add(_Atomic uint64_t *sum, uint64_t amount)
 {
-    ADD(totals.strategies[strategy].nanoseconds, nanoseconds);
+    atomic_fetch_add_explicit(sum, amount, memory_order_relaxed);
 }
 
-void report_registration(enum strategy strategy, size_t bytes, uint64_t nanoseconds)
+static void raise_to(_Atomic uint64_t *peak, uint64_t value)
 {
-    tally_add(&totals.strategies[strategy], bytes);
-    report_time(strategy, nanoseconds);
+    for (uint64_t seen = *peak; seen < value && !atomic_compare_exchange_weak(peak, &seen, value);)
+        continue;
 }
 
-void report_declined(const char *reason, size_t bytes)
+static void save(enum report_moment moment)
 {
-    tally_add(&totals.declined, bytes);
-    for (size_t i = 0; i < COUNT_OF(totals.reasons); i++) {
-        const char *held = NULL;
-        if (__atomic_compare_exchange_n(&totals.reasons[i].text, &held, reason, false,
-                                        __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE) ||
-            !strcmp(held, reason)) {
-            ADD(totals.reasons[i].count, 1);
-            return;
-        }
-    }
-}
-
-void report_alias_route(enum alias_route route)
-{
-    STORE(totals.route, route);
-}
-
-void report_forget(void)
-{
-    if (totals.active)
-        memset(&totals, 0, sizeof totals);
-}
-
-static bool is_reported(enum strategy strategy)
-{
-    return strategy != STRATEGY_AUTO && strategy != STRATEGY_MIRROR;
-}
-
-static const char *route_used(void)
-{
-    enum alias_route route = LOAD(totals.route);
-
-    return alias_route_name(route == ROUTE_AUTO ? ROUTE_NONE : route);
-}
-
-static void write_text(int out)
-{
-    dprintf(out, "pinshim: report for process %d\n", getpid());
-    for (enum strategy s = 0; s < STRATEGY_COUNT; s++) {
-        struct tally *tally = &totals.strategies[s];
-        if (is_reported(s))
-            dprintf(out, "  %-12s %8lu registrations %14s %8lu us\n", strategy_name(s),
-                    LOAD(tally->registrations), size_format(LOAD(tally->bytes)).text,
-                    LOAD(tally->nanoseconds) / 1000);
-    }
-    dprintf(out, "  %-12s %8lu registrations %14s\n", "declined",
-            LOAD(totals.declined.registrations), size_format(LOAD(totals.declined.bytes)).text);
-    for (size_t i = 0; i < COUNT_OF(totals.reasons) && LOAD(totals.reasons[i].text); i++)
-        dprintf(out, "    %lu: %s\n", LOAD(totals.reasons[i].count), totals.reasons[i].text);
-    dprintf(out, "  alias route: %s\n", route_used());
-    for (size_t i = 0; i < COUNTER_COUNT; i++)
-        if (LOAD(totals.counters[i]))
-            dprintf(out, "  %s: %lu\n", counter_names[i], LOAD(totals.counters[i]));
-}
-
-/* Seconds are printed from integers: %f would follow the program's locale. */
-static void write_json(int out)
-{
-    const char *comma = "";
-
-    dprintf(out, "{\"version\":1,\"pid\":%d,\"strategies\":{", getpid());
-    for (enum strategy s = 0; s < STRATEGY_COUNT; s++) {
-        struct tally *tally = &totals.strategies[s];
-        uint64_t time = LOAD(tally->nanoseconds);
-        if (!is_reported(s))
-            continue;
-        dprintf(out, "%s\"%s\":{\"registrations\":%lu,\"bytes\":%lu,\"seconds\":%lu.%09lu}", comma,
-                strategy_name(s), LOAD(tally->registrations), LOAD(tally->bytes), time / 1000000000,
-                time % 1000000000);
-        comma = ",";
-    }
-    dprintf(out, "},\"declined\":{\"registrations\":%lu,\"bytes\":%lu,\"reasons\":{",
-            LOAD(totals.declined.registrations), LOAD(totals.declined.bytes));
-    for (size_t i = 0; i < COUNT_OF(totals.reasons) && LOAD(totals.reasons[i].text); i++)
-        dprintf(out, "%s\"%s\":%lu", i ? "," : "", totals.reasons[i].text,
-                LOAD(totals.reasons[i].count));
-    dprintf(out, "}},\"alias_route\":\"%s\",\"counters\":{", route_used());
-    for (size_t i = 0; i < COUNTER_COUNT; i++)
-        dprintf(out, "%s\"%s\":%lu", i ? "," : "", counter_names[i], LOAD(totals.counters[i]));
-    dprintf(out, "}}\n");
-}
-
-static void write_file(const char *pattern)
-{
-    const char *mark = strstr(pattern, "%p");
-    char path[PATH_MAX + 16];
-    struct stat status;
-
-    if (mark)
-        snprintf(path, sizeof path, "%.*s%d%s", (int)(mark - pattern), pattern, getpid(), mark + 2);
-    else
-        snprintf(path, sizeof path, "%s", pattern);
-
-    /* A shell that started the real program exits after it, and must not replace its report. */
-    if (!LOAD(totals.active) && !stat(path, &status) && status.st_size > 0)
-        return;
-
-    int out = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOCTTY, 0666);
-    if (out < 0) {
-        dprintf(STDERR_FILENO, "pinshim: cannot write the report to %s: %m\n", path);
-        if (LOAD(totals.active))
-            write_text(STDERR_FILENO);
-        return;
-    }
-    write_json(out);
-    close(out);
-}
-
-static void write_report(void)
-{
-    if (!settings_want_report())
-        return;
-
+    DEFER_CANCELLATION();
+    struct settings wanted = settings_peek();
     int saved = errno;
-    if (settings()->report_file)
-        write_file(settings()->report_file);
-    else if (LOAD(totals.active))
-        write_text(STDERR_FILENO);
+
+    own.saved_at = nanoseconds();
+    if (published)
+        sums()->nanoseconds = own.saved_at - figures()->since_monotonic;
+    if (wanted.report)
+        report_file_save(&wanted, &figures()->totals, moment);
     errno = saved;
+}
+
+static void save_if_wanted(void)
+{
+    if (settings()->report_file)
+        save(REPORT_WHILE_RUNNING);
+}
+
+static void save_at_exit(void)
+{
+    save(REPORT_AT_EXIT);
 }
 
 void report_at_exit(void)
 {
-    static bool arranged;
+    static atomic_bool arranged;
 
-    if (!__atomic_exchange_n(&arranged, true, __ATOMIC_ACQ_REL))
-        atexit(write_report);
+    if (!atomic_exchange(&arranged, true))
+        atexit(save_at_exit);
+}
+
+static struct figures *begin_figures(void)
+{
+    struct figures *begun = figures_map();
+
+    if (!begun)
+        return NULL;
+    begun->since = nanoseconds_on(CLOCK_REALTIME);
+    begun->since_monotonic = nanoseconds();
+    begun->mirror_limit = settings()->mirror_limit;
+    begun->strategy = settings()->strategy;
+    begun->alias_route = settings()->alias_route;
+    totals_add(&begun->totals, &unpublished.totals, 1);
+    begun->signature = FIGURES_SIGNATURE;
+    return begun;
+}
+
+void report_met_driver(void)
+{
+    if (own.met_driver)
+        return;
+
+    /* Threads that meet it together may each map memory, but none waits, and all use the first. */
+    int saved = errno;
+    struct figures *begun = begin_figures(), *none = NULL;
+    if (begun && !atomic_compare_exchange_strong(&published, &none, begun))
+        figures_unmap(begun);
+    sums()->processes = 1;
+    if (!atomic_exchange(&own.met_driver, true)) {
+        log_line(LOG_INFO, "met the CUDA driver (pinshim " PINSHIM_VERSION ")");
+        if (settings()->report)
+            report_at_exit();
+        save_if_wanted();
+    }
+    errno = saved;
+}
+
+void report_count(enum counter counter, uint64_t amount)
+{
+    if (amount)
+        add(&sums()->counters[counter], amount);
+}
+
+void report_time(enum strategy strategy, uint64_t nanoseconds)
+{
+    add(&sums()->strategies[strategy].nanoseconds, nanoseconds);
+}
+
+void report_alias_route(enum alias_route route)
+{
+    figures()->totals.route = route;
+}
+
+void report_pinned(ptrdiff_t change)
+{
+    report_met_driver();
+    raise_to(&sums()->peak_pinned, sums()->pinned += (uint64_t)change);
+}
+
+/* 1 + the place of the text among the reasons, where it is added if need be; 0 if they are full. */
+static unsigned reason_number(const char *text)
+{
+    for (unsigned i = 0; i < MOST_REASONS; i++) {
+        struct reason *reason = &figures()->totals.reasons[i];
+        const char *held = own.reasons[i];
+        if (!held && atomic_compare_exchange_strong(&own.reasons[i], &held, text)) {
+            /* It is written into JSON as it stands. */
+            for (size_t at = 0; text[at] && at < REASON_BYTES - 1; at++)
+                reason->text[at] = strchr("\"\\", text[at]) ? '\'' : text[at];
+            reason->in_use = true;
+            return i + 1;
+        }
+        if (held == text || !strcmp(held, text))
+            return i + 1;
+    }
+    return 0;
+}
+
+static unsigned take_row(void)
+{
+    for (unsigned word = 0; word < COUNT_OF(own.rows_in_use); word++) {
+        for (uint64_t used = own.rows_in_use[word]; ~used;) {
+            unsigned bit = (unsigned)__builtin_ctzll(~used);
+            if (atomic_compare_exchange_weak(&own.rows_in_use[word], &used, used | 1ULL << bit))
+                return 1 + word * 64 + bit;
+        }
+    }
+    return NO_ROW;
+}
+
+void report_range(struct report_row *row, const struct report_range *range)
+{
+    int saved = errno;
+
+    report_met_driver();
+    if (published)
+        figures_guard(published);
+    errno = saved;
+    if (!row->number) {
+        row->number = take_row();
+        figures()->ranges++;
+    }
+    if (row->number == NO_ROW)
+        return;
+
+    struct figures_row *shown = &figures()->rows[row->number - 1];
+    shown->size = 0;
+    shown->address = range->address;
+    shown->aliased = range->aliased;
+    shown->mirrored = range->mirrored;
+    shown->strategy = range->strategy;
+    shown->why_slow = range->why_slow ? reason_number(range->why_slow) : 0;
+    shown->size = range->size;
+}
+
+void report_range_gone(struct report_row *row)
+{
+    if (!row->number)
+        return;
+    if (row->number != NO_ROW) {
+        unsigned index = row->number - 1;
+        figures()->rows[index].size = 0;
+        own.rows_in_use[index / 64] &= ~(1ULL << index % 64);
+    }
+    figures()->ranges--;
+    row->number = 0;
+}
+
+static void count_and_save(struct tally *tally, size_t bytes)
+{
+    add(&tally->registrations, 1);
+    add(&tally->bytes, bytes);
+    save_if_wanted();
+}
+
+void report_registration(enum strategy strategy, size_t bytes, uint64_t nanoseconds)
+{
+    report_met_driver();
+    report_time(strategy, nanoseconds);
+    count_and_save(&sums()->strategies[strategy], bytes);
+}
+
+void report_declined(const char *reason, size_t bytes)
+{
+    report_met_driver();
+
+    unsigned number = reason_number(reason);
+    if (number) {
+        add(&figures()->totals.reasons[number - 1].declined, 1);
+        raise_to(&figures()->totals.reasons[number - 1].largest_declined, bytes);
+    }
+    count_and_save(&sums()->declined, bytes);
+}
+
+void report_refresh(void)
+{
+    if (settings()->report_file && nanoseconds() - own.saved_at >= REFRESH_NANOSECONDS)
+        save(REPORT_WHILE_RUNNING);
+}
+
+void report_forget(void)
+{
+    struct figures *parents = published;
+
+    /* A child of a process without CUDA should not pay for touching these pages. */
+    if (!parents && !own.met_driver)
+        return;
+    if (parents)
+        figures_unmap(parents);
+    published = NULL;
+    memset(&unpublished.totals, 0, sizeof unpublished.totals);
+    memset(&own, 0, sizeof own);
+    report_file_forked();
 }

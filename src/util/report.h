@@ -1,34 +1,51 @@
-/* Counts what the shim did, and writes it out at exit. Every count is atomic; there is no lock. */
+/*
+ * What the shim tells of itself, for `pinshim status` and for --report. Any thread may call these;
+ * they take no lock, do not allocate, and keep errno.
+ */
 #ifndef PINSHIM_UTIL_REPORT_H
 #define PINSHIM_UTIL_REPORT_H
 
 #include "util/settings.h"
+#include "util/totals.h"
 
-#include <stdint.h>
-
-/* These names are JSON fields: add, but never rename. */
-/* clang-format off */
-#define COUNTERS(X)                                                                                \
-    X(promotions) X(aliased_bytes) X(mirrored_bytes) X(deferred_swaps) X(pushes) X(pulls)          \
-    X(sweeps) X(pinned_bytes_read) X(pinned_bytes_written) X(block_allocations) X(block_reuses)    \
-    X(split_copies) X(split_parts) X(staged_copies)
-/* clang-format on */
-
-#define COUNTER_ID(name) COUNT_##name,
-enum counter {
-    COUNTERS(COUNTER_ID) COUNTER_COUNT
-};
+/* The process uses CUDA. The first call says so in the log and begins the figures. */
+void report_met_driver(void);
 
 void report_count(enum counter counter, uint64_t amount);
-void report_registration(enum strategy strategy, size_t bytes, uint64_t nanoseconds);
 void report_time(enum strategy strategy, uint64_t nanoseconds);
-/* `reason` is a string literal, free of quotes and backslashes. */
-void report_declined(const char *reason, size_t bytes);
 void report_alias_route(enum alias_route route);
+/* The shim's own blocks, and the program's pages that the driver pins for a registration. */
+void report_pinned(ptrdiff_t change);
+
+struct report_range {
+    uintptr_t address;
+    size_t size, aliased, mirrored;
+    enum strategy strategy;
+    const char *why_slow; /* a string literal, or NULL on the fast path */
+};
+
+/* A range's place in the figures. It starts as zeros, and one thread uses it at a time. */
+struct report_row {
+    unsigned number;
+};
+
+/* The range has appeared, or changed. */
+void report_range(struct report_row *row, const struct report_range *range);
+void report_range_gone(struct report_row *row);
+
+/*
+ * These three save the report's file if there is one, and so may wait for another process that is
+ * saving it. Call them last, and with no lock held.
+ */
+void report_registration(enum strategy strategy, size_t bytes, uint64_t nanoseconds);
+/* `reason` is a string literal. */
+void report_declined(const char *reason, size_t bytes);
+/* For costs that grow with no registration. It saves at most once a second. */
+void report_refresh(void);
 
 /* A forked child reports only what it does itself. */
 void report_forget(void);
-/* A registration arranges this by itself; call it to report a process that makes none. */
+/* Meeting the driver arranges this by itself; call it to report a process that may not. */
 void report_at_exit(void);
 
 #endif

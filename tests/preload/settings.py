@@ -14,6 +14,7 @@ MIB = 1 << 20
 COPIED = f"{8 * MIB}:0"
 MAPPED = f"{8 * MIB}:2"
 SHARED = f"{2 * MIB}:2:shared"
+LINE = r"^pinshim: (\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d)\.\d{3}Z workload\[(\d+)\]: "
 
 
 def launch(options, command, **variables):
@@ -118,10 +119,11 @@ class Settings(WorkloadCase):
 class Log(WorkloadCase):
     def test_one_line_for_each_decision(self):
         lines = self.work(COPIED, MAPPED, SHARED, codes=[0, 0, 801], LOG="Info", MIRROR_LIMIT="1M")
-        self.assertEqual(len(lines), 3, lines)
-        self.assertRegex(lines[0], r"^pinshim: 8 MiB at 0x[0-9a-f]+: .*801: pageable")
-        self.assertRegex(lines[1], r"^pinshim: 8 MiB at 0x[0-9a-f]+: private .*801: mapped: ")
-        self.assertRegex(lines[2], r"^pinshim: 2 MiB at .*: declined: .*--mirror-limit")
+        self.assertEqual(len(lines), 4, lines)
+        self.assertRegex(lines[0], LINE + "met the CUDA driver")
+        self.assertRegex(lines[1], LINE + "8 MiB at 0x[0-9a-f]+: .*801: pageable")
+        self.assertRegex(lines[2], LINE + "8 MiB at 0x[0-9a-f]+: private .*801: mapped: ")
+        self.assertRegex(lines[3], LINE + "2 MiB at .*: declined: .*--mirror-limit")
 
     def test_the_error_level_shows_only_what_was_declined(self):
         lines = self.work(MAPPED, SHARED, codes=[0, 801], LOG="error", MIRROR_LIMIT="1M")
@@ -132,11 +134,11 @@ class Log(WorkloadCase):
         for _ in range(2):
             self.assertEqual(self.work(COPIED, LOG_FILE=path), [])
         with open(path, encoding="utf-8") as file:
-            self.assertEqual([": pageable" in line for line in file], [True, True])
+            self.assertEqual([": pageable" in line for line in file], [False, True] * 2)
 
     def test_a_file_that_cannot_be_opened_gives_way_to_stderr(self):
         lines = self.work(COPIED, LOG_FILE=os.path.join(self.folder, "no", "such"))
-        self.assertEqual([": pageable" in line for line in lines], [True], lines)
+        self.assertEqual([": pageable" in line for line in lines], [False, True], lines)
 
 
 class Report(WorkloadCase):

@@ -42,7 +42,7 @@ __attribute__((constructor)) static void start(void)
     /* Set first, so they run innermost: the program's own fork handlers see its memory. */
     pthread_atfork(before_fork, in_parent, in_child);
     for (char **entry = environ; entry && *entry; entry++) {
-        if (may_name_report(*entry) && settings_want_report()) {
+        if (may_name_report(*entry) && settings_peek().report) {
             report_at_exit();
             break;
         }

@@ -1,0 +1,168 @@
+#include "util/report_file.h"
+
+#include "util/basics.h"
+#include "util/output.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+/* A holder may have been stopped, or be the very thread that a signal interrupted to exit. */
+#define PATIENCE_NANOSECONDS 1000000000U
+#define RETRY_NANOSECONDS 100000
+
+static atomic_bool busy;
+/* After a wait in vain, later registrations do not wait until a save has succeeded again. */
+static atomic_bool impatient;
+
+/* Guarded by `busy`, and too large for a small thread's stack. */
+static struct {
+    struct totals own, sum;
+    struct totals saved;  /* this process's share of the file */
+    uint64_t saved_since; /* which report that share is in: the file may have been emptied since */
+    char path[PATH_MAX], log_path[PATH_MAX];
+    char text[TOTALS_TEXT_BYTES + 1];
+} work;
+
+enum outcome {
+    SAVED,
+    NOT_A_REPORT, /* so it can only be added to */
+    FAILED
+};
+
+static bool wait_before(uint64_t deadline)
+{
+    if (nanoseconds() >= deadline) {
+        impatient = true;
+        return false;
+    }
+    nanosleep(&(struct timespec){.tv_nsec = RETRY_NANOSECONDS}, NULL);
+    return true;
+}
+
+static size_t as_line(const struct totals *totals, uint64_t since, size_t at_least)
+{
+    size_t length = totals_as_json(totals, getpid(), since, work.text);
+
+    while (length + 1 < at_least)
+        work.text[length++] = ' ';
+    work.text[length++] = '\n';
+    return length;
+}
+
+static enum outcome add_own_share(int file)
+{
+    ssize_t old_length = pread(file, work.text, TOTALS_TEXT_BYTES, 0);
+    uint64_t since;
+
+    if (old_length < 0)
+        return FAILED;
+    if (old_length > 0 && !work.own.sums.processes)
+        return SAVED;
+    work.text[old_length] = '\0';
+
+    bool is_one_line = (ssize_t)strcspn(work.text, "\n") == old_length - 1;
+    if (!(totals_from_json(work.text, &work.sum, &since) && is_one_line) && old_length > 0)
+        return NOT_A_REPORT;
+    if (!since)
+        since = nanoseconds_on(CLOCK_REALTIME);
+    if (since == work.saved_since)
+        totals_add(&work.sum, &work.saved, -1);
+    totals_add(&work.sum, &work.own, 1);
+
+    /* Padded instead of truncated: after one write, a kill at any moment leaves a whole report. */
+    size_t length = as_line(&work.sum, since, (size_t)old_length);
+    if (pwrite(file, work.text, length, 0) != (ssize_t)length)
+        return FAILED;
+    memcpy(&work.saved, &work.own, sizeof work.saved);
+    work.saved_since = since;
+    impatient = false;
+    return SAVED;
+}
+
+static enum outcome update_file(uint64_t deadline)
+{
+    int file = open(work.path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOCTTY, 0666);
+    bool held_by_another;
+
+    if (file < 0)
+        return FAILED;
+    do
+        held_by_another = flock(file, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK;
+    while (held_by_another && wait_before(deadline));
+
+    enum outcome outcome = held_by_another ? FAILED : add_own_share(file);
+    int error = held_by_another ? EBUSY : errno;
+    /* Closing is not enough if another thread has forked meanwhile. */
+    flock(file, LOCK_UN);
+    close(file);
+    errno = error;
+    return outcome;
+}
+
+static bool is_stream(const char *log_file)
+{
+    bool has_log = log_file && output_path(log_file, work.log_path, sizeof work.log_path);
+
+    return output_is_stream(work.path, has_log ? work.log_path : NULL);
+}
+
+static bool save_json(const struct settings *settings, enum report_moment moment, uint64_t deadline)
+{
+    bool used_cuda = work.own.sums.processes;
+
+    if (!used_cuda && output_is_per_process(settings->report_file))
+        return true;
+    if (!output_path(settings->report_file, work.path, sizeof work.path))
+        return false;
+
+    enum outcome outcome = is_stream(settings->log_file) ? NOT_A_REPORT : update_file(deadline);
+    if (outcome != NOT_A_REPORT || moment != REPORT_AT_EXIT || !used_cuda)
+        return outcome != FAILED;
+
+    uint64_t since = nanoseconds_on(CLOCK_REALTIME) - work.own.sums.nanoseconds;
+    size_t length = as_line(&work.own, since, 0);
+    /* A FIFO's reader may be a little late. */
+    while (!output_append(work.path, work.text, length))
+        if (errno != ENXIO || !wait_before(deadline))
+            return false;
+    return true;
+}
+
+static void print_text(const char *unwritten_file)
+{
+    if (unwritten_file) {
+        snprintf(work.text, sizeof work.text, "pinshim: cannot write the report to %s: %m\n",
+                 unwritten_file);
+        output_write(STDERR_FILENO, work.text, strlen(work.text));
+    }
+    if (work.own.sums.processes)
+        output_write(STDERR_FILENO, work.text, totals_as_text(&work.own, getpid(), work.text));
+}
+
+void report_file_save(const struct settings *settings, const struct totals *live,
+                      enum report_moment moment)
+{
+    bool waits = moment == REPORT_AT_EXIT || !impatient;
+    uint64_t deadline = nanoseconds() + (waits ? PATIENCE_NANOSECONDS : 0);
+
+    while (atomic_exchange(&busy, true))
+        if (!wait_before(deadline))
+            return;
+    memset(&work.own, 0, sizeof work.own);
+    totals_add(&work.own, live, 1);
+    if (!(settings->report_file && save_json(settings, moment, deadline)) &&
+        moment == REPORT_AT_EXIT)
+        print_text(settings->report_file);
+    busy = false;
+}
+
+void report_file_forked(void)
+{
+    busy = false;
+    work.saved_since = 0;
+}
