@@ -6,14 +6,8 @@ if libdir_from_bindir.returncode() != 0
   error('realpath failed: ' + libdir_from_bindir.stderr())
 endif
 
-launcher_values = configuration_data()
-launcher_values.set('VERSION', meson.project_version())
-launcher_values.set('LIBDIR_FROM_BINDIR', libdir_from_bindir.stdout().strip())
-configure_file(input: 'pinshim', output: 'pinshim', configuration: launcher_values,
-  install_dir: get_option('bindir'))
-# This one is only copied: Meson 0.45 has no 'copy:'.
-configure_file(input: 'show-demo', output: 'show-demo', configuration: launcher_values,
-  install_dir: join_paths(get_option('libdir'), 'pinshim'))
+executable('pinshim', launcher_sources, include_directories: src_inc, dependencies: threads,
+  c_args: '-DLIBDIR_FROM_BINDIR="@0@"'.format(libdir_from_bindir.stdout().strip()), install: true)
 
 install_data('../completion/pinshim',
   install_dir: join_paths(get_option('datadir'), 'bash-completion', 'completions'))

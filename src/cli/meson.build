@@ -4,7 +4,7 @@ client_dep = declare_dependency(link_with: client_lib,
   include_directories: src_inc, dependencies: [dl, threads])
 
 tools_lib = static_library('tools',
-  'buffer.c', 'child.c', 'escape.c', 'exercise.c', 'origin.c', 'require.c',
+  'buffer.c', 'child.c', 'escape.c', 'exercise.c', 'labelled.c', 'origin.c', 'require.c',
   dependencies: client_dep)
 tools_dep = declare_dependency(link_with: tools_lib, dependencies: client_dep)
 tools_dir = join_paths(get_option('libdir'), 'pinshim')
@@ -17,3 +17,14 @@ executable('pinshim-doctor',
   dependencies: tools_dep, install: true, install_dir: tools_dir)
 executable('pinshim-selftest', 'selftest/checks.c', 'selftest/main.c', 'selftest/results.c',
   dependencies: tools_dep, install: true, install_dir: tools_dir)
+executable('show-demo', 'show_demo.c', install: true, install_dir: tools_dir)
+
+# `pinshim` itself is linked in scripts/, which is where a build folder has it.
+option_table_sources = options_sources + files('launcher/message.c', 'launcher/table.c')
+launcher_sources = option_table_sources + totals_sources + files(
+  'escape.c', 'labelled.c',
+  'launcher/arguments.c', 'launcher/binary.c', 'launcher/driver.c', 'launcher/help.c',
+  'launcher/installation.c', 'launcher/links.c', 'launcher/main.c', 'launcher/program.c',
+  'launcher/variables.c',
+  'status/advice.c', 'status/print.c', 'status/process.c', 'status/status.c')
+executable('pinshim-lists', 'launcher/lists.c', option_table_sources, include_directories: src_inc)

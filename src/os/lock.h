@@ -35,7 +35,7 @@
     X(CONTEXTS)          /* the contexts, and their spare events */                        \
     X(ALLOCATIONS)       /* the allocator's blocks */                                      \
     X(FAULT_HANDLER)     /* its installation */                                            \
-    X(REPORT)            /* the figures that are not plain counts */                       \
+    X(REPORT)            /* saving the report */                                           \
     X(SETTINGS)          /* their one reading */                                           \
     X(SYMBOLS)           /* the count of walks over the loaded libraries */                \
     X(SPAN_MAPS)         /* a change to any span map, for lookups to wait on */

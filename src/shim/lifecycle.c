@@ -31,7 +31,6 @@ static const struct {
     void (*context_ended)(CUcontext context);
     void (*exit)(void);
 } modules[] = {
-    {.forked = settings_forked},
     {.forked = fault_forked},
     {.forked = table_forked},
     {.forked = join_forked},

@@ -1,6 +1,7 @@
 #include "util/log.h"
 
-#include "util/lock.h"
+#include "os/lock.h"
+#include "util/basics.h"
 #include "util/output.h"
 
 #include <errno.h>

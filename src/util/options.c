@@ -81,7 +81,7 @@ static int read_choice(enum setting setting, int otherwise, option_complaint_fn 
 
 static bool read_switch(enum setting setting, option_complaint_fn *complain)
 {
-    return read_choice(setting, 0, complain) % 2;
+    return read_choice(setting, 1, complain) % 2 == 0;
 }
 
 static size_t read_mirror_limit(option_complaint_fn *complain)
@@ -116,11 +116,11 @@ static void read_outputs(struct settings *settings, option_complaint_fn *complai
 {
     const char *log_file = text_of(SETTING_LOG_FILE);
     const char *report = text_of(SETTING_REPORT);
-    int report_switch = report ? choice_find(SWITCH_CHOICES, report) : 0;
+    int report_switch = report ? choice_find(SWITCH_CHOICES, report) : 1;
 
     settings->log = read_choice(SETTING_LOG, log_file ? LOG_INFO : LOG_OFF, complain);
     settings->log_file = log_file && strcmp(log_file, "-") != 0 ? log_file : NULL;
-    settings->report = report_switch < 0 || report_switch % 2;
+    settings->report = report_switch < 0 || report_switch % 2 == 0;
     settings->report_file = report_switch < 0 ? report : NULL;
 }
 

@@ -63,8 +63,8 @@ enum option_kind {
     KIND_SWITCH_OR_FILE,
 };
 
-/* Every second one means "on". */
-#define SWITCH_CHOICES "0 1 no yes false true off on"
+/* Those at even places mean "on". */
+#define SWITCH_CHOICES "1 0 yes no true false on off"
 #define SIZE_EXAMPLES "a size such as 64M, 64MiB, 1.5G, 67108864 or unlimited"
 #define SIZES_EXAMPLES "sizes or LOW-HIGH ranges, as in 1M,16M-1G"
 

@@ -1,7 +1,8 @@
 #include "util/report.h"
 
+#include "os/lock.h"
+#include "util/basics.h"
 #include "util/figures.h"
-#include "util/lock.h"
 #include "util/log.h"
 #include "util/report_file.h"
 

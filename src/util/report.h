@@ -1,6 +1,6 @@
 /*
  * What the shim tells of itself, for `pinshim status` and for --report. Any thread may call these;
- * they take no lock, do not allocate, and keep errno.
+ * they keep errno, and take no lock but to save the report's file.
  */
 #ifndef PINSHIM_UTIL_REPORT_H
 #define PINSHIM_UTIL_REPORT_H

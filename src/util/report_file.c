@@ -1,5 +1,6 @@
 #include "util/report_file.h"
 
+#include "os/lock.h"
 #include "util/basics.h"
 #include "util/output.h"
 
@@ -11,15 +12,14 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-/* A holder may have been stopped, or be the very thread that a signal interrupted to exit. */
+/* Whoever is saving may have been stopped. */
 #define PATIENCE_NANOSECONDS 1000000000U
 #define RETRY_NANOSECONDS 100000
 
-static atomic_bool busy;
 /* After a wait in vain, later registrations do not wait until a save has succeeded again. */
 static atomic_bool impatient;
 
-/* Guarded by `busy`, and too large for a small thread's stack. */
+/* Guarded by LOCK_REPORT, and too large for a small thread's stack. */
 static struct {
     struct totals own, sum;
     struct totals saved;  /* this process's share of the file */
@@ -147,22 +147,21 @@ static void print_text(const char *unwritten_file)
 void report_file_save(const struct settings *settings, const struct totals *live,
                       enum report_moment moment)
 {
-    bool waits = moment == REPORT_AT_EXIT || !impatient;
-    uint64_t deadline = nanoseconds() + (waits ? PATIENCE_NANOSECONDS : 0);
+    uint64_t patience = moment == REPORT_AT_EXIT || !impatient ? PATIENCE_NANOSECONDS : 0;
+    uint64_t deadline = nanoseconds() + patience;
 
-    while (atomic_exchange(&busy, true))
-        if (!wait_before(deadline))
-            return;
+    /* A signal handler that calls exit may have interrupted this very function. */
+    if (lock_is_mine(LOCK_REPORT) || !lock_take_within(LOCK_REPORT, patience))
+        return;
     memset(&work.own, 0, sizeof work.own);
     totals_add(&work.own, live, 1);
     if (!(settings->report_file && save_json(settings, moment, deadline)) &&
         moment == REPORT_AT_EXIT)
         print_text(settings->report_file);
-    busy = false;
+    lock_drop(LOCK_REPORT);
 }
 
 void report_file_forked(void)
 {
-    busy = false;
     work.saved_since = 0;
 }

@@ -1,6 +1,6 @@
 /*
  * Writes the report. A regular file is kept current, and holds the sum of all the processes that
- * name it. Anything else is added to once, at exit. A flag keeps this process's threads apart, and
+ * name it. Anything else is added to once, at exit. LOCK_REPORT keeps threads apart, and
  * flock the processes; the wait for both is bounded.
  */
 #ifndef PINSHIM_UTIL_REPORT_FILE_H

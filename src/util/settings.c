@@ -1,6 +1,6 @@
 #include "util/settings.h"
 
-#include "util/lock.h"
+#include "os/lock.h"
 
 #include <errno.h>
 #include <stdatomic.h>
@@ -8,7 +8,6 @@
 #include <string.h>
 #include <unistd.h>
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct settings current;
 static atomic_bool loaded;
 
@@ -41,11 +40,9 @@ const struct settings *settings(void)
 {
     if (loaded)
         return &current;
-    /* Not pthread_once: ThreadSanitizer's hangs in a child that was forked in the middle of it. */
-    pthread_mutex_lock(&lock);
+    HOLD(LOCK_SETTINGS);
     if (!loaded)
         load();
-    pthread_mutex_unlock(&lock);
     return &current;
 }
 
@@ -57,9 +54,4 @@ struct settings settings_peek(void)
         return current;
     options_read(&found, NULL);
     return found;
-}
-
-void settings_forked(void)
-{
-    lock_reset(&lock);
 }

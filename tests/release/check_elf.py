@@ -51,7 +51,7 @@ def export_faults(path):
 
 def dependency_faults(path):
     for library in re.findall(r"\(NEEDED\).*\[(.*)\]", readelf(path, "--dynamic")):
-        is_modelled_driver = path.parent.name == "model" and library == "libcuda-real.so.1"
+        is_modelled_driver = path.parent.name.startswith("model") and library == "libcuda-real.so.1"
         if not GLIBC_LIBRARIES.fullmatch(library) and not is_modelled_driver:
             yield "depends on " + library
 

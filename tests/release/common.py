@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import tempfile
 import unittest
@@ -39,6 +40,11 @@ def build_option(name):
     return next(option["value"] for option in options if option["name"] == name)
 
 
+def compile_c(path, source, *flags):
+    output_of(os.environ.get("CC", "cc"), "-x", "c", "-", "-o", path, *flags, input=source)
+    return path
+
+
 def write_script(path, body):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text("#!/bin/sh\n" + body + "\n")
@@ -56,9 +62,10 @@ class LauncherCase(unittest.TestCase):
         self.folder = Path(folder.name).resolve()
         self.home = self.folder / "home"
         self.home.mkdir(mode=0o700)
-        # Hides any real driver, so that the results are the same on a machine that has one.
-        write_script(self.folder / "bin/ldconfig", "")
+        (self.folder / "bin").mkdir()
         self.environment = {
+            # Hides any real driver, so that the results are the same on a machine that has one.
+            "PINSHIM_TEST_LOADER_CACHE": str(self.folder / "ld.so.cache"),
             "PATH": f"{self.folder}/bin:{os.environ['PATH']}",
             "HOME": str(self.home),
             "TMPDIR": str(self.folder),
@@ -80,5 +87,5 @@ class LauncherCase(unittest.TestCase):
 
     def variables(self, *options, **variables):
         """The environment that a command gets."""
-        listing = self.succeed("run", *options, "--", "env", "-0", **variables)
+        listing = self.succeed("run", *options, "--", shutil.which("env"), "-0", **variables)
         return dict(entry.split("=", 1) for entry in listing.split("\0") if entry)

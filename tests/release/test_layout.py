@@ -19,7 +19,7 @@ EDGES = {
     "shim/alias": ["shim/mirror/merge.h", "shim/gpu", *GROUND],
     "shim/gpu": ["shim/mirror/coherence.h", *GROUND],
     "alloc": [ABI, *GROUND],
-    "cli": [ABI, *GROUND],
+    "cli": [ABI, "board/names.h", *GROUND],
     "board": [ABI],
     "os": ["util"],
     "util": ["os/lock.h", "os/lifecycle.h"],

@@ -5,8 +5,9 @@ import unittest
 
 from common import BUILD, SOURCE, LauncherCase, output_of, read
 
-LAUNCHER_ONLY = {"--board", "--simulate", "--no-shim", "--json", "--junit", "--help", "--version"}
-WITH_CHOICES = ("--strategy", "--log", "--alias-route", "--preset", "--board")
+COMMANDS = ("run", "status", "doctor", "selftest", "demo")
+WITH_CHOICES = ("--strategy", "--host-pointers", "--log", "--alias-route", "--preset", "--board")
+WITH_LISTS = ("completion/pinshim", "docs/options.md", "docs/man/pinshim.1", "docs/man/libpinshim.7")
 LIBRARIES = (BUILD / "src/libpinshim.so", BUILD / "src/alloc/libpinshim-alloc.so")
 
 
@@ -32,9 +33,9 @@ def complete(*words):
 class Agreement(LauncherCase):
     def setUp(self):
         super().setUp()
-        cases = re.search(r"^apply_option\(\).*?^}", read("scripts/pinshim"), re.M | re.S).group()
-        self.options = set(re.findall(r"(--[a-z-]+)\)", cases))
-        self.shim_options = self.options - LAUNCHER_ONLY
+        rows = re.findall(r'^(SETTING|OPTION)\(\w+, "([a-z-]+)"', read("src/util/options.def"), re.M)
+        self.options = {"--" + name for _, name in rows}
+        self.shim_options = {"--" + name for kind, name in rows if kind == "SETTING"}
 
     def choices(self, option):
         return self.pinshim("run", option + "=?").stderr.split("Choose from:")[1].split()
@@ -43,7 +44,27 @@ class Agreement(LauncherCase):
         self.assertEqual(set(re.findall(r"--[a-z][a-z-]*", self.succeed("--help"))), self.options)
         self.assertEqual(set(manual_entries()), self.options)
         self.assertEqual(set(man_entries("pinshim.1", "--[a-z-]+")), self.options)
-        self.assertEqual({*complete("doctor", "-"), *complete("selftest", "-")}, self.options)
+        self.assertEqual({name for word in COMMANDS for name in complete(word, "-")}, self.options)
+
+    def test_the_lists_are_those_of_the_table(self):
+        for page in WITH_LISTS:
+            self.assertIn("BEGIN LIST", read(page))
+            made = output_of(BUILD / "src/cli/pinshim-lists", input=read(page))
+            self.assertEqual(read(page), made, "run scripts/update-lists")
+
+    def test_each_commands_help_has_its_own_options(self):
+        for command in COMMANDS:
+            text = self.succeed(command, "--help")
+            self.assertRegex(text, f"^Usage: pinshim {command}")
+            self.assertEqual(re.findall(r"^  (--[a-z-]+)", text, re.M), complete(command, "-"))
+            self.assertEqual(self.succeed("help", command), text)
+            self.assertLessEqual(max(map(len, text.splitlines())), 80)
+
+    def test_every_counter_is_documented(self):
+        table = re.search(r"define COUNTERS.*?[^\\]\n", read("src/util/totals.h"), re.S).group()
+        counters = re.findall(r" X\((\w+)\)", table)
+        self.assertIn("promotions", counters)
+        self.assertEqual([n for n in counters if f"`{n}`" not in read("docs/status.md")], [])
 
     def test_the_libraries_read_exactly_the_launchers_variables(self):
         variables = set(map(variable_of, self.shim_options))
@@ -57,7 +78,7 @@ class Agreement(LauncherCase):
         samples.update({"--mirror-limit": "=1G", "--same-address": "=1G"})
         for option in self.shim_options:
             seen = self.variables(option + samples.get(option, ""))
-            self.assertEqual([name for name in seen if "PINSHIM" in name], [variable_of(option)])
+            self.assertEqual(seen.keys() - self.environment, {"LD_PRELOAD", variable_of(option)})
             self.assertIn(f"`{variable_of(option)}`", manual_entries()[option])
 
     def test_every_value_is_documented_and_completed(self):
@@ -78,7 +99,7 @@ class Agreement(LauncherCase):
         for option in WITH_CHOICES:
             for value in self.choices(option):
                 self.assertEqual(self.warnings(option, value), [])
-        for size in ("64M", "64MiB", "64mb", "67108864", "089K", "1t", "512B"):
+        for size in ("64M", "64MiB", "64mb", "67108864", "089K", "1t", "512B", "1.5G", "64Mi"):
             self.assertEqual(self.warnings("--mirror-limit", size, "--same-address", size), [])
 
     def test_the_libraries_warn_once_of_a_wrong_value(self):
@@ -93,7 +114,7 @@ class Completion(unittest.TestCase):
 
     def test_values_after_an_equals_sign(self):
         self.assertEqual(complete("run", "--board", "=", "xavier-r"), ["xavier-r32"])
-        self.assertEqual(complete("run", "--log", "="), ["off", "error", "info", "debug"])
+        self.assertEqual(complete("run", "--log", "="), ["off", "error", "warn", "info", "debug"])
 
     def test_options_resume_after_a_value_or_a_switch(self):
         for before in (["--log", "info"], ["--log", "=", "info"], ["--report"], ["--copy-only"]):
@@ -103,6 +124,15 @@ class Completion(unittest.TestCase):
         self.assertIn("printenv", complete("run", "--no-shim", "--", "printen"))
         self.assertIn("printenv", complete("run", "printen"))
         self.assertEqual(complete("run", "env", "--sim"), [])
+
+    def test_run_may_be_left_out(self):
+        self.assertIn("printenv", complete("printen"))
+        self.assertEqual(complete("--log", "w"), ["warn"])
+        self.assertEqual(complete("--log", "warn", "--sim"), ["--simulate"])
+        self.assertEqual(complete("env", "--sim"), [])
+
+    def test_options_after_a_process_id(self):
+        self.assertEqual(complete("status", "12", "--w"), ["--watch"])
 
 
 class Links(unittest.TestCase):

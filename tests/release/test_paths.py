@@ -2,11 +2,12 @@
 
 import os
 import shutil
+import struct
 import subprocess
 import unittest
 from pathlib import Path
 
-from common import BUILD, LauncherCase, write_script
+from common import BUILD, LauncherCase, compile_c, output_of
 
 SIMULATED = BUILD / "src/board/sim"
 MODEL = BUILD / "src/board/model"
@@ -19,6 +20,17 @@ class DriverCase(LauncherCase):
         driver.parent.mkdir(parents=True)
         shutil.copy(shutil.which("env"), str(driver))
         return driver
+
+    def write_cache(self, *drivers):
+        """The loader's cache as glibc 2.27 writes it, with a table in an older format first."""
+        entries, strings = b"", b"libcuda.so.1\0"
+        start = 48 + 24 * len(drivers)
+        for driver in drivers:
+            entries += struct.pack("=IIIIQ", 0x303, start, start + len(strings), 0, 0)
+            strings += bytes(driver) + b"\0"
+        header = struct.pack("=20sII20x", b"glibc-ld.so.cache1.1", len(drivers), len(strings))
+        old_table = struct.pack("=12sI", b"ld.so-1.7.0", 0)
+        (self.folder / "ld.so.cache").write_bytes(old_table + header + entries + strings)
 
     def search_path(self, *options, **variables):
         seen = self.variables("--board", "nano", *options, **variables)
@@ -49,9 +61,24 @@ class Drivers(DriverCase):
 
     def test_the_search_path_comes_before_the_cache(self):
         cached, listed = self.make_driver("in cache"), self.make_driver("in path")
-        write_script(self.folder / "bin/ldconfig", f"echo '\tlibcuda.so.1 (libc6) => {cached}'")
+        self.write_cache(self.make_driver("stubs"), cached, self.make_driver("later"))
         self.assert_modelled(cached, self.search_path())
         self.assert_modelled(listed, self.search_path(LD_LIBRARY_PATH="/none:in path"))
+
+    def test_a_cache_of_this_machines_ldconfig(self):
+        driver = self.folder / "real/libcuda.so.1"
+        driver.parent.mkdir()
+        compile_c(driver, "int cuInit;", "-shared", "-Wl,-soname,libcuda.so.1")
+        ldconfig = shutil.which("ldconfig", path="/sbin:/usr/sbin")
+        output_of(ldconfig, "-X", "-f", os.devnull, "-C", self.folder / "ld.so.cache", driver.parent)
+        self.assert_modelled(driver, self.search_path())
+
+    def test_a_cache_that_was_cut_short_does_no_harm(self):
+        self.write_cache(self.make_driver("real"))
+        whole = (self.folder / "ld.so.cache").read_bytes()
+        for length in (0, 30, 50, 70, len(whole) - 1):
+            (self.folder / "ld.so.cache").write_bytes(whole[:length])
+            self.assertEqual(self.search_path(), [SIMULATED])
 
     def test_look_alikes_are_passed_over(self):
         stub, foreign, real = map(self.make_driver, ("cuda/stubs", "foreign", "real"))

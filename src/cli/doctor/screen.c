@@ -1,37 +1,12 @@
 /* The facts as one screen of text. */
-#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "cli/buffer.h"
 #include "cli/doctor/doctor.h"
 #include "cli/doctor/facts.h"
-#include "cli/escape.h"
+#include "cli/labelled.h"
 #include "cli/origin.h"
-
-enum {
-    LABEL_WIDTH = 15,
-    TEXT_WIDTH = 80 - LABEL_WIDTH,
-};
-
-/* Prints the text beside its label, wrapped at spaces. */
-__attribute__((format(printf, 2, 3))) static void show(const char *label, const char *format, ...)
-{
-    char text[1024];
-    va_list arguments;
-
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
-    for (char *line = text, *next; line; line = next, label = "") {
-        next = strlen(line) > TEXT_WIDTH ? memrchr(line, ' ', TEXT_WIDTH + 1) : NULL;
-        if (next)
-            *next++ = '\0';
-        printf("%-*s", LABEL_WIDTH, label);
-        write_escaped(stdout, SYNTAX_PLAIN, line);
-        putchar('\n');
-    }
-}
 
 static const char *yes_or_no(const char *name)
 {
@@ -43,22 +18,23 @@ static const char *yes_or_no(const char *name)
 static void show_system(void)
 {
     if (fact_known("system.board") || fact_known("system.l4t"))
-        show("Board", "%s, L4T %s", fact("system.board"), fact("system.l4t"));
+        print_labelled("Board", "%s, L4T %s", fact("system.board"), fact("system.l4t"));
     else
-        show("Board", "no sign of a Jetson");
-    show("System", "%s, Linux %s, glibc %s, %s-byte pages", fact("system.architecture"),
-         fact("system.kernel"), fact("system.glibc"), fact("system.page_size"));
+        print_labelled("Board", "no sign of a Jetson");
+    print_labelled("System", "%s, Linux %s, glibc %s, %s-byte pages", fact("system.architecture"),
+                   fact("system.kernel"), fact("system.glibc"), fact("system.page_size"));
 }
 
 static void show_device(void)
 {
-    show("GPU", "%s, compute %s, CUDA %s", fact("driver.device"), fact("driver.compute_capability"),
-         fact("driver.cuda"));
-    show("Attributes", "registration (99): %s, host pointers in kernels (91): %s,",
-         yes_or_no("attributes.host_register_supported"),
-         yes_or_no("attributes.can_use_host_pointer"));
-    show("", "pageable access (88): %s, integrated (18): %s",
-         yes_or_no("attributes.pageable_memory_access"), yes_or_no("attributes.integrated"));
+    print_labelled("GPU", "%s, compute %s, CUDA %s", fact("driver.device"),
+                   fact("driver.compute_capability"), fact("driver.cuda"));
+    print_labelled("Attributes", "registration (99): %s, host pointers in kernels (91): %s,",
+                   yes_or_no("attributes.host_register_supported"),
+                   yes_or_no("attributes.can_use_host_pointer"));
+    print_labelled("", "pageable access (88): %s, integrated (18): %s",
+                   yes_or_no("attributes.pageable_memory_access"),
+                   yes_or_no("attributes.integrated"));
 }
 
 static void show_range(const char *label, const char *key)
@@ -75,12 +51,13 @@ static void show_range(const char *label, const char *key)
     snprintf(name, sizeof name, "shim.%s_copies", key);
     const char *copies = fact_known(name) ? fact(name) : "not tried";
     snprintf(name, sizeof name, "shim.%s_kernel", key);
-    show(label, "%-16s%-21s%s", driver, copies, fact_known(name) ? fact(name) : "not tried");
+    print_labelled(label, "%-16s%-21s%s", driver, copies,
+                   fact_known(name) ? fact(name) : "not tried");
 }
 
 static void show_ranges(void)
 {
-    show("Range", "%-16s%-21s%s", "The driver", "Shim, for copies", "Shim, for kernels");
+    print_labelled("Range", "%-16s%-21s%s", "The driver", "Shim, for copies", "Shim, for kernels");
     show_range("256 KiB", "small");
     show_range("8 MiB", "large");
     show_range("8 MiB, NumPy", "numpy");
@@ -92,13 +69,14 @@ static void show_pinned_memory(void)
     double pinned = strtod(fact("pinned.read_mb_per_s"), NULL);
 
     if (fact_known("alias.mremap"))
-        show("Alias routes", "mremap: %s, descriptor: %s", fact("alias.mremap"),
-             fact("alias.descriptor"));
+        print_labelled("Alias routes", "mremap: %s, descriptor: %s", fact("alias.mremap"),
+                       fact("alias.descriptor"));
     if (fact_is("alias.mremap", "unavailable") && fact_is("alias.descriptor", "unavailable"))
-        show("", "A mapped range is mirrored whole, which costs time at each launch.");
+        print_labelled("", "A mapped range is mirrored whole, which costs time at each launch.");
     if (pinned > 0)
-        show("Pinned memory", "the CPU reads it at %.1f GB/s, in %.1f times the usual time",
-             pinned / 1e3, ordinary / pinned);
+        print_labelled("Pinned memory",
+                       "the CPU reads it at %.1f GB/s, in %.1f times the usual time", pinned / 1e3,
+                       ordinary / pinned);
 }
 
 void print_screen(const char *trouble)
@@ -115,9 +93,9 @@ void print_screen(const char *trouble)
     }
     putchar('\n');
     if (*trouble)
-        show("Trouble", "%s", trouble);
+        print_labelled("Trouble", "%s", trouble);
     origin_caveat(fact("driver.origin"), caveat, sizeof caveat);
     if (*caveat)
-        show("Note", "%s", caveat);
-    show("Verdict", "%s", fact("verdict.text"));
+        print_labelled("Note", "%s", caveat);
+    print_labelled("Verdict", "%s", fact("verdict.text"));
 }

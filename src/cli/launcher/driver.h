@@ -1,0 +1,13 @@
+/* Which libcuda.so.1 the command gets: the real one, a model over it, the simulator, the proxy. */
+#ifndef PINSHIM_CLI_LAUNCHER_DRIVER_H
+#define PINSHIM_CLI_LAUNCHER_DRIVER_H
+
+#include "cli/launcher/arguments.h"
+
+/* NVIDIA's, where the loader would find it; or NULL. */
+const char *driver_find_real(void);
+
+/* Sets the variables for --board, --simulate and --proxy, where they were given. */
+void driver_select(const struct invocation *invocation);
+
+#endif

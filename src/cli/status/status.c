@@ -1,0 +1,114 @@
+#include "cli/status/status.h"
+
+#include <dirent.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "cli/launcher/message.h"
+#include "cli/status/print.h"
+#include "util/basics.h"
+
+#define CLEAR_SCREEN "\033[H\033[2J"
+
+static struct process process;
+
+/* For --watch. Of two processes that fall on one place, neither gets a recent share. */
+static struct sample {
+    uint64_t since, elapsed, comparing;
+} earlier_samples[1024];
+
+static void compare_with_last_look(void)
+{
+    const struct sums *sums = &process.figures.totals.sums;
+    struct sample now = {process.figures.since, sums->nanoseconds,
+                         sums->counters[COUNT_compare_nanoseconds]};
+    struct sample *earlier = &earlier_samples[(size_t)process.pid % COUNT_OF(earlier_samples)];
+
+    if (earlier->since == now.since && now.elapsed > earlier->elapsed)
+        process.recent_core_share = (int64_t)(1e6 * (double)(now.comparing - earlier->comparing) /
+                                              (double)(now.elapsed - earlier->elapsed));
+    *earlier = now;
+}
+
+static bool has_shim(int pid)
+{
+    process_look(pid, &process);
+    if (process.state == PROCESS_WITH_FIGURES)
+        compare_with_last_look();
+    return process.state >= PROCESS_WITHOUT_CUDA;
+}
+
+static void print_process(bool json, bool is_first)
+{
+    if (!is_first)
+        putchar(json ? ',' : '\n');
+    (json ? print_as_json : print_as_text)(&process);
+}
+
+/* 0 if the text is no process ID. */
+static int pid_in(const char *text)
+{
+    char *end;
+    long pid = strtol(text, &end, 10);
+
+    return *text >= '0' && *text <= '9' && !*end && pid <= INT_MAX ? (int)pid : 0;
+}
+
+/* The kernel decides whose they are: a user may read their own, and root everybody's. */
+static void print_all(bool json)
+{
+    DIR *processes = opendir("/proc");
+    size_t count = 0;
+
+    if (!processes)
+        fail(EXIT_FAILURE, "cannot read /proc: %m");
+    for (const struct dirent *entry; (entry = readdir(processes));) {
+        int pid = pid_in(entry->d_name);
+        if (pid && pid != getpid() && has_shim(pid))
+            print_process(json, count++ == 0);
+    }
+    closedir(processes);
+    if (!count && !json)
+        puts("No process of yours has the shim.");
+}
+
+__attribute__((noreturn)) static void explain_absence(void)
+{
+    if (process.state == PROCESS_GONE)
+        fail(EXIT_FAILURE, "there is no process %d", process.pid);
+    if (process.state == PROCESS_FORBIDDEN)
+        fail(EXIT_FAILURE, "no permission to look at process %d. Try again as its user, or as root",
+             process.pid);
+    fail(EXIT_FAILURE, "process %d does not have the shim. Start it with 'pinshim run'",
+         process.pid);
+}
+
+int status_show(const char *pid_text, bool json, bool watch)
+{
+    int pid = pid_text ? pid_in(pid_text) : 0;
+
+    if (pid_text && !pid)
+        fail(EXIT_USAGE, "'%s' is not a process ID", pid_text);
+    for (bool is_first = true;; is_first = false) {
+        if (pid && !has_shim(pid)) {
+            if (!is_first && process.state == PROCESS_GONE)
+                return EXIT_SUCCESS;
+            explain_absence();
+        }
+        if (json)
+            fputs("{\"version\":1,\"processes\":[", stdout);
+        else if (watch)
+            fputs(isatty(STDOUT_FILENO) ? CLEAR_SCREEN : is_first ? "" : "\n", stdout);
+        if (pid)
+            print_process(json, true);
+        else
+            print_all(json);
+        if (json)
+            puts("]}");
+        if (!watch || fflush(stdout) != 0)
+            return EXIT_SUCCESS;
+        sleep(1);
+    }
+}
