@@ -163,11 +163,21 @@ static void count_walk(int change)
         lock_notify(LOCK_SYMBOLS);
 }
 
-static int walk(int (*visit)(struct dl_phdr_info *, size_t, void *), struct search *search)
+void symbols_walk_begins(void)
 {
     count_walk(1);
-    int result = dl_iterate_phdr(visit, search);
+}
+
+void symbols_walk_ends(void)
+{
     count_walk(-1);
+}
+
+static int walk(int (*visit)(struct dl_phdr_info *, size_t, void *), struct search *search)
+{
+    symbols_walk_begins();
+    int result = dl_iterate_phdr(visit, search);
+    symbols_walk_ends();
     return result;
 }
 
@@ -261,6 +271,22 @@ int symbols_rank(const void *address)
     struct search search = {.address = address, .rank = -1};
 
     return walk(visit_rank, &search) ? search.rank : -1;
+}
+
+static int visit_file(struct dl_phdr_info *info, size_t size, void *data)
+{
+    struct search *search = data;
+
+    (void)size;
+    search->library = basename(info->dlpi_name);
+    return holds(info, search->address);
+}
+
+const char *symbols_file(const void *address)
+{
+    struct search search = {.address = address};
+
+    return walk(visit_file, &search) ? search.library : "";
 }
 
 static int visit_import(struct dl_phdr_info *info, size_t size, void *data)

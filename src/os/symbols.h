@@ -25,10 +25,16 @@ struct next_symbol symbols_next(const char *name);
 /* The place in load order of the object that holds an address, or -1 if none does. */
 int symbols_rank(const void *address);
 
+/* Its file's name, without the folder, for as long as it is loaded; "" for the program, or none. */
+const char *symbols_file(const void *address);
+
 /* What the object that holds `address` has bound its import `name` to; NULL if not (yet) bound. */
 void *symbols_import(const void *address, const char *name);
 
 /* A child inherits the loader's list lock as it was, so a fork must wait for lookups to end. */
 void symbols_fork(enum fork_step step);
+/* Bracket any other call that may take that lock, such as backtrace. */
+void symbols_walk_begins(void);
+void symbols_walk_ends(void);
 
 #endif
