@@ -27,3 +27,6 @@ test('board-model-two-addresses', run, suite: 'board',
   args: ['--no-shim', '--board', 'orin', '--',
     executable('board-two-addresses', 'boards.c', 'two_addresses.c', dependencies: support_dep)],
   env: over_standin + ['PINSHIM_BOARD_TWO_ADDRESSES=1'])
+test('board-model-10020', run, suite: 'board',
+  args: ['--no-shim', '--board', 'nano', '--', board_sim, 'lookup_hides_*'],
+  env: over_standin + ['PINSHIM_BOARD_API=10020', 'BOARD_TEST_MODEL=1'])

@@ -241,9 +241,9 @@ static uintptr_t first_address(uintptr_t address)
 {
     const struct entry *entry;
     lock();
-    LIST_FOREACH(entry, &entries, link)
-    if (address - entry->second.distance - entry->span.start < entry->span.size)
-        break;
+    LIST_FOREACH (entry, &entries, link)
+        if (address - entry->second.distance - entry->span.start < entry->span.size)
+            break;
     address -= entry ? entry->second.distance : 0;
     unlock();
     return address;
