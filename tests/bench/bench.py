@@ -18,6 +18,7 @@ from typing import Any, Dict, List, Tuple
 
 import cases
 import chart
+import page
 import table
 from measure import count_reads, measure
 from workers import CPU_ROLES, BenchError, Pool
@@ -45,6 +46,9 @@ def make_parser() -> argparse.ArgumentParser:
     add("--list", action="store_true", help="print the rows' names")
     add("--json", type=output_file, metavar="FILE", help="write all results and samples")
     add("--chart", type=output_file, metavar="FILE", help="draw an SVG chart")
+    add("--page", type=output_file, metavar="FILE", help="renew the figures in a page's tables")
+    add("--results", metavar="FILE", help="measure nothing: use what --json wrote")
+    add("--verbose", action="store_true", help="print each row to stderr once it is measured")
     add("--quick", action="store_true", help="small sizes and two rounds: a check, not a measure")
     add("--simulate", action="store_true", help="use the simulated driver")
     add("--board", metavar="NAME", help="run as on that board, against the hand ports")
@@ -75,7 +79,7 @@ def describe_machine(pool: Pool, options: argparse.Namespace) -> Dict[str, Any]:
         "kernel": platform.release(),
         "gpu": gpu._asdict() if gpu else None,
         "no_gpu_reason": None if gpu else pool.no_gpu_reason or "none needed",
-        "simulated": bool(gpu and (options.simulate or "simulated" in gpu.name.lower())),
+        "simulated": bool(gpu and pool.simulated),
         "board_models": bool(gpu and (options.board or pool.uses_models)),
     }
 
@@ -93,11 +97,14 @@ def run(
         if counts or roles - set(CPU_ROLES):
             pool.find_gpu()
         if pool.uses_models:
-            pool.share([s.role for group in groups if not group.fresh for s in group.subjects])
+            sharing = [group for group in groups if not (group.fresh or group.pipeline)]
+            pool.share([subject.role for group in sharing for subject in group.subjects])
         for group in groups:
-            if sys.stderr.isatty():
-                print("measuring", group.rows[0].name, file=sys.stderr)
-            rows += measure(pool, group)
+            measured = measure(pool, group)
+            rows += measured
+            for row in measured if options.verbose or sys.stderr.isatty() else []:
+                seconds = f"{time.monotonic() - start:3.0f} s"
+                print(seconds, *filter(None, table.cells(row)), sep="  ", file=sys.stderr)
         pool.finish(list(pool.shared.values()))
         reads = count_reads(pool, counts)
         return {
@@ -111,8 +118,20 @@ def run(
         }
 
 
+def read(path: str) -> str:
+    with open(path, encoding="utf-8") as file:
+        return file.read()
+
+
+def load(path: str) -> Dict[str, Any]:
+    results = json.loads(read(path))
+    if not isinstance(results, dict) or not {"machine", "rows", "pinned_reads"} <= set(results):
+        raise BenchError(f"{path} was not written by --json")
+    return results
+
+
 def write(path: str, content: str) -> None:
-    with open(path, "w") as file:
+    with open(path, "w", encoding="utf-8") as file:
         file.write(content)
 
 
@@ -127,13 +146,15 @@ def main() -> None:
         print("\n".join(names))
         return
     try:
-        results = run(options, groups, counts)
+        results = load(options.results) if options.results else run(options, groups, counts)
         print(table.render(results))
         if options.json:
             write(options.json, json.dumps(results, indent=1) + "\n")
         if options.chart:
             write(options.chart, chart.render(results))
-    except (BenchError, OSError, subprocess.TimeoutExpired) as error:
+        if options.page:
+            write(options.page, page.renew(read(options.page), results))
+    except (BenchError, OSError, ValueError, subprocess.TimeoutExpired) as error:
         sys.exit(f"bench: {error}")
 
 

@@ -1,33 +1,53 @@
-/* The operations that time driver calls: launches, lookups and registrations. */
+/* The operations that time driver calls: launches and lookups. */
 #include <pthread.h>
 #include <sched.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/mman.h>
 
 #include "cli/clock.h"
 #include "subject.h"
 
 enum {
     MAX_THREADS = 8,
+    MANY_LAUNCHES = 200,
     /* A prime, so that lookups visit every range, far from the order of their addresses. */
     LOOKUP_HOP = 7919,
 };
 
-/* The kernel writes the range's first word, which the shim mirrors unless it starts a page. */
-static double time_launch(struct subject *subject, long count)
+/* Where the host finds the word at `mapped`. The shim mirrors it unless it starts a page. */
+static volatile uint32_t *first_word(const struct subject *subject)
 {
-    volatile uint32_t *word = subject->buffer.words;
+    return subject->block ? subject->block : subject->buffer.words;
+}
 
+static void require_stored(const struct subject *subject, uint32_t value)
+{
+    if (*first_word(subject) != value)
+        give_up("wrong data after a launch: 0x%08x, not 0x%08x", *first_word(subject), value);
+}
+
+/* The last launch of all puts the pattern's word back. */
+static double time_launches(struct subject *subject, long count, uint32_t launches)
+{
     gpu_wake();
     double start = clock_seconds();
     for (long left = count - 1; left >= 0; left--) {
         uint32_t value = subject->seed + (uint32_t)left;
+        for (uint32_t i = 1; i < launches; i++)
+            gpu_queue_store(subject->mapped, value + i);
         gpu_store(subject->mapped, value);
-        if (*word != value)
-            give_up("wrong data after a launch: 0x%08x, not 0x%08x", *word, value);
+        require_stored(subject, value);
     }
     return (clock_seconds() - start) / (double)count;
+}
+
+static double time_launch(struct subject *subject, long count)
+{
+    return time_launches(subject, count, 1);
+}
+
+static double time_many_launches(struct subject *subject, long count)
+{
+    return time_launches(subject, count, MANY_LAUNCHES);
 }
 
 /* The host raises a flag for a running kernel, and polls for its reply with no CUDA call. */
@@ -145,93 +165,12 @@ static double time_threaded_lookup(struct subject *subject, long count)
     return time_lookups(subject, count, usable < MAX_THREADS ? usable : MAX_THREADS);
 }
 
-static double time_registrations(struct subject *subject, long count, unsigned flags)
-{
-    double start = clock_seconds();
-
-    for (long i = 0; i < count; i++) {
-        REQUIRE_CU(MemHostRegister, subject->buffer.words, subject->buffer.size, flags);
-        REQUIRE_CU(MemHostUnregister, subject->buffer.words);
-    }
-
-    double total = clock_seconds() - start;
-    require_pattern(&subject->buffer, subject->seed, "after unregistering");
-    return total / (double)count;
-}
-
-static double time_register(struct subject *subject, long count)
-{
-    return time_registrations(subject, count, 0);
-}
-
-static double time_map(struct subject *subject, long count)
-{
-    return time_registrations(subject, count, CU_MEMHOSTREGISTER_DEVICEMAP);
-}
-
-/* Off the clock, another range takes each block that the shim would have used again. */
-static double time_first_map(struct subject *subject, long count)
-{
-    double total = 0;
-
-    for (long i = 0; i < count; i++) {
-        total += time_map(subject, 1);
-        subject_keep_another(subject);
-    }
-    return total / (double)count;
-}
-
-/* What mapping takes at the least: a block, a copy in, and a copy back to fresh pages. */
-static double time_block_once(struct subject *subject, bool with_free)
-{
-    struct buffer *buffer = &subject->buffer;
-    void *block = NULL;
-    double total = -clock_seconds();
-
-    REQUIRE_CU(MemHostAlloc, &block, buffer->size, CU_MEMHOSTALLOC_DEVICEMAP);
-    memcpy(block, buffer->words, buffer->size);
-    total += clock_seconds();
-
-    madvise(buffer->pages, buffer->pages_size, MADV_DONTNEED);
-
-    double start = clock_seconds();
-    memcpy(buffer->words, block, buffer->size);
-    double copied = clock_seconds();
-    REQUIRE_CU(MemFreeHost, block);
-    total += (with_free ? clock_seconds() : copied) - start;
-    require_pattern(buffer, subject->seed, "after copying back");
-    return total;
-}
-
-static double time_blocks(struct subject *subject, long count, bool with_free)
-{
-    double total = 0;
-
-    for (long i = 0; i < count; i++)
-        total += time_block_once(subject, with_free);
-    return total / (double)count;
-}
-
-static double time_block(struct subject *subject, long count)
-{
-    return time_blocks(subject, count, true);
-}
-
-static double time_block_before_free(struct subject *subject, long count)
-{
-    return time_blocks(subject, count, false);
-}
-
 const struct operation call_operations[] = {
     {"launch", time_launch},
+    {"many-launches", time_many_launches},
     {"poll", time_poll},
     {"idle-wait", time_idle_wait},
     {"lookup", time_lookup},
     {"threaded-lookup", time_threaded_lookup},
-    {"register", time_register},
-    {"map", time_map},
-    {"first-map", time_first_map},
-    {"block", time_block},
-    {"block-before-free", time_block_before_free},
     {NULL, NULL},
 };

@@ -5,6 +5,8 @@ from typing import Iterator, List, NamedTuple, Optional, Tuple
 KIB = 1 << 10
 MIB = 1 << 20
 GIB = 1 << 30
+FRAME_1080P = 1920 * 1080 * 3
+RING = 4
 
 COPY_PORT = "copy port"
 MEMCPY_PORT = "memcpy port"
@@ -60,6 +62,8 @@ class Group(NamedTuple):
     warm_up: bool = True
     # An operation that checks every subject's data, where the timed ones cannot.
     check: str = ""
+    # Each subject gets a process of pipeline.py to itself, in place of the worker in C.
+    pipeline: bool = False
 
     @property
     def sides(self) -> List[Side]:
@@ -75,15 +79,31 @@ class Scale(NamedTuple):
     copies: Tuple[int, ...]
     small_ranges: Tuple[int, ...]
     aliased_ranges: Tuple[int, ...]
+    paused: Tuple[int, ...]
 
 
-FULL = Scale(64 * MIB, (8 * MIB, 64 * MIB, GIB), (1, 100, 10000), (1, 100, 1000))
-QUICK = Scale(8 * MIB, (8 * MIB,), (1, 100), (1, 100))
+FULL = Scale(64 * MIB, (8 * MIB, 64 * MIB, GIB), (1, 100, 10000), (1, 100, 1000), (64 * MIB, GIB))
+QUICK = Scale(8 * MIB, (8 * MIB,), (1, 100), (1, 100), (8 * MIB,))
 
 
 def size_name(size: int) -> str:
     unit, letter = next(pair for pair in ((GIB, "G"), (MIB, "M"), (KIB, "K")) if size >= pair[0])
     return f"{size // unit}{letter}"
+
+
+def pipelines() -> Group:
+    def row(name: str, access: str, shape: str, target: float) -> Row:
+        role = "mapped" if access == "mapped" else "pageable"
+        subject = Subject(role, access, FRAME_1080P, shape, RING)
+        port = Side(COPY_PORT, Subject("native", "none", FRAME_1080P, ranges=RING), "frame")
+        return against_native(f"pipeline/{name}", subject, "frame", "time", target, port)
+
+    rows = [
+        row("heap/in-place", "mapped", "malloc", 1.15),
+        row("shared/in-place", "mapped", "shared", 2.5),
+        row("shared/captured-copy", "registered", "shared", 2.5),
+    ]
+    return Group(rows, 15, 0.03, pipeline=True)
 
 
 def frames(size: int) -> Group:
@@ -154,6 +174,43 @@ def launches() -> Group:
     return Group(rows, 201, 0.002)
 
 
+def launches_beside_ring() -> Group:
+    ring = Subject("mapped", "mapped", FRAME_1080P, "shared", RING)
+    row = against_native("launch/200-beside-shared-ring", ring, "many-launches", "time", 2.0)
+    one = Side("one launch", ring, "launch")
+    return Group([row._replace(baseline=one, references=(row.baseline,))], 21, 0.01)
+
+
+def unasked_ranges(count: int) -> Group:
+    subject = Subject("mapped", "unasked", KIB, ranges=count)
+    row = against_native(f"launch/unasked-ranges/{count}", subject, "launch", "extra", 3e-6)
+    return Group([row], 101, 0.002)
+
+
+def queueing() -> Group:
+    """A real driver's call blocks once about 1,000 copies wait, so only the simulated one holds
+    10,000. On the real one they go in batches, with no wait that the shim could see."""
+
+    def row(name: str, role: str, operation: str) -> Row:
+        subject = Subject(role, "registered", 16 * MIB)
+        few = Side("with 1,000", subject, "queue-1000")
+        return Row(f"queue/chunked/{name}", Side("shim", subject, operation), few, "time", 1.2)
+
+    rows = [
+        row("10000-in-batches", "chunked", "queue-10-batches"),
+        row("10000-simulated", "chunked-simulated", "queue-10000"),
+    ]
+    return Group(rows, 15, check="round-trip")
+
+
+def busy_downloads() -> Group:
+    def row(name: str, size: int) -> Row:
+        subject = Subject("pageable", "registered", size)
+        return against_native(f"queue/pageable/{name}", subject, "busy-download", "time", 3.0)
+
+    return Group([row("64K", 64 * KIB), row("1080p", FRAME_1080P)], 41)
+
+
 def polling() -> Group:
     subject = Subject("mirror", "mapped", 64 * KIB)
     return Group([against_native("poll/mirror/64K", subject, "poll", "extra", 10e-3)], 201)
@@ -207,6 +264,24 @@ def registrations(size: int) -> Iterator[Group]:
     yield Group(rows, 9, 0.01)
 
 
+def registered_frames() -> Group:
+    subject = Subject("mapped", "none", FRAME_1080P)
+    port = Side(COPY_PORT, subject._replace(role="native"), "round-trip")
+    row = against_native("register/each-frame/1080p", subject, "registered-frame", "time", 4, port)
+    return Group([row], 21, 0.01)
+
+
+def other_threads(sizes: Tuple[int, ...]) -> Iterator[Group]:
+    subject = Subject("mapped", "none", 32 * MIB)
+    beside = Side("shim", subject, "map-beside-idle-threads")
+    alone = Side("no threads", subject, "map")
+    yield Group([Row("register/200-idle-threads/32M", beside, alone, "time", 2.0)], 9)
+    for size in sizes:
+        subject = Subject("mapped", "none", size)
+        row = against_native(f"register/pause/{size_name(size)}", subject, "pause", "extra", 20e-3)
+        yield Group([row], 7 if size < GIB else 3, warm_up=False)
+
+
 def range_memory(size: int) -> Iterator[Group]:
     def group(name: str, target: Optional[float], rounds: int, warm_up: bool) -> Group:
         subject = Subject("mapped", "none", size)
@@ -233,13 +308,20 @@ def groups(scale: Scale) -> List[Group]:
     lookup_targets = {scale.small_ranges[0]: 0.5, scale.small_ranges[-1]: 1.0}
     return [
         *without_gpu(),
+        pipelines(),
         launches(),
+        launches_beside_ring(),
+        unasked_ranges(scale.aliased_ranges[-1]),
         polling(),
         frames(scale.frame),
         *(copies(size) for size in scale.copies),
+        queueing(),
+        busy_downloads(),
         *(small_ranges(count, lookup_targets.get(count)) for count in scale.small_ranges),
         *(aliased_ranges(count) for count in scale.aliased_ranges),
         *registrations(scale.frame),
+        registered_frames(),
+        *other_threads(scale.paused),
         *range_memory(scale.frame),
     ]
 
@@ -251,12 +333,15 @@ class Count(NamedTuple):
     subject: Subject
     operation: str
     repetitions: int
+    # The most bytes that it may read.
+    target: Optional[int] = None
 
 
 def counts(scale: Scale) -> List[Count]:
     size, name, ranges = scale.frame, size_name(scale.frame), scale.small_ranges[-1]
     aliased, mirrored = Subject("mapped", "mapped", size), Subject("mirror", "mapped", size)
     small = Subject("mapped", "mapped", KIB, ranges=ranges)
+    shared = Subject("mapped", "none", FRAME_1080P, "shared")
     return [
         Count(f"reads/kernel/mapped/{name}", aliased, "update", 4),
         Count(f"reads/upload/mapped/{name}", aliased, "upload", 4),
@@ -265,4 +350,5 @@ def counts(scale: Scale) -> List[Count]:
         Count(f"reads/frame/mirror/{name}", mirrored, "update", 4),
         Count(f"reads/wait-with-no-work/mirror/{name}", mirrored, "idle-wait", 100),
         Count(f"reads/register/mapped-again/{name}", aliased._replace(access="none"), "map", 4),
+        Count("reads/frame/read-only/1080p", shared, "read-only-frame", 4, target=0),
     ]

@@ -1,6 +1,6 @@
-"""The results as one SVG chart: the shim's time beside native's and the hand ports'."""
+"""The pipelines as one SVG chart: the shim's time beside native's and the hand ports'."""
 
-from typing import Any, Dict, Iterator, List
+from typing import Any, Dict, Iterator, List, Tuple
 from xml.sax.saxutils import escape
 
 from cases import PORTS
@@ -13,11 +13,13 @@ LONGEST_BAR = 590
 BAR_HEIGHT = 17
 COLOURS = {"shim": "#0b6fb8", "native": "#4d4d4d"}
 OTHER_COLOUR = "#b5b5b5"
+# The rows that are drawn, by how their names begin.
 TITLES = {
-    "kernel": "A kernel updates {size} in place, and the host waits",
-    "frame": "A kernel updates {size} that is wholly mirrored",
-    "upload": "Upload of {size}",
-    "download": "Download of {size}",
+    "pipeline/heap/in-place": "ResNet-50 reads a ring of four 1080p heap frames in place",
+    "pipeline/shared/in-place": "ResNet-50 reads that ring in shared memory, in place",
+    "pipeline/shared/captured": "ResNet-50 reads that ring in shared memory, by a captured copy",
+    "kernel/mapped": "A kernel updates {size} of heap in place",
+    "register/each-frame": "A 1080p frame is registered, updated by a kernel and unregistered",
 }
 
 
@@ -25,36 +27,25 @@ def text(x: float, y: float, content: str, style: str = "") -> str:
     return f'<text x="{x:.0f}" y="{y:.0f}" {style}>{escape(content)}</text>'
 
 
-def panels(rows: List[Result]) -> Dict[str, List[Result]]:
-    """The rows that have hand ports, at the size of the first of them, by what they do."""
-    drawn = [row for row in rows if row["name"].split("/")[0] in TITLES and "sides" in row]
-    found: Dict[str, List[Result]] = {}
-    for row in drawn:
-        if row["bytes"] == drawn[0]["bytes"]:
-            title = TITLES[row["name"].split("/")[0]].format(size=f"{row['bytes'] >> 20} MiB")
-            found.setdefault(title, []).append(row)
-    return found
-
-
-def bars(rows: List[Result]) -> Dict[str, Any]:
-    """For each bar's caption, the row and the side that it shows."""
-    found = {"shim: " + row["name"].split("/")[1]: (row, "shim") for row in rows}
-    for label in ("native", *PORTS):
+def panels(rows: List[Result]) -> Iterator[Tuple[str, Result]]:
+    for beginning, title in TITLES.items():
         for row in rows:
-            if label in row["sides"]:
-                found[label] = (row, label)
-    return found
+            if row["name"].startswith(beginning) and "sides" in row:
+                yield title.format(size=f"{row['bytes'] >> 20} MiB"), row
 
 
-def draw_panel(top: int, title: str, rows: List[Result]) -> Iterator[str]:
-    shown = bars(rows)
-    scale = LONGEST_BAR / max(row["sides"][label]["q3"] for row, label in shown.values())
+def bars(row: Result) -> List[str]:
+    return [label for label in ("native", "shim", *PORTS) if label in row["sides"]]
+
+
+def draw_panel(top: int, title: str, row: Result) -> Iterator[str]:
+    scale = LONGEST_BAR / max(row["sides"][label]["q3"] for label in bars(row))
     yield text(16, top, title, 'font-weight="bold"')
-    for index, (caption, (row, label)) in enumerate(shown.items()):
+    for index, label in enumerate(bars(row)):
         side = row["sides"][label]
         y = top + 8 + index * BAR_HEIGHT
         first, third = LEFT + side["q1"] * scale, LEFT + side["q3"] * scale
-        yield text(LEFT - 8, y + 11, caption, 'text-anchor="end"')
+        yield text(LEFT - 8, y + 11, label, 'text-anchor="end"')
         yield (
             f'<rect x="{LEFT}" y="{y}" width="{side["median"] * scale:.1f}" height="13" '
             f'fill="{COLOURS.get(label, OTHER_COLOUR)}"/>'
@@ -65,7 +56,7 @@ def draw_panel(top: int, title: str, rows: List[Result]) -> Iterator[str]:
 
 def render(run: Dict[str, Any]) -> str:
     body = [
-        text(16, 26, "Time for one operation: shorter is better", 'font-size="16"'),
+        text(16, 26, "Time for one frame: shorter is better", 'font-size="16"'),
         text(16, 46, provenance(run["machine"]), 'fill="#555"'),
         text(
             16,
@@ -75,9 +66,9 @@ def render(run: Dict[str, Any]) -> str:
         ),
     ]
     top = 92
-    for title, rows in panels(run["rows"]).items():
-        body.extend(draw_panel(top, title, rows))
-        top += 36 + BAR_HEIGHT * len(bars(rows))
+    for title, row in panels(run["rows"]):
+        body.extend(draw_panel(top, title, row))
+        top += 36 + BAR_HEIGHT * len(bars(row))
     return "\n".join(
         [
             f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {top - 12}" '

@@ -1,16 +1,22 @@
 """Runs the sides of a group in turn, and turns their samples into results."""
 
+import importlib.util
 import os
 import statistics
 import time
 from typing import Any, Dict, List, Optional, Tuple
 
-from cases import PORTS, Count, Group, Row, Side, Subject
+from cases import GIB, PORTS, Count, Group, Row, Side, Subject
 from workers import CPU_ROLES, RESCUES, BenchError, Pool, Worker
 
 Result = Dict[str, Any]
 Place = Tuple[Worker, int]
 COUNTERS = ("pinned_bytes_read", "pinned_bytes_written", "sweeps", "block_reuses")
+# A slow group gets fewer rounds, so that a whole run stays short.
+PATIENCE_SECONDS = 8
+FEWEST_ROUNDS = 5
+PIPELINE_MODULES = ("torch", "torchvision", "pandas", "zmq")
+NATIVE_MUST_REGISTER = ("register", "range-memory", "registered-frame", "pause")
 
 
 def available_memory() -> int:
@@ -66,7 +72,10 @@ def take_samples(
 ) -> Dict[Side, List[float]]:
     counts = {side: calibrate(places[side.subject], side, group) for side in sides}
     samples: Dict[Side, List[float]] = {side: [] for side in sides}
-    for _ in range(group.rounds):
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    for done in range(group.rounds):
+        if done >= FEWEST_ROUNDS and time.monotonic() > deadline:
+            break
         for side in sides:
             samples[side].append(take_turn(places[side.subject], side, counts[side]))
         # Neither side is always the one that follows the other.
@@ -135,33 +144,46 @@ def summarise(row: Row, samples: Dict[Side, List[float]]) -> Result:
     return result
 
 
-def obstacle(pool: Pool, subject: Subject) -> str:
+def obstacle(pool: Pool, group: Group, subject: Subject) -> str:
     if subject.role in CPU_ROLES:
         return ""
     if not pool.gpu:
         return "no GPU"
     if subject.role in ("merged", "chunked") and not pool.gpu.registers:
         return "this driver registers nothing"
-    return ""
+    if group.pipeline and pool.simulated:
+        return "PyTorch needs a real GPU"
+    missing = [name for name in PIPELINE_MODULES if not importlib.util.find_spec(name)]
+    return "Python lacks " + ", ".join(missing) if group.pipeline and missing else ""
 
 
 def can_run(pool: Pool, side: Side) -> bool:
-    registers = side.operation in ("register", "range-memory")
+    registers = side.operation in NATIVE_MUST_REGISTER
     return not (registers and side.subject.role == "native" and not pool.gpu.registers)
 
 
 def memory_needed(group: Group) -> int:
     """A subject may take host, pinned and device memory, which are all one on a Jetson."""
-    return 3 * sum(subject.size * subject.ranges for subject in group.subjects)
+    pytorch = GIB if group.pipeline else 0
+    return sum(3 * subject.size * subject.ranges + pytorch for subject in group.subjects)
 
 
-def sample_group(pool: Pool, group: Group) -> Dict[Side, List[float]]:
+def assign_workers(pool: Pool, group: Group) -> Tuple[Dict[Subject, Worker], List[Worker]]:
+    """Each subject's worker, and the workers that end with the group."""
+    if group.pipeline:
+        own = pool.start([subject.role for subject in group.subjects], pipeline=True)
+        return dict(zip(group.subjects, own)), own
     roles = {subject: pool.resolve(subject.role) for subject in group.subjects}
     own_roles = sorted({role for role in roles.values() if group.fresh and role in RESCUES})
     own = pool.start(own_roles)
     pool.share([role for role in roles.values() if role not in own_roles])
     by_role = {**pool.shared, **dict(zip(own_roles, own))}
-    places = open_subjects({subject: by_role[role] for subject, role in roles.items()})
+    return {subject: by_role[role] for subject, role in roles.items()}, own
+
+
+def sample_group(pool: Pool, group: Group) -> Dict[Side, List[float]]:
+    workers, own = assign_workers(pool, group)
+    places = open_subjects(workers)
     sides = [side for side in group.sides if side.subject in places and can_run(pool, side)]
     samples = take_samples(places, sides, group)
     opened = [place for subject, place in places.items() if subject.size]
@@ -173,7 +195,7 @@ def sample_group(pool: Pool, group: Group) -> Dict[Side, List[float]]:
 
 
 def measure(pool: Pool, group: Group) -> List[Result]:
-    reasons = {row.name: obstacle(pool, row.shim.subject) for row in group.rows}
+    reasons = {row.name: obstacle(pool, group, row.shim.subject) for row in group.rows}
     rows = [row for row in group.rows if not reasons[row.name]]
     results = {name: skipped(name, reason) for name, reason in reasons.items()}
     group = group._replace(rows=rows)
@@ -203,6 +225,7 @@ def count_batch(pool: Pool, counts: List[Count]) -> List[Result]:
         {
             "name": count.name,
             "bytes": count.subject.size * count.subject.ranges,
+            "target": count.target,
             **{key: (more[key] - once[key]) / count.repetitions for key in COUNTERS},
         }
         for count, once, more in zip(counts, totals[::2], totals[1::2])

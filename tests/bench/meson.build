@@ -1,5 +1,5 @@
-executable('pinshim-bench', 'worker.c', 'subject.c', 'data.c', 'calls.c', 'process.c',
-  dependencies: tools_dep)
+executable('pinshim-bench', 'worker.c', 'subject.c', 'data.c', 'calls.c', 'registrations.c',
+  'process.c', dependencies: tools_dep)
 shared_library('empty', 'empty.c')
 
 # One row starts /bin/true with the shim, which a sanitized or cross build does not allow.

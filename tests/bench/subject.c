@@ -1,11 +1,19 @@
 #include "subject.h"
 
+#include <sched.h>
+#include <sys/mman.h>
+
 enum {
     RANGE_SPACING = 4096
 };
 
 struct gpu gpu;
 static CUdeviceptr wake_word;
+
+/* In pinned memory. */
+static volatile struct {
+    uint32_t released, reply, drained;
+} * hold;
 
 void gpu_start(void)
 {
@@ -17,18 +25,41 @@ void gpu_start(void)
     gpu_wake();
 }
 
-void gpu_store(CUdeviceptr word, uint32_t value)
+void gpu_queue_store(CUdeviceptr word, uint32_t value)
 {
     struct kernel_arguments arguments = {.values = {word, 1, value, 0}};
 
     REQUIRE_CU(LaunchKernel, gpu.kernels.fill_u32, 1, 1, 1, 1, 1, 1, 0, gpu.stream,
                kernel_parameters(&arguments), NULL);
+}
+
+void gpu_store(CUdeviceptr word, uint32_t value)
+{
+    gpu_queue_store(word, value);
     REQUIRE_CU(StreamSynchronize, gpu.stream);
 }
 
 void gpu_wake(void)
 {
     gpu_store(wake_word, 0);
+}
+
+void gpu_hold(uint64_t patience_ns)
+{
+    if (!hold)
+        REQUIRE_CU(MemHostAlloc, (void **)&hold, sizeof *hold, CU_MEMHOSTALLOC_DEVICEMAP);
+    hold->released = 0;
+    REQUIRE_LAUNCH(gpu.kernels.wait_u32, gpu.stream, client_address(&hold->released), 1,
+                   client_address(&hold->reply), 1, patience_ns);
+}
+
+void gpu_release(void)
+{
+    hold->drained = 0;
+    hold->released = 1;
+    gpu_queue_store(client_address(&hold->drained), 1);
+    while (!hold->drained)
+        sched_yield();
 }
 
 void *subject_range(const struct subject *subject, size_t index)
@@ -38,7 +69,8 @@ void *subject_range(const struct subject *subject, size_t index)
 
 static bool is_registered(const struct subject *subject)
 {
-    return subject->access == ACCESS_REGISTERED || subject->access == ACCESS_MAPPED;
+    return subject->access == ACCESS_REGISTERED || subject->access == ACCESS_MAPPED ||
+           subject->access == ACCESS_UNASKED;
 }
 
 static void unregister_ranges(const struct subject *subject, size_t count)
@@ -49,7 +81,7 @@ static void unregister_ranges(const struct subject *subject, size_t count)
 
 static CUresult register_ranges(struct subject *subject)
 {
-    unsigned flags = subject->access == ACCESS_MAPPED ? CU_MEMHOSTREGISTER_DEVICEMAP : 0;
+    unsigned flags = subject->access == ACCESS_REGISTERED ? 0 : CU_MEMHOSTREGISTER_DEVICEMAP;
 
     for (size_t i = 0; i < subject->ranges; i++) {
         CUresult result = cu.MemHostRegister(subject_range(subject, i), subject->range_size, flags);
@@ -59,12 +91,33 @@ static CUresult register_ranges(struct subject *subject)
             return result;
         }
     }
-    if (subject->access == ACCESS_MAPPED)
-        subject->mapped = require_device_pointer(subject->buffer.words);
+    /* Downwards, to be left with the first. */
+    for (size_t i = subject->ranges; subject->access == ACCESS_MAPPED && i > 0; i--)
+        subject->mapped = require_device_pointer(subject_range(subject, i - 1));
     return CUDA_SUCCESS;
 }
 
-CUresult subject_open(struct subject *subject, enum access access, enum buffer_shape shape,
+static struct buffer buffer_of_shape(size_t size, enum shape shape, uint32_t seed)
+{
+    if (shape != SHAPE_SHARED)
+        return require_buffer(size, (enum buffer_shape)shape, seed);
+
+    struct buffer buffer = require_buffer(size, BUFFER_WHOLE_PAGES, seed);
+    if (mmap(buffer.pages, buffer.pages_size, PROT_READ | PROT_WRITE,
+             MAP_SHARED | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == MAP_FAILED)
+        give_up("cannot map %zu bytes of shared memory", size);
+    pattern_fill(buffer.words, buffer_count(&buffer), seed);
+    return buffer;
+}
+
+static void add_block(struct subject *subject, size_t size)
+{
+    REQUIRE_CU(MemHostAlloc, &subject->block, size, CU_MEMHOSTALLOC_DEVICEMAP);
+    subject->mapped = require_device_pointer(subject->block);
+    pattern_fill(subject->block, size / sizeof(uint32_t), subject->seed);
+}
+
+CUresult subject_open(struct subject *subject, enum access access, enum shape shape,
                       size_t range_size, size_t ranges)
 {
     size_t stride = (range_size / RANGE_SPACING + 1) * RANGE_SPACING;
@@ -73,15 +126,14 @@ CUresult subject_open(struct subject *subject, enum access access, enum buffer_s
     gpu_start();
     *subject = (struct subject){
         .access = access, .ranges = ranges, .range_size = range_size, .stride = stride};
-    if (access == ACCESS_STAGED || access == ACCESS_PINNED) {
-        REQUIRE_CU(MemHostAlloc, &subject->block, size, CU_MEMHOSTALLOC_DEVICEMAP);
-        subject->mapped = require_device_pointer(subject->block);
-        pattern_fill(subject->block, size / sizeof(uint32_t), subject->seed);
-    }
+    if (access == ACCESS_STAGED || access == ACCESS_PINNED)
+        add_block(subject, size);
+    if (access == ACCESS_UNASKED)
+        add_block(subject, sizeof(uint32_t));
     if (access == ACCESS_PINNED)
         subject->buffer = (struct buffer){.words = subject->block, .size = size};
     else
-        subject->buffer = require_buffer(size, shape, subject->seed);
+        subject->buffer = buffer_of_shape(size, shape, subject->seed);
     return is_registered(subject) ? register_ranges(subject) : CUDA_SUCCESS;
 }
 

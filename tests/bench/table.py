@@ -57,7 +57,11 @@ def count_cells(count: Result) -> List[str]:
     sizes = [
         amount(count[key], "B") for key in ("bytes", "pinned_bytes_read", "pinned_bytes_written")
     ]
-    return [count["name"], *sizes, f"{count['sweeps']:.2f}", f"{count['block_reuses']:.2f}"]
+    rates = [f"{count[key]:.2f}" for key in ("sweeps", "block_reuses")]
+    if count["target"] is None:
+        return [count["name"], *sizes, *rates, "", ""]
+    verdict = "met" if count["pinned_bytes_read"] <= count["target"] else "missed"
+    return [count["name"], *sizes, *rates, "<= " + amount(count["target"], "B"), verdict]
 
 
 def columns(heading: List[str], lines: List[List[str]]) -> str:
@@ -90,6 +94,7 @@ def render(run: Dict[str, Any]) -> str:
         parts.append(columns(heading, [cells(result) for result in run["rows"]]))
     if run["pinned_reads"]:
         heading = ["per operation", "buffer", "pinned read", "pinned written", "sweeps", "reuses"]
+        heading += ["target", "verdict"]
         parts.append(columns(heading, [count_cells(count) for count in run["pinned_reads"]]))
     parts.append(f"All data checked. Alias route: {run['alias_route']}. {run['seconds']:.0f} s.")
     return "\n\n".join(parts)

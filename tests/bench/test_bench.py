@@ -29,7 +29,8 @@ class QuickRun(ToolCase):
         rows = self.results("--simulate", "--chart", self.folder / "chart.svg")
         self.assertEqual(list(rows), self.bench("--list").stdout.split())
         self.assertIn("the simulated driver", self.table)
-        self.assertNotIn("skipped", self.table)
+        skipped = [name for name, row in rows.items() if row.get("verdict") == "skipped"]
+        self.assertEqual(skipped, [row.name for row in cases.pipelines().rows])
         for name in rows:
             self.assertIn(f"\n{name} ", self.table)
         kernel = rows["kernel/mapped/8M"]
@@ -37,7 +38,8 @@ class QuickRun(ToolCase):
         for label in ("shim", "native", *cases.PORTS):
             self.assertEqual(len(kernel["sides"][label]["samples"]), 2)
         captions = set(ElementTree.parse(str(self.folder / "chart.svg")).getroot().itertext())
-        self.assertLessEqual({"shim: mapped", "shim: chunked", "native", *cases.PORTS}, captions)
+        self.assertLessEqual({"shim", "native", *cases.PORTS}, captions)
+        self.assertIn("A kernel updates 8 MiB of heap in place", captions)
 
         # Bytes, unlike times, mean the same on the simulated driver.
         self.assertGreaterEqual(
@@ -49,6 +51,18 @@ class QuickRun(ToolCase):
         self.assertEqual(again["block_reuses"], 1)
         self.assertEqual(again["pinned_bytes_written"], 8 * cases.MIB)
         self.assertAlmostEqual(again["pinned_bytes_read"], 8 * cases.MIB, delta=64 * cases.KIB)
+
+    def test_kept_results_renew_a_page(self):
+        self.results("--simulate", "--only=^(kernel|reads/wait)")
+        text = self.folder / "page.md"
+        lines = ["| `kernel/mapped/8M` | what | old |", "| `reads/wait-with-no-work/mirror/8M` | |"]
+        text.write_text("\n".join([*lines, "| `other` | stays | so |", ""]))
+        done = self.bench("--results", self.folder / "run.json", "--page", text)
+        self.assertEqual(done.stdout, self.table, done.stderr)
+        timed, counted, other = text.read_text(encoding="utf-8").splitlines()
+        self.assertRegex(timed, r"^\| `kernel/mapped/8M` \| what \| [\d.]+ .s \|.* native .*1.05")
+        self.assertIn("| 8.00 MiB | 0 B |", counted)
+        self.assertEqual(other, "| `other` | stays | so |")
 
     def test_on_a_nano_the_hand_ports_are_the_baseline(self):
         rows = self.results("--simulate", "--board=nano", "--only=^(kernel|upload|regi|memory/al)")

@@ -18,13 +18,14 @@
 #include "subject.h"
 
 static const char *const access_names[] = {
-    [ACCESS_NONE] = "none",     [ACCESS_REGISTERED] = "registered", [ACCESS_MAPPED] = "mapped",
-    [ACCESS_STAGED] = "staged", [ACCESS_PINNED] = "pinned",
+    [ACCESS_NONE] = "none",       [ACCESS_REGISTERED] = "registered", [ACCESS_MAPPED] = "mapped",
+    [ACCESS_UNASKED] = "unasked", [ACCESS_STAGED] = "staged",         [ACCESS_PINNED] = "pinned",
 };
 static const char *const shape_names[] = {
-    [BUFFER_WHOLE_PAGES] = "pages",
-    [BUFFER_LIKE_MALLOC] = "malloc",
-    [BUFFER_LIKE_NUMPY] = "numpy",
+    [SHAPE_PAGES] = "pages",
+    [SHAPE_MALLOC] = "malloc",
+    [SHAPE_NUMPY] = "numpy",
+    [SHAPE_SHARED] = "shared",
 };
 
 static struct subject subjects[8];
@@ -39,7 +40,8 @@ static int index_of(const char *name, const char *const *names, size_t count)
 
 static const struct operation *find_operation(const char *name)
 {
-    const struct operation *lists[] = {data_operations, call_operations, process_operations};
+    const struct operation *lists[] = {data_operations, call_operations, registration_operations,
+                                       process_operations};
 
     for (size_t i = 0; i < LENGTH(lists); i++)
         for (const struct operation *operation = lists[i]; operation->name; operation++)
@@ -67,7 +69,7 @@ static void describe(void)
         return;
     }
 
-    bool registers = subject_open(&trial, ACCESS_MAPPED, BUFFER_WHOLE_PAGES, MIB, 1) == 0;
+    bool registers = subject_open(&trial, ACCESS_MAPPED, SHAPE_PAGES, MIB, 1) == 0;
     if (registers)
         subject_close(&trial);
     REQUIRE_CU(DeviceGetName, name, sizeof name, 0);

@@ -4,6 +4,7 @@ import json
 import os
 import select
 import subprocess
+import sys
 import tempfile
 from typing import Any, Dict, List, NamedTuple, Optional
 
@@ -13,10 +14,19 @@ REPLY_DEADLINE = 300
 RESCUES = {
     "merged": ("xavier-r32", "merged"),
     "chunked": ("xavier-4mb", "chunked"),
+    "chunked-simulated": ("xavier-4mb", "chunked"),
     "pageable": ("nano", "pageable"),
     "mapped": ("nano", "mapped"),
     "mirror": ("nano", "mapped"),
+    "mapped-never": ("nano", "mapped"),
+    "mapped-10.2": ("nano", "mapped"),
 }
+VARIABLES = {
+    "mapped-never": {"PINSHIM_HOST_POINTERS": "never"},
+    "idle-never": {"PINSHIM_HOST_POINTERS": "never"},
+    "mapped-10.2": {"PINSHIM_BOARD_API": "10020"},
+}
+PIPELINE = os.path.join(os.path.dirname(os.path.abspath(__file__)), "pipeline.py")
 CPU_ROLES = ("empty-preload", "shim-preload")
 
 
@@ -33,10 +43,10 @@ class Gpu(NamedTuple):
 
 class Worker:
     def __init__(
-        self, role: str, command: List[str], environment: Dict[str, str], report: Optional[str]
+        self, role: str, command: List[str], environment: Dict[str, str], report: Optional[int]
     ) -> None:
         self.role = role
-        self.report_file = report
+        self.report_pipe = report
         self.errors = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the process)
         self.process = subprocess.Popen(
             command,
@@ -74,13 +84,16 @@ class Worker:
         """Wait for the end of a worker whose input is closed, and return the shim's report."""
         if self.process.wait(REPLY_DEADLINE) != 0:
             raise self.failure(f"ended with status {self.process.returncode}")
-        if not self.report_file:
+        if self.report_pipe is None:
             return {}
-        try:
-            with open(self.report_file) as file:
-                return json.load(file)
-        except (OSError, ValueError) as error:
-            raise self.failure(f"left no report ({error})") from None
+        with open(self.report_pipe) as pipe:
+            reports = [json.loads(line) for line in pipe]
+        for report in reports:
+            if report["pid"] == self.process.pid:
+                return report
+        if self.role in RESCUES:
+            raise self.failure("left no report")
+        return {}
 
 
 def check_strategy(role: str, report: Dict[str, Any]) -> None:
@@ -127,12 +140,18 @@ class Pool:
         is_board = self.gpu.integrated or not self.gpu.registers or "--board" in self.driver_options
         self.uses_models = not is_board
 
+    @property
+    def simulated(self) -> bool:
+        return "--simulate" in self.driver_options or "simulated" in self.gpu.name.lower()
+
     def resolve(self, role: str) -> str:
         return "native" if role == "model" and not self.uses_models else role
 
     def options_of(self, role: str) -> List[str]:
         if role in CPU_ROLES:
             return ["--no-shim"] if role == "empty-preload" else []
+        if role.endswith("-simulated"):
+            return ["--simulate", "--board", RESCUES[role][0]]
         options = list(self.driver_options)
         if role in ("native", "model"):
             options.append("--no-shim")
@@ -140,30 +159,36 @@ class Pool:
             options += ["--board", "nano"]
         if role in RESCUES and self.uses_models:
             options += ["--board", RESCUES[role][0]]
-        if role == "mirror" or (role in RESCUES and not self.uses_models):
+        if role == "mirror":
             options += ["--strategy", role]
+        elif role in RESCUES and not self.uses_models:
+            options += ["--strategy", RESCUES[role][1]]
         return options
 
-    def spawn(self, role: str) -> Worker:
+    def spawn(self, role: str, pipeline: bool = False) -> Worker:
         options = self.options_of(role)
-        environment = dict(os.environ)
+        environment = {**os.environ, **VARIABLES.get(role, {})}
         report = None
         if role == "empty-preload":
             # By way of a link, because LD_PRELOAD cannot hold a path with a space.
             link = os.path.join(self.reports.name, f"libempty{len(self.started)}.so")
             os.symlink(os.path.join(self.folder, "libempty.so"), link)
             environment["LD_PRELOAD"] = " ".join([*os.getenv("LD_PRELOAD", "").split(), link])
-        elif role in RESCUES or role == "idle":
-            report = os.path.join(self.reports.name, f"{len(self.started)}.json")
-            options.append("--report=" + report)
-        program = os.path.join(self.folder, "pinshim-bench")
-        worker = Worker(role, [self.launcher, "run", *options, "--", program], environment, report)
+        elif role in RESCUES or role.startswith("idle"):
+            # A pipe gets the report once, at exit. A file would be written at each registration.
+            pipe = os.path.join(self.reports.name, f"report{len(self.started)}")
+            os.mkfifo(pipe)
+            report = os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)
+            options.append("--report=" + pipe)
+        program = [os.path.join(self.folder, "pinshim-bench")]
+        command = [sys.executable, "-B", PIPELINE] if pipeline else program
+        worker = Worker(role, [self.launcher, "run", *options, "--", *command], environment, report)
         self.started.append(worker)
         return worker
 
-    def start(self, roles: List[str]) -> List[Worker]:
+    def start(self, roles: List[str], pipeline: bool = False) -> List[Worker]:
         """New workers. They start side by side, since CUDA takes about a second in each."""
-        workers = [self.spawn(role) for role in roles]
+        workers = [self.spawn(role, pipeline) for role in roles]
         on_gpu = [worker for worker in workers if worker.role not in CPU_ROLES]
         for worker in on_gpu:
             worker.send("start")
