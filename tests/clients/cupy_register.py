@@ -1,4 +1,4 @@
-"""CuPy's hostRegister with the flags given, and a kernel on the device pointer."""
+"""CuPy's hostRegister with the flags given, and a kernel on the device pointer or host address."""
 
 import sys
 
@@ -11,9 +11,11 @@ ramp = np.arange(4 << 20, dtype=np.int32)
 array = np.zeros_like(ramp)
 runtime.hostRegister(array.ctypes.data, array.nbytes, int(sys.argv[1]))
 
-address = runtime.pointerGetAttributes(array.ctypes.data).devicePointer
+address = array.ctypes.data
+if sys.argv[2:] != ["--host-address"]:
+    address = runtime.pointerGetAttributes(address).devicePointer
 assert address != 0
-memory = cupy.cuda.UnownedMemory(address, array.nbytes, array)
+memory = cupy.cuda.UnownedMemory(address, array.nbytes, array, device_id=0)
 view = cupy.ndarray(array.shape, array.dtype, cupy.cuda.MemoryPointer(memory, 0))
 for offset in (1, 2):
     array[:] = ramp + offset

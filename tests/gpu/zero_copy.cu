@@ -1,20 +1,9 @@
 // An ordinary CUDA runtime program. It fills three buffers of exactly 4 MiB after registering
 // them, and reads a kernel's result before unregistering, so copying at those two calls fails it.
-#include <cstdio>
-#include <cstdlib>
+#include "check.h"
 
 static const unsigned COUNT = 1 << 20;
 static const unsigned BLOCK = 256;
-
-#define CHECK(call) check(call, #call)
-
-static void check(cudaError_t error, const char *call)
-{
-    if (error != cudaSuccess) {
-        fprintf(stderr, "%s failed: %s\n", call, cudaGetErrorName(error));
-        exit(1);
-    }
-}
 
 struct Buffer {
     unsigned *host;
@@ -51,14 +40,8 @@ int main()
             sum.host[i] = 0;
         }
         add<<<COUNT / BLOCK, BLOCK>>>(sum.device, a.device, b.device);
-        CHECK(cudaGetLastError());
-        CHECK(cudaDeviceSynchronize());
-        for (unsigned i = 0; i < COUNT; i++) {
-            if (sum.host[i] != i + round + i * round) {
-                fprintf(stderr, "round %u: element %u is %u\n", round, i, sum.host[i]);
-                return 1;
-            }
-        }
+        wait_for_kernels();
+        expect(sum.host, COUNT, "the kernel", [=](unsigned i) { return i + round + i * round; });
     }
     return 0;
 }
