@@ -129,7 +129,7 @@ TEST_ALONE(mapping_is_destroyed_by_a_refused_move_but_not_by_a_malformed_one)
         EXPECT_EQ(move(way, pages + 1, HALF, target), EINVAL);
         EXPECT_EQ(move(way, target + page_size(), HALF, target), EINVAL);
         EXPECT(is_mapped(target));
-        munmap(pages, SIZE);
+        EXPECT_OK(mprotect(pages, HALF, PROT_READ));
         EXPECT_EQ(move(way, pages, SIZE, target), EFAULT);
         EXPECT(!is_mapped(target));
     }

@@ -30,3 +30,4 @@ test('board-model-two-addresses', run, suite: 'board',
 test('board-model-10020', run, suite: 'board',
   args: ['--no-shim', '--board', 'nano', '--', board_sim, 'lookup_hides_*'],
   env: over_standin + ['PINSHIM_BOARD_API=10020', 'BOARD_TEST_MODEL=1'])
+subdir('nvmap')

@@ -21,7 +21,6 @@ enum nvmap_model_mode {
     NVMAP_MODEL_WRITE_COMBINED, /* as a buffer starts */
     NVMAP_MODEL_UNCACHED,       /* Device memory, where an unaligned access is a SIGBUS */
     NVMAP_MODEL_WATCHED,        /* the instruction of each page's first store is looked at */
-    NVMAP_MODEL_UNWRITABLE      /* every store is a SIGBUS */
 };
 
 #endif

@@ -55,11 +55,6 @@ static vm_fault_t watch_store(struct vm_fault *fault)
     return VM_FAULT_LOCKED;
 }
 
-static vm_fault_t refuse_store(struct vm_fault *fault)
-{
-    return VM_FAULT_SIGBUS;
-}
-
 /* The kernel never merges a VMA that has this operation, whatever it does. */
 static void close_mapping(struct vm_area_struct *vma)
 {
@@ -71,9 +66,6 @@ static const struct vm_operations_struct operations_by_mode[] = {
     [NVMAP_MODEL_WATCHED] = {.fault = supply_page,
                              .close = close_mapping,
                              .page_mkwrite = watch_store},
-    [NVMAP_MODEL_UNWRITABLE] = {.fault = supply_page,
-                                .close = close_mapping,
-                                .page_mkwrite = refuse_store},
 };
 
 static int buffer_map(struct file *file, struct vm_area_struct *vma)
