@@ -16,6 +16,7 @@
 #include <string.h>
 
 #include "subject.h"
+#include "util/basics.h"
 
 static const char *const access_names[] = {
     [ACCESS_NONE] = "none",       [ACCESS_REGISTERED] = "registered", [ACCESS_MAPPED] = "mapped",
@@ -43,7 +44,7 @@ static const struct operation *find_operation(const char *name)
     const struct operation *lists[] = {data_operations, call_operations, registration_operations,
                                        process_operations};
 
-    for (size_t i = 0; i < LENGTH(lists); i++)
+    for (size_t i = 0; i < COUNT_OF(lists); i++)
         for (const struct operation *operation = lists[i]; operation->name; operation++)
             if (strcmp(name, operation->name) == 0)
                 return operation;
@@ -52,7 +53,7 @@ static const struct operation *find_operation(const char *name)
 
 static struct subject *subject_in(size_t slot)
 {
-    if (slot >= LENGTH(subjects))
+    if (slot >= COUNT_OF(subjects))
         give_up("there is no slot %zu", slot);
     return &subjects[slot];
 }
@@ -85,8 +86,8 @@ static void open_subject(size_t slot, const char *access, const char *shape, siz
         give_up("a subject needs at least one range of one word");
 
     CUresult result =
-        subject_open(subject_in(slot), index_of(access, access_names, LENGTH(access_names)),
-                     index_of(shape, shape_names, LENGTH(shape_names)), size, ranges);
+        subject_open(subject_in(slot), index_of(access, access_names, COUNT_OF(access_names)),
+                     index_of(shape, shape_names, COUNT_OF(shape_names)), size, ranges);
     if (result == CUDA_SUCCESS)
         puts("ok");
     else
