@@ -60,6 +60,11 @@
     X(ModuleLoadData, AS_NAMED, (CUmodule *, const void *)) \
     X(ModuleUnload, AS_NAMED, (CUmodule)) \
     X(ModuleGetFunction, AS_NAMED, (CUfunction *, CUmodule, const char *)) \
+    X(FuncGetParamInfo, AS_NAMED, (CUfunction, size_t, size_t *, size_t *)) \
+    X(LibraryLoadData, AS_NAMED, (void **, const void *, void *, void **, unsigned, void *, \
+      void **, unsigned)) \
+    X(LibraryUnload, AS_NAMED, (void *)) \
+    X(LibraryGetKernel, AS_NAMED, (CUkernel *, void *, const char *)) \
     X(LaunchKernel, AS_NAMED, (CUfunction, CLIENT_GRID, unsigned, CUstream, void **, void **)) \
     X(LaunchKernelEx, AS_NAMED, (const CUlaunchConfig *, CUfunction, void **, void **)) \
     X(LaunchCooperativeKernel, AS_NAMED, (CUfunction, CLIENT_GRID, unsigned, CUstream, void **)) \
@@ -67,6 +72,7 @@
     X(FuncSetBlockShape, AS_NAMED, (CUfunction, int, int, int)) \
     X(ParamSetSize, AS_NAMED, (CUfunction, unsigned)) \
     X(ParamSetv, AS_NAMED, (CUfunction, int, void *, unsigned)) \
+    X(ParamSeti, AS_NAMED, (CUfunction, int, unsigned)) \
     X(Launch, AS_NAMED, (CUfunction)) \
     X(LaunchGrid, AS_NAMED, (CUfunction, int, int)) \
     X(LaunchGridAsync, AS_NAMED, (CUfunction, int, int, CUstream)) \
@@ -198,6 +204,8 @@
     X(GraphKernelNodeSetParams, AS_NAMED, (CUgraphNode, const struct client_kernel_node *)) \
     X(GraphExecKernelNodeSetParams, AS_NAMED, (CUgraphExec, CUgraphNode, const struct \
       client_kernel_node *)) \
+    X(GraphAddKernelNode_v2, AS_NAMED, (CLIENT_NEW_NODE, const CUDA_KERNEL_NODE_PARAMS *)) \
+    X(GraphKernelNodeGetParams_v2, AS_NAMED, (CUgraphNode, CUDA_KERNEL_NODE_PARAMS *)) \
     X(GraphAddNode, V2, (CUgraphNode *, CUgraph, const CUgraphNode *, const void *, size_t, \
       CUgraphNodeParams *)) \
     X(GraphAddNode_v1, V1, (CLIENT_NEW_NODE, CUgraphNodeParams *)) \

@@ -6,6 +6,7 @@
 
 enum {
     ERROR_FILE_NOT_FOUND = 301,
+    ERROR_LAUNCH_OUT_OF_RESOURCES = 701,
     ERROR_PRIMARY_CONTEXT_ACTIVE = 708,
     ERROR_CAPTURE_MERGE = 902,
     ERROR_CAPTURE_UNMATCHED = 903,
@@ -20,13 +21,6 @@ struct array_descriptor_2d {
     size_t width, height;
     int format;
     unsigned channels;
-};
-
-/* Later forms add fields after these. */
-struct kernel_node_params {
-    CUfunction function;
-    unsigned grid[3], block[3], shared_bytes;
-    void **arguments, **extra;
 };
 
 struct update_result {

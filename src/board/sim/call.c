@@ -12,6 +12,7 @@
 #include "board/sim/capture.h"
 #include "board/sim/context.h"
 #include "board/sim/queue.h"
+#include "board/sim/region.h"
 
 enum {
     SYMBOL_FOUND,
@@ -20,7 +21,7 @@ enum {
 };
 
 pthread_mutex_t sim_lock = PTHREAD_MUTEX_INITIALIZER;
-_Thread_local bool call_per_thread;
+_Thread_local struct call *call_in_progress;
 
 static _Thread_local int caller_errno;
 static _Atomic pid_t initialized_in;
@@ -71,7 +72,7 @@ CUresult call_enter(struct call *call)
     lock();
     calls_in_progress++;
     call->uses++;
-    call_per_thread = call->per_thread;
+    call_in_progress = call;
     CUresult result = failure_due(call->name);
     if (!result)
         result = check_needs(call->needs);
@@ -158,6 +159,7 @@ static long long count(const char *what)
         {"pinned_bytes", ledger_allocated.bytes},   {"pinned_blocks", ledger_allocated.count},
         {"registrations", ledger_registered.count}, {"registered_bytes", ledger_registered.bytes},
         {"events", object_count(OBJECT_EVENT)},     {"streams", object_count(OBJECT_STREAM)},
+        {"host_operands", region_host_operands},
     };
     long long uses = -1;
 

@@ -26,6 +26,7 @@ struct call {
     unsigned needs;
     void (*function)(void);
     long long uses;
+    bool lack_told;
 };
 
 /* The table, which exports.c builds. */
@@ -35,8 +36,8 @@ extern const int api_version;
 
 extern pthread_mutex_t sim_lock;
 
-/* Whether the null stream means the per-thread stream in the call that this thread is in. */
-extern _Thread_local bool call_per_thread;
+/* The call that this thread is in. */
+extern _Thread_local struct call *call_in_progress;
 
 /* Takes the lock only if it succeeds. */
 CUresult call_enter(struct call *call);

@@ -64,7 +64,9 @@ static int attribute_value(int attribute, CUdevice device)
     case CU_DEVICE_ATTRIBUTE_INTEGRATED:
         return board.tegra;
     case CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM:
-        return !board.tegra;
+        return !board.tegra || board.shares_page_tables;
+    case CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS:
+        return board.shares_page_tables;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR:
         return board.major;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR:

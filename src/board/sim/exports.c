@@ -10,8 +10,10 @@
 #include "board/sim/error_text.h"
 #include "board/sim/event.h"
 #include "board/sim/exec.h"
+#include "board/sim/lacks.h"
 #include "board/sim/launch.h"
 #include "board/sim/memory.h"
+#include "board/sim/module.h"
 #include "board/sim/node.h"
 #include "board/sim/transfer.h"
 
@@ -37,8 +39,8 @@ const int api_version = API_VERSION;
     since(FORM(name, name##suffix##ending, PER_THREAD_SINCE(version), true, __VA_ARGS__))
 #define PTDS(...) TWO_FORMS(_ptds, __VA_ARGS__)
 #define PTSZ(...) TWO_FORMS(_ptsz, __VA_ARGS__)
-#define MISSING(...) CALL(__VA_ARGS__, ANY, (void), CUDA_ERROR_NOT_SUPPORTED)
-#define MISSING_PTSZ(...) PTSZ(__VA_ARGS__, ANY, (void), CUDA_ERROR_NOT_SUPPORTED)
+#define MISSING(...) CALL(__VA_ARGS__, ANY, (void), lacks_call(NULL))
+#define MISSING_PTSZ(...) PTSZ(__VA_ARGS__, ANY, (void), lacks_call(NULL))
 
 enum row {
 #define FORM(name, symbol, ...) ROW_##symbol,
@@ -57,7 +59,7 @@ enum row {
 
 struct call calls[] = {
 #define FORM(name, symbol, version, per_thread, needs, ...) \
-    {#name, version, per_thread, needs, (void (*)(void))(symbol), 0},
+    {#name, version, per_thread, needs, (void (*)(void))(symbol), 0, false},
 #include "board/sim/calls.def"
 #undef FORM
 };

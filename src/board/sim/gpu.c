@@ -2,6 +2,7 @@
 
 #include <time.h>
 
+#include "board/common/profile.h"
 #include "board/sim/context.h"
 #include "board/sim/queue.h"
 #include "board/sim/region.h"
@@ -33,6 +34,10 @@ bool cursor_move(struct cursor *cursor, uintptr_t address)
         cursor->bytes = region->view ? region->view + offset
                                      : hold_reach(&region->hold, region->host.start + offset,
                                                   &cursor->size, cursor->write);
+    } else if (!region && board.shares_page_tables && host_is_accessible(address, cursor->write)) {
+        cursor->start = address;
+        cursor->size = page_size() - address % page_size();
+        cursor->bytes = (char *)address;
     }
     if (!cursor->bytes) {
         cursor->size = 0;

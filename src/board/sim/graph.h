@@ -13,7 +13,6 @@ struct CUgraphNode_st {
     struct node_list dependencies;
     unsigned long long id, original_id; /* the second is that of the node it was cloned from */
     bool disabled;
-    void *arguments[KERNEL_MAX_ARGUMENTS]; /* what a kernel node's getter hands out */
 
     /* Scratch for one walk of the graph. */
     bool marked;

@@ -82,7 +82,7 @@ void hold_drop(struct hold *hold)
 }
 
 /* Has the kernel try the access, on a word that it leaves as it is. */
-static bool is_accessible(uintptr_t address, bool write)
+bool host_is_accessible(uintptr_t address, bool write)
 {
     uint32_t unused = 0;
     uintptr_t word = round_down(address, sizeof unused);
@@ -97,7 +97,7 @@ static bool is_original(const struct hold *hold, uintptr_t address, bool write)
 {
     uintptr_t last = hold->tagged.start + hold->tagged.size - 1;
     if (!hold->tagged.size)
-        return is_accessible(address, write);
+        return host_is_accessible(address, write);
     return policy_at(smaller(larger(address, hold->tagged.start), last)) == POLICY_LOCAL;
 }
 

@@ -25,4 +25,6 @@ void hold_drop(struct hold *hold);
 /* Where the GPU finds the byte at host `address`. Lowers `size` to what follows it there. */
 char *hold_reach(struct hold *hold, uintptr_t address, size_t *size, bool write);
 
+bool host_is_accessible(uintptr_t address, bool write);
+
 #endif

@@ -49,6 +49,14 @@ static void add_u32(const uint64_t *arguments, struct kernel_memory *memory)
     add_words(memory, arguments, NULL, arguments[2], (uint32_t)arguments[3]);
 }
 
+/* Its words are a byte, the span's two ends, and then a 16-bit and a 32-bit value. */
+static void add_span(const uint64_t *arguments, struct kernel_memory *memory)
+{
+    uint64_t begin = arguments[1], end = arguments[2];
+    add_words(memory, (uint64_t[]){begin, begin}, NULL, end > begin ? (end - begin) / WORD : 0,
+              (uint32_t)(arguments[0] + arguments[3] + arguments[4]));
+}
+
 static void sum_u32(const uint64_t *arguments, struct kernel_memory *memory)
 {
     add_words(memory, arguments, &arguments[2], arguments[3], 0);
@@ -138,10 +146,11 @@ static void watch_u32(const uint64_t *arguments, struct kernel_memory *memory)
 }
 
 static const struct kernel kernels[] = {
-    {"pinshim_fill_u32", 4, fill_u32},   {"pinshim_add_u32", 4, add_u32},
-    {"pinshim_sum_u32", 4, sum_u32},     {"pinshim_add_u8", 5, add_u8},
-    {"pinshim_wait_u32", 5, wait_u32},   {"pinshim_count_u32", 4, count_u32},
-    {"pinshim_watch_u32", 4, watch_u32},
+    {"pinshim_fill_u32", fill_u32},   {"pinshim_add_u32", add_u32},
+    {"pinshim_sum_u32", sum_u32},     {"pinshim_add_u8", add_u8},
+    {"pinshim_wait_u32", wait_u32},   {"pinshim_count_u32", count_u32},
+    {"pinshim_watch_u32", watch_u32}, {"pinshim_fill_u32_wide", fill_u32},
+    {"pinshim_add_span", add_span},
 };
 
 const struct kernel *kernel_named(const char *name)

@@ -4,11 +4,14 @@
 
 #include "board/sim/work.h"
 
+enum {
+    KERNEL_MAX_THREADS = 1024
+};
+
 struct kernel_memory;
 
 struct kernel {
     const char *name;
-    unsigned argument_count; /* each has 64 bits */
     void (*run)(const uint64_t *arguments, struct kernel_memory *memory);
 };
 

@@ -42,23 +42,13 @@ CUresult node_set(CUgraphNode node, int type, const void *params)
     return step_copy(&node->step, &step);
 }
 
-static struct kernel_node_params kernel_params(CUgraphNode node)
-{
-    struct kernel_node_params params = node->step.kernel;
-    for (size_t i = 0; i < KERNEL_MAX_ARGUMENTS; i++)
-        node->arguments[i] = &node->step.work.launch.arguments[i];
-    params.arguments = node->arguments;
-    params.extra = NULL;
-    return params;
-}
-
 CUresult node_get(CUgraphNode node, int type, void *params)
 {
     if (!object_find(node, OBJECT_NODE) || node->step.type != type)
         return CUDA_ERROR_INVALID_VALUE;
     switch (type) {
     case CU_GRAPH_NODE_TYPE_KERNEL:
-        return GIVE((struct kernel_node_params *)params, kernel_params(node));
+        return GIVE((CUDA_KERNEL_NODE_PARAMS *)params, node->step.kernel.params);
     case CU_GRAPH_NODE_TYPE_MEMCPY:
         return GIVE((CUDA_MEMCPY3D *)params, node->step.copy);
     case CU_GRAPH_NODE_TYPE_MEMSET:
@@ -72,11 +62,13 @@ CUresult node_get(CUgraphNode node, int type, void *params)
     }
 }
 
-/* The second form adds a library kernel and its context, and this driver has no libraries. */
-CUresult node_get_kernel_v2(CUgraphNode node, void *params)
+CUresult node_get_kernel_v1(CUgraphNode node, void *params)
 {
-    TRY(node_get(node, CU_GRAPH_NODE_TYPE_KERNEL, params));
-    memset((struct kernel_node_params *)params + 1, 0, 2 * sizeof(void *));
+    CUDA_KERNEL_NODE_PARAMS whole;
+    if (!params)
+        return CUDA_ERROR_INVALID_VALUE;
+    TRY(node_get(node, CU_GRAPH_NODE_TYPE_KERNEL, &whole));
+    memcpy(params, &whole, KERNEL_NODE_PARAMS_V1_SIZE);
     return CUDA_SUCCESS;
 }
 

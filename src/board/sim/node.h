@@ -19,7 +19,7 @@ CUresult node_add(CUgraphNode *result, CUgraph graph, const CUgraphNode *depende
 CUresult node_destroy(CUgraphNode node);
 CUresult node_set(CUgraphNode node, int type, const void *params);
 CUresult node_get(CUgraphNode node, int type, void *params);
-CUresult node_get_kernel_v2(CUgraphNode node, void *params);
+CUresult node_get_kernel_v1(CUgraphNode node, void *params);
 CUresult node_get_type(CUgraphNode node, int *type);
 CUresult node_get_dependencies(CUgraphNode node, CUgraphNode *nodes, size_t *count);
 CUresult node_get_dependents(CUgraphNode node, CUgraphNode *nodes, size_t *count);

@@ -15,7 +15,6 @@ enum object_kind {
     OBJECT_REGION,
     OBJECT_ARRAY,
     OBJECT_MODULE,
-    OBJECT_FUNCTION,
     OBJECT_GRAPH,
     OBJECT_NODE,
     OBJECT_EXEC,

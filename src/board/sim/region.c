@@ -8,6 +8,8 @@
 #include "board/sim/context.h"
 #include "board/sim/device.h"
 
+size_t region_host_operands;
+
 static struct span_set by_device;
 static size_t device_bytes[BOARD_MAX_DEVICES];
 
@@ -109,7 +111,7 @@ struct region *region_new_registered(CUcontext context, struct span range, unsig
         return NULL;
     region->host = range;
     hold_take(&region->hold, range, survey);
-    return region_publish(region, true, board.tegra);
+    return region_publish(region, true, board.tegra && !board.shares_page_tables);
 }
 
 struct region *region_at_device(uintptr_t address)
@@ -156,4 +158,9 @@ CUresult region_resolve(uintptr_t *address, size_t size, bool write)
         return CUDA_ERROR_INVALID_VALUE;
     *address = region->device.start + offset;
     return CUDA_SUCCESS;
+}
+
+void region_note_device_operand(uintptr_t address)
+{
+    region_host_operands += !region_at_device(address) && region_at_host(address);
 }

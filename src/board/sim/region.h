@@ -44,4 +44,11 @@ size_t region_device_bytes(CUdevice device);
 /* Gives the device address of `size` bytes that lie in one region. */
 CUresult region_resolve(uintptr_t *address, size_t size, bool write);
 
+/*
+ * Whether a board's copies, memsets and memory operations take a host address where they ask for a
+ * device address is not known. Here they do, and such calls are counted for the tests.
+ */
+void region_note_device_operand(uintptr_t address);
+extern size_t region_host_operands;
+
 #endif

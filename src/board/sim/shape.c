@@ -108,6 +108,8 @@ static CUresult resolve_side(struct operand operand, const struct copy *copy, st
         !operand.address)
         return CUDA_ERROR_INVALID_VALUE;
     TRY(lay_out(&operand, copy, side, &extent));
+    if (operand.type == CU_MEMORYTYPE_DEVICE)
+        region_note_device_operand(operand.address);
     const struct region *region = region_at(operand.address, &offset);
     if (region && side->address - operand.address >= region->device.size - offset)
         return CUDA_ERROR_INVALID_VALUE;

@@ -4,6 +4,8 @@
 #include <string.h>
 
 #include "board/sim/graph.h"
+#include "board/sim/lacks.h"
+#include "board/sim/module.h"
 #include "board/sim/queue.h"
 #include "board/sim/region.h"
 #include "board/sim/shape.h"
@@ -34,6 +36,7 @@ CUresult step_fill(struct step *step, const CUDA_MEMSET_NODE_PARAMS *params)
         __builtin_mul_overflow(params->pitch, params->height - 1, &size) ||
         __builtin_add_overflow(size, row, &size))
         return CUDA_ERROR_INVALID_VALUE;
+    region_note_device_operand(address);
     TRY(region_resolve(&address, size, true));
     step->work.fill.dst = address;
     return CUDA_SUCCESS;
@@ -67,6 +70,7 @@ static CUresult work_of_operation(const CUstreamBatchMemOpParams *params, struct
                                   wide ? 8 : 4, params->waitValue.flags, wait};
     if (access.address % access.size || access.comparison > (wait ? CU_STREAM_WAIT_VALUE_NOR : 1))
         return CUDA_ERROR_INVALID_VALUE;
+    region_note_device_operand(access.address);
     TRY(region_resolve(&access.address, access.size, !wait));
     *work = (struct work){WORK_VALUE, .value = access};
     return CUDA_SUCCESS;
@@ -89,6 +93,16 @@ CUresult step_child(struct step *step, CUgraph child)
     return object_find(child, OBJECT_GRAPH) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
+/* A real driver crashes here on a library's kernel. */
+static CUresult step_kernel_v1(struct step *step, const void *params)
+{
+    CUDA_KERNEL_NODE_PARAMS whole = {0};
+    memcpy(&whole, params, KERNEL_NODE_PARAMS_V1_SIZE);
+    if (function_find(whole.func, true))
+        abort();
+    return step_kernel(step, &whole, CUDA_ERROR_INVALID_VALUE);
+}
+
 CUresult step_of_type(struct step *step, int type, const void *params)
 {
     *step = (struct step){.type = type};
@@ -98,7 +112,9 @@ CUresult step_of_type(struct step *step, int type, const void *params)
         return CUDA_ERROR_INVALID_VALUE;
     switch (type) {
     case CU_GRAPH_NODE_TYPE_KERNEL:
-        return step_kernel(step, params);
+        return step_kernel(step, params, CUDA_ERROR_INVALID_VALUE);
+    case NODE_KERNEL_V1:
+        return step_kernel_v1(step, params);
     case CU_GRAPH_NODE_TYPE_MEMCPY:
         TRY(step_transfer(step, params));
         return shape_is_empty(params) ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS;
@@ -112,7 +128,7 @@ CUresult step_of_type(struct step *step, int type, const void *params)
     case CU_GRAPH_NODE_TYPE_BATCH_MEM_OP:
         return step_values(step, params);
     default:
-        return CUDA_ERROR_NOT_SUPPORTED;
+        return lacks_call("this type of node");
     }
 }
 
@@ -140,6 +156,10 @@ CUresult step_copy(struct step *kept, const struct step *step)
         if (!copy.values.paramArray)
             return CUDA_ERROR_OUT_OF_MEMORY;
         memcpy(copy.values.paramArray, step->values.paramArray, size);
+    } else if (step->type == CU_GRAPH_NODE_TYPE_KERNEL) {
+        copy.kernel.values = kept->kernel.values;
+        TRY(parameters_copy(&copy.kernel.parameters, &copy.kernel.params, &copy.kernel.values));
+        kept->kernel.values = NULL;
     }
     step_release(kept);
     *kept = copy;
@@ -153,6 +173,8 @@ void step_release(struct step *kept)
         object_release(kept->child);
     } else if (kept->type == CU_GRAPH_NODE_TYPE_BATCH_MEM_OP) {
         free(kept->values.paramArray);
+    } else if (kept->type == CU_GRAPH_NODE_TYPE_KERNEL) {
+        parameters_free(kept->kernel.values);
     }
 }
 

@@ -7,15 +7,24 @@
 
 #include "board/sim/work.h"
 
+/* Beside the node types: a kernel node by the first form of its parameters, which is shorter. */
+enum {
+    NODE_KERNEL_V1 = -2
+};
+
 struct step {
     int type; /* a CU_GRAPH_NODE_TYPE */
     struct work work;
-    /* The functions below only borrow an array of operations or a child; step_copy owns them. */
+    /* The functions below only borrow arguments, operations or a child; step_copy owns them. */
     union {
         CUDA_MEMCPY3D copy;
         CUDA_MEMSET_NODE_PARAMS fill;
         CUDA_HOST_NODE_PARAMS host;
-        struct kernel_node_params kernel;
+        struct {
+            CUDA_KERNEL_NODE_PARAMS params;
+            struct parameters parameters;
+            struct values *values; /* what `params` points into, once it is owned */
+        } kernel;
         CUDA_BATCH_MEM_OP_NODE_PARAMS values;
         CUgraph child;
     };
@@ -24,7 +33,8 @@ struct step {
 CUresult step_transfer(struct step *step, const CUDA_MEMCPY3D *params);
 CUresult step_fill(struct step *step, const CUDA_MEMSET_NODE_PARAMS *params);
 CUresult step_host(struct step *step, const CUDA_HOST_NODE_PARAMS *params);
-CUresult step_kernel(struct step *step, const struct kernel_node_params *params);
+CUresult step_kernel(struct step *step, const CUDA_KERNEL_NODE_PARAMS *params,
+                     CUresult if_too_long);
 CUresult step_values(struct step *step, const CUDA_BATCH_MEM_OP_NODE_PARAMS *params);
 CUresult step_child(struct step *step, CUgraph child);
 
@@ -34,7 +44,8 @@ CUresult step_of_type(struct step *step, int type, const void *params);
 /* From the tagged parameters of cuGraphAddNode. */
 CUresult step_of_tagged(struct step *step, const CUgraphNodeParams *params);
 
-/* Replaces `kept`, a zeroed step or an earlier copy, with a copy that owns what it points to. */
+/* Replaces `kept`, a zeroed step or a copy of the same type, with one that owns what it points to.
+ */
 CUresult step_copy(struct step *kept, const struct step *step);
 void step_release(struct step *kept);
 

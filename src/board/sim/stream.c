@@ -49,7 +49,7 @@ CUresult stream_resolve(CUstream *stream)
     if (*stream && *stream != CU_STREAM_LEGACY && *stream != CU_STREAM_PER_THREAD)
         return object_find(*stream, OBJECT_STREAM) ? context_check((*stream)->object.context)
                                                    : CUDA_ERROR_INVALID_HANDLE;
-    bool per_thread = *stream ? *stream == CU_STREAM_PER_THREAD : call_per_thread;
+    bool per_thread = *stream ? *stream == CU_STREAM_PER_THREAD : call_in_progress->per_thread;
     TRY(context_check(context_current()));
     *stream = default_stream(context_current(), per_thread ? thread_number() : 0);
     return *stream ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;

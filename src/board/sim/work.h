@@ -5,11 +5,7 @@
 #ifndef PINSHIM_BOARD_SIM_WORK_H
 #define PINSHIM_BOARD_SIM_WORK_H
 
-#include "board/sim/call.h"
-
-enum {
-    KERNEL_MAX_ARGUMENTS = 5
-};
+#include "board/sim/parameters.h"
 
 enum work_kind {
     WORK_NOTHING,
@@ -34,7 +30,7 @@ struct copy {
 
 struct launch {
     const struct kernel *kernel;
-    uint64_t arguments[KERNEL_MAX_ARGUMENTS];
+    uint64_t arguments[TWIN_WORDS];
 };
 
 struct host_call {

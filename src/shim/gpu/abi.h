@@ -18,6 +18,7 @@ typedef struct CUstream_st *CUstream;
 typedef struct CUevent_st *CUevent;
 typedef struct CUmod_st *CUmodule;
 typedef struct CUfunc_st *CUfunction;
+typedef struct CUkern_st *CUkernel;
 typedef struct CUarray_st *CUarray;
 typedef struct CUgraph_st *CUgraph;
 typedef struct CUgraphNode_st *CUgraphNode;
@@ -269,6 +270,10 @@ typedef union {
 
 /* Launches */
 
+#define CU_LAUNCH_PARAM_END ((void *)0x0)
+#define CU_LAUNCH_PARAM_BUFFER_POINTER ((void *)0x1)
+#define CU_LAUNCH_PARAM_BUFFER_SIZE ((void *)0x2)
+
 typedef struct {
     unsigned gridDimX, gridDimY, gridDimZ, blockDimX, blockDimY, blockDimZ, sharedMemBytes;
     CUstream hStream;
@@ -282,6 +287,24 @@ typedef struct {
     CUstream hStream;
     void **kernelParams;
 } CUDA_LAUNCH_PARAMS;
+
+typedef struct {
+    CUfunction func;
+    unsigned gridDimX, gridDimY, gridDimZ, blockDimX, blockDimY, blockDimZ, sharedMemBytes;
+    void **kernelParams;
+    void **extra;
+    CUkernel kern;
+    CUcontext ctx;
+} CUDA_KERNEL_NODE_PARAMS;
+
+/* The form of the calls from before CUDA 12. */
+#define KERNEL_NODE_PARAMS_V1_SIZE offsetof(CUDA_KERNEL_NODE_PARAMS, kern)
+
+/* From either of the other two descriptions of a launch. */
+#define KERNEL_SHAPED_BY(shape, function, list, packed)                                           \
+    ((CUDA_KERNEL_NODE_PARAMS){function, (shape)->gridDimX, (shape)->gridDimY, (shape)->gridDimZ, \
+                               (shape)->blockDimX, (shape)->blockDimY, (shape)->blockDimZ,        \
+                               (shape)->sharedMemBytes, list, packed, NULL, NULL})
 
 /* Graphs */
 
@@ -331,6 +354,7 @@ typedef struct {
             size_t width, height;
             CUcontext ctx;
         } memset;
+        CUDA_KERNEL_NODE_PARAMS kernel;
         CUDA_HOST_NODE_PARAMS host;
         struct {
             CUgraph graph;
