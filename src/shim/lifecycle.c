@@ -6,7 +6,6 @@
 #include "os/symbols.h"
 #include "shim/alias/alias.h"
 #include "shim/api/callback.h"
-#include "shim/api/graph/node_record.h"
 #include "shim/gpu/fence.h"
 #include "shim/gpu/staging.h"
 #include "shim/gpu/work.h"
@@ -35,7 +34,6 @@ static const struct {
     {.forked = table_forked},
     {.forked = join_forked},
     {.forked = callback_forked},
-    {.forked = node_record_forked},
     {.forked = sweep_forked},
     {.forked = context_forked},
     {.forked = pool_forked, .context_ended = pool_forget},

@@ -4,6 +4,7 @@
 
 #include "shim/api/call.h"
 #include "shim/transfer/queue.h"
+#include "shim/transfer/transfer.h"
 
 /* register.c */
 CUresult api_register(struct call *call, void *host, size_t size, unsigned flags);
@@ -34,6 +35,11 @@ CUresult api_copy(struct call *call, struct end to, struct end from, size_t size
                   struct queue queue);
 CUresult api_copy_2d(struct call *call, const CUDA_MEMCPY2D **copy, struct queue queue);
 CUresult api_copy_3d(struct call *call, const CUDA_MEMCPY3D **copy, struct queue queue);
+
+/* Puts translation_for_driver's addresses in a box's device ends, and says whether any changed. */
+bool api_use_device_addresses(struct box *box, bool for_graph);
+/* Does that, and submits the box. */
+CUresult api_submit(struct box *box, struct queue queue, part_fn *reissue, void *data);
 
 /* memset.c */
 CUresult api_memset(struct call *call, CUdeviceptr *to, CUDA_MEMSET_NODE_PARAMS shape,
@@ -72,13 +78,27 @@ CUresult api_stream_destroy(struct call *call, CUstream stream);
 CUresult api_begin_capture(struct call *call, CUstream stream);
 CUresult api_end_capture(struct call *call, CUstream stream);
 
+/* launch/launch.c; `list` and `extra` point to the arguments, and `extra` may be NULL */
+CUresult api_launch_kernel(struct call *call, const CUDA_KERNEL_NODE_PARAMS *given, void ***list,
+                           void ***extra, CUstream stream);
+CUresult api_launch_configured(struct call *call, const CUlaunchConfig *config, CUfunction function,
+                               void ***list, void ***extra);
+CUresult api_launch_on_devices(struct call *call, CUDA_LAUNCH_PARAMS **launches, unsigned count);
+CUresult api_hand_out_kernels(struct call *call, const void *handles, unsigned count);
+
+/* launch/param_set.c */
+CUresult api_param_set(struct call *call, CUfunction function, int offset, const void *bytes,
+                       unsigned size);
+CUresult api_launch_as_set(struct call *call, CUfunction function, CUstream stream);
+
 /* callback.c */
 CUresult api_host_function(struct call *call, CUstream stream, CUhostFn *function, void **data);
 CUresult api_stream_callback(struct call *call, CUstreamCallback *function, void **data);
 
 /* graph.c. `params` points to the argument, which points to parameters of the node's `type`. */
 enum {
-    GENERIC_NODE = -1
+    GENERIC_NODE = -1,
+    KERNEL_NODE_V1 = -2 /* the shorter form from before CUDA 12 */
 };
 struct node_edit {
     enum {

@@ -1,6 +1,26 @@
 /* Turns each form of copy into a box, and a translated box back into the same form. */
 #include "shim/api/api.h"
+#include "shim/registry/translation.h"
 #include "shim/transfer/submit.h"
+
+bool api_use_device_addresses(struct box *box, bool for_graph)
+{
+    bool changed = false;
+
+    for (struct operand *end = box->ends; end < box->ends + SIDES; end++) {
+        uintptr_t given = end->address;
+        if (end->type == CU_MEMORYTYPE_DEVICE)
+            end->address = translation_for_driver(given, for_graph);
+        changed |= end->address != given;
+    }
+    return changed;
+}
+
+CUresult api_submit(struct box *box, struct queue queue, part_fn *reissue, void *data)
+{
+    api_use_device_addresses(box, capture_any());
+    return submit_box(box, queue, reissue, data);
+}
 
 struct linear {
     struct call *call;
@@ -31,7 +51,7 @@ CUresult api_copy(struct call *call, struct end to, struct end from, size_t size
             box.ends[side] = (struct operand){.type = CU_MEMORYTYPE_ARRAY,
                                               .array = (CUarray)box.ends[side].address,
                                               .x = linear.ends[side].offset};
-    return submit_box(&box, queue, reissue_linear, &linear);
+    return api_submit(&box, queue, reissue_linear, &linear);
 }
 
 /* A private copy of the program's descriptor, which its call now points to. */
@@ -70,7 +90,7 @@ CUresult api_copy_2d(struct call *call, const CUDA_MEMCPY2D **copy, struct queue
     *copy = &described.flat;
 
     struct box box = box_from_3d(&described.copy);
-    CUresult result = submit_box(&box, queue, reissue_described, &described);
+    CUresult result = api_submit(&box, queue, reissue_described, &described);
     *copy = NULL;
     return result;
 }
@@ -83,7 +103,7 @@ CUresult api_copy_3d(struct call *call, const CUDA_MEMCPY3D **copy, struct queue
     struct described described = {.call = call, .copy = **copy};
     struct box box = box_from_3d(*copy);
     *copy = &described.copy;
-    CUresult result = submit_box(&box, queue, reissue_described, &described);
+    CUresult result = api_submit(&box, queue, reissue_described, &described);
     *copy = NULL;
     return result;
 }

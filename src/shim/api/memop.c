@@ -3,6 +3,7 @@
 #include "shim/api/api.h"
 #include "shim/gpu/pool.h"
 #include "shim/gpu/work.h"
+#include "shim/registry/translation.h"
 
 #include <stdlib.h>
 
@@ -14,6 +15,8 @@ enum {
 static CUresult translate(CUdeviceptr *address, size_t size, bool writes, bool for_graph)
 {
     size_t offset;
+
+    *address = translation_for_driver(*address, for_graph);
     /* As in a graph, nothing tells when the GPU is done with the word: it must not move later. */
     CUresult result = registry_promote(*address, NEED_GRAPH);
     struct range *range = result ? NULL : table_use(*address, &offset, false);

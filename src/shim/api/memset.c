@@ -1,6 +1,5 @@
 /* A memset is a copy whose source is a value. */
 #include "shim/api/api.h"
-#include "shim/transfer/submit.h"
 
 struct memset {
     struct call *call;
@@ -21,5 +20,5 @@ CUresult api_memset(struct call *call, CUdeviceptr *to, CUDA_MEMSET_NODE_PARAMS 
     shape.dst = *to;
 
     struct box box = box_from_memset(&shape);
-    return submit_box(&box, queue, reissue, &(struct memset){call, to});
+    return api_submit(&box, queue, reissue, &(struct memset){call, to});
 }

@@ -63,5 +63,9 @@ CUresult api_device_attribute(struct call *call, int *value, int attribute)
     if (!result && attribute == CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED &&
         (settings()->strategy == STRATEGY_AUTO || settings()->strategy >= STRATEGY_PAGEABLE))
         *value = 1;
+    /* Programs that see this one may also store host addresses in memory, so the user must ask. */
+    if (!result && attribute == CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM &&
+        settings()->host_pointers == HOST_POINTERS_ALWAYS)
+        *value = 1;
     return result;
 }

@@ -13,10 +13,14 @@
 
 /* clang-format off */
 #define DRIVER_CALLS(X)                                                                            \
+    X(Init, , unsigned)                                                                            \
+    X(DeviceGet, , CUdevice *, int)                                                                \
     X(DeviceGetAttribute, , int *, int, CUdevice)                                                  \
     X(DevicePrimaryCtxGetState, , CUdevice, unsigned *, int *)                                     \
     X(DevicePrimaryCtxRetain, , CUcontext *, CUdevice)                                             \
     X(DevicePrimaryCtxRelease, , CUdevice)                                                         \
+    X(CtxCreate, _v2, CUcontext *, unsigned, CUdevice)                                             \
+    X(CtxSetCurrent, , CUcontext)                                                                  \
     X(CtxGetCurrent, , CUcontext *)                                                                \
     X(CtxGetDevice, , CUdevice *)                                                                  \
     X(CtxPushCurrent, _v2, CUcontext)                                                              \
@@ -25,6 +29,8 @@
     X(CtxFromGreenCtx, , CUcontext *, CUgreenCtx)                                                  \
     X(ThreadExchangeStreamCaptureMode, , int *)                                                    \
     X(StreamIsCapturing, , CUstream, int *)                                                        \
+    X(StreamGetCaptureInfo, _v2, CUstream, int *, uint64_t *, CUgraph *, const CUgraphNode **,     \
+      size_t *)                                                                                    \
     X(StreamGetCtx, , CUstream, CUcontext *)                                                       \
     X(StreamGetFlags, , CUstream, unsigned *)                                                      \
     X(StreamQuery, , CUstream)                                                                     \
@@ -54,6 +60,11 @@
     X(MemsetD2D8Async, , CUdeviceptr, size_t, unsigned char, size_t, size_t, CUstream)             \
     X(MemsetD2D16Async, , CUdeviceptr, size_t, unsigned short, size_t, size_t, CUstream)           \
     X(MemsetD2D32Async, , CUdeviceptr, size_t, unsigned, size_t, size_t, CUstream)                 \
+    X(FuncGetAttribute, , int *, int, CUfunction)                                                  \
+    X(FuncGetParamInfo, , CUfunction, size_t, size_t *, size_t *)                                  \
+    X(KernelGetParamInfo, , CUkernel, size_t, size_t *, size_t *)                                  \
+    X(KernelGetFunction, , CUfunction *, CUkernel)                                                 \
+    X(ParamSetv, , CUfunction, int, void *, unsigned)                                              \
     X(GraphCreate, , CUgraph *, unsigned)                                                          \
     X(GraphDestroy, , CUgraph)                                                                     \
     X(GraphDestroyNode, , CUgraphNode)                                                             \
@@ -62,6 +73,9 @@
     X(GraphNodeGetDependentNodes, , CUgraphNode, CUgraphNode *, size_t *)                          \
     X(GraphNodeGetType, , CUgraphNode, int *)                                                      \
     X(GraphNodeFindInClone, , CUgraphNode *, CUgraphNode, CUgraph)                                 \
+    X(GraphAddKernelNode, , CUgraphNode *, CUgraph, const CUgraphNode *, size_t,                   \
+      const CUDA_KERNEL_NODE_PARAMS *)                                                             \
+    X(GraphKernelNodeGetParams, , CUgraphNode, CUDA_KERNEL_NODE_PARAMS *)                          \
     X(GraphAddMemcpyNode, , CUgraphNode *, CUgraph, const CUgraphNode *, size_t,                   \
       const CUDA_MEMCPY3D *, CUcontext)                                                            \
     X(GraphAddMemsetNode, , CUgraphNode *, CUgraph, const CUgraphNode *, size_t,                   \

@@ -2,6 +2,7 @@
 #include "shim/api/api.h"
 #include "shim/interpose/arguments.h"
 #include "shim/interpose/hooks.h"
+#include "shim/registry/translation.h"
 
 #include <errno.h>
 
@@ -12,6 +13,7 @@ void *hook_slots[HOOK_COUNT][RUNTIME_ROUTES];
 #define RESCUED table_ever_rescued()
 #define CONCEALING api_conceals()
 #define FOLLOWED api_follows_work()
+#define LAUNCHING (FOLLOWED || translation_any())
 #define A(n) (arguments->a##n)
 #define HOST(n) ((struct end){CU_MEMORYTYPE_HOST, (void *)&A(n), 0, NULL})
 #define DEVICE(n) ((struct end){CU_MEMORYTYPE_DEVICE, &A(n), 0, NULL})
@@ -22,6 +24,8 @@ void *hook_slots[HOOK_COUNT][RUNTIME_ROUTES];
 #define ON(n) ((struct queue){call_stream(call, A(n)), false})
 #define SHAPE(pitch, value, width, height) \
     ((CUDA_MEMSET_NODE_PARAMS){0, pitch, value, sizeof(value), width, height})
+#define KERNEL(packed) \
+    (&(CUDA_KERNEL_NODE_PARAMS){A(1), A(2), A(3), A(4), A(5), A(6), A(7), A(8), A(10), .extra = (packed)})
 #define ADDING(count) ((struct node_edit){NODE_ADD, A(1), A(2), A(3), A(count), NULL, NULL})
 #define SETTING ((struct node_edit){.action = NODE_SET, .node = A(1)})
 #define SETTING_IN_EXEC ((struct node_edit){.action = NODE_SET_IN_EXEC, .exec = A(1), .node = A(2)})

@@ -6,4 +6,5 @@ core_sources += files(
   'registry.c',
   'stale.c',
   'table.c',
+  'translation.c',
 )

@@ -1,5 +1,6 @@
 #include "shim/registry/table.h"
 
+#include "shim/registry/translation.h"
 #include "util/lock.h"
 #include "util/spanmap.h"
 
@@ -236,6 +237,8 @@ bool table_install(struct range *range, struct backing *backing)
     CUdeviceptr device = backing->device == range->host ? 0 : backing->device;
     struct span stale;
 
+    if (!range->backing && !translation_follow(range, backing))
+        return false;
     pthread_mutex_lock(&lock);
     /* A range that is ending has given its device addresses back before it leaves the table. */
     while (device && spanmap_overlap(&state.by_device, device, device + range->size, &stale))
@@ -248,10 +251,10 @@ bool table_install(struct range *range, struct backing *backing)
         range->indexed = device;
         range->backing = backing;
         range->context = backing->request.context;
-        if (!backing->transparent) {
+        if (!backing->transparent)
             spanmap_set_value(&state.by_host, range->host, VALUE_UNPUBLISHED);
+        if (!backing->transparent || translation_any())
             STORE(state.ever_rescued, true);
-        }
     }
     pthread_mutex_unlock(&lock);
     return installed;
@@ -262,12 +265,14 @@ void table_publish(struct range *range)
     pthread_mutex_lock(&lock);
     STORE(range->backing->movable, false);
     spanmap_set_value(&state.by_host, range->host, range->backing->device);
+    translation_publish(range);
     pthread_mutex_unlock(&lock);
 }
 
 void table_remove(struct range *range)
 {
     pthread_mutex_lock(&lock);
+    translation_forget(range->host);
     spanmap_remove(&state.by_host, range->host);
     unindex(range);
     link_remove(&range->link);

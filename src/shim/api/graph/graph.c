@@ -1,5 +1,6 @@
 /* Adds and updates graph nodes that name rescued memory or a host function. */
 #include "shim/api/callback.h"
+#include "shim/api/graph/kernel_node.h"
 #include "shim/api/graph/node.h"
 #include "shim/api/graph/node_chain.h"
 #include "shim/api/graph/node_record.h"
@@ -15,11 +16,6 @@ struct change {
     CUgraphNodeParams params; /* the call now points into this */
     struct node_record record;
 };
-
-static CUgraphNode node_of(const struct node_edit *edit)
-{
-    return edit->action == NODE_ADD ? *edit->added : edit->node;
-}
 
 static CUcontext context_of(const CUgraphNodeParams *params)
 {
@@ -103,8 +99,8 @@ static CUresult remember(const struct change *change, bool changed)
     if (edit->action == NODE_SET_IN_EXEC)
         return CUDA_SUCCESS;
     if (!changed) {
-        node_record_drop(node_of(edit));
-    } else if (!node_record_put(node_of(edit), &change->record) && edit->action == NODE_ADD) {
+        node_record_drop(node_edited(edit));
+    } else if (!node_record_put(node_edited(edit), &change->record) && edit->action == NODE_ADD) {
         DRIVER(GraphDestroyNode, *edit->added);
         return CUDA_ERROR_OUT_OF_MEMORY;
     }
@@ -123,7 +119,9 @@ static CUresult change_transfer(struct change *change)
         return CUDA_ERROR_INVALID_VALUE;
     change->record.params = change->params;
     change->record.memops = NULL;
+    change->record.arguments = NULL;
 
+    bool readdressed = api_use_device_addresses(&box, true);
     CUresult result = transfer_prepare(&box, true);
     if (result || (result = transfer_open(&transfer, &box, false)))
         return result;
@@ -131,7 +129,7 @@ static CUresult change_transfer(struct change *change)
     bool chained = adding ? transfer_has_seams(&transfer) : change->record.links != 0;
     result = (chained ? change_as_chain : change_as_one)(change, &transfer);
     if (!result)
-        result = remember(change, chained || transfer_is_rescued(&transfer));
+        result = remember(change, chained || readdressed || transfer_is_rescued(&transfer));
     transfer_close(&transfer);
     return result;
 }
@@ -165,7 +163,7 @@ static CUresult change_memops(struct change *change)
         free(params->paramArray);
     }
     if (!result && change->edit.action != NODE_SET_IN_EXEC)
-        remember_memops(node_of(&change->edit), &given);
+        remember_memops(node_edited(&change->edit), &given);
     return result;
 }
 
@@ -174,7 +172,7 @@ static bool concerns_shim(int type)
     if (type == CU_GRAPH_NODE_TYPE_HOST)
         return api_follows_work();
     return table_ever_rescued() &&
-           (type == CU_GRAPH_NODE_TYPE_MEMCPY || type == CU_GRAPH_NODE_TYPE_MEMSET ||
+           (type == CU_GRAPH_NODE_TYPE_KERNEL || type == CU_GRAPH_NODE_TYPE_MEMCPY || type == CU_GRAPH_NODE_TYPE_MEMSET ||
             type == CU_GRAPH_NODE_TYPE_BATCH_MEM_OP);
 }
 
@@ -182,11 +180,11 @@ CUresult api_node_edit(struct call *call, struct node_edit edit, int type, void 
                        CUcontext context)
 {
     const void *given = (const void *)address_in(params);
-    struct change change = {.call = call, .edit = edit, .form = type, .params.type = type};
+    struct change change = {.call = call, .edit = edit, .form = type, .params.type = node_type_of(type)};
     size_t size;
     void *fields = node_fields(&change.params, type, &size);
 
-    if (!given || !concerns_shim(type == GENERIC_NODE ? *(const int *)given : type))
+    if (!given || !concerns_shim(type == GENERIC_NODE ? *(const int *)given : change.params.type))
         return call_forward(call);
     if (type == CU_GRAPH_NODE_TYPE_MEMCPY)
         change.params.memcpy.copyCtx = context;
@@ -195,6 +193,8 @@ CUresult api_node_edit(struct call *call, struct node_edit edit, int type, void 
     memcpy(fields, given, size);
     set_address(params, (uintptr_t)fields);
 
+    if (change.params.type == CU_GRAPH_NODE_TYPE_KERNEL)
+        return kernel_node_change(call, &edit, &change.params.kernel);
     if (node_is_transfer(&change.params))
         return change_transfer(&change);
     if (change.params.type == CU_GRAPH_NODE_TYPE_BATCH_MEM_OP)

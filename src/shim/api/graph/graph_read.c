@@ -1,9 +1,11 @@
 /* Shows graph nodes as the program made them, and keeps their records in step with the graphs. */
 #include "shim/api/callback.h"
+#include "shim/api/graph/kernel_node.h"
 #include "shim/api/graph/node.h"
 #include "shim/api/graph/node_record.h"
 #include "shim/api/memop.h"
 #include "shim/gpu/pool.h"
+#include "shim/registry/translation.h"
 
 #include <stdlib.h>
 
@@ -24,6 +26,8 @@ static uintptr_t translate_back(uintptr_t address, bool is_host)
 
     if (range && (is_host || LOAD(range->host_address_in_graph)))
         address = range->host + offset;
+    else if (!range && !is_host)
+        address = translation_back(address);
     table_unuse(range);
     return address;
 }
@@ -91,7 +95,7 @@ static CUresult restore_memops(CUgraphNode node, CUDA_BATCH_MEM_OP_NODE_PARAMS *
 CUresult api_node_read(struct call *call, CUgraphNode node, int type, void *params)
 {
     struct node_record record;
-    CUgraphNodeParams read = {.type = type};
+    CUgraphNodeParams read = {.type = node_type_of(type)};
     size_t size;
 
     if (params && is_chain(node, &record)) {
@@ -110,6 +114,8 @@ CUresult api_node_read(struct call *call, CUgraphNode node, int type, void *para
     memcpy(fields, params, size);
     if (read.type == CU_GRAPH_NODE_TYPE_HOST)
         callback_unwrap_node(&read.host);
+    else if (table_ever_rescued() && read.type == CU_GRAPH_NODE_TYPE_KERNEL)
+        result = kernel_node_restore(node, &read.kernel);
     else if (table_ever_rescued() && node_is_transfer(&read))
         restore_transfer(node, &read);
     else if (table_ever_rescued() && read.type == CU_GRAPH_NODE_TYPE_BATCH_MEM_OP)
@@ -175,7 +181,14 @@ static CUresult copy_record(CUgraphNode node, void *clone)
         return CUDA_SUCCESS;
 
     CUresult result = DRIVER(GraphNodeFindInClone, &twin, node, clone);
-    return result || node_record_put(twin, &record) ? result : CUDA_ERROR_OUT_OF_MEMORY;
+    if (result)
+        return result;
+    if (record.arguments && !(record.arguments = node_arguments_clone(record.arguments)))
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    if (node_record_put(twin, &record))
+        return CUDA_SUCCESS;
+    node_arguments_free(record.arguments);
+    return CUDA_ERROR_OUT_OF_MEMORY;
 }
 
 CUresult api_graph_clone(struct call *call, const CUgraph *clone, CUgraph graph)

@@ -9,6 +9,12 @@
 static inline void *node_fields(CUgraphNodeParams *params, int form, size_t *size)
 {
     switch (form) {
+    case KERNEL_NODE_V1:
+        *size = KERNEL_NODE_PARAMS_V1_SIZE;
+        return &params->kernel;
+    case CU_GRAPH_NODE_TYPE_KERNEL:
+        *size = sizeof params->kernel;
+        return &params->kernel;
     case CU_GRAPH_NODE_TYPE_MEMCPY:
         *size = sizeof params->memcpy.copyParams;
         return &params->memcpy.copyParams;
@@ -25,6 +31,16 @@ static inline void *node_fields(CUgraphNodeParams *params, int form, size_t *siz
         *size = sizeof *params;
         return params;
     }
+}
+
+static inline int node_type_of(int form)
+{
+    return form == KERNEL_NODE_V1 ? CU_GRAPH_NODE_TYPE_KERNEL : form;
+}
+
+static inline CUgraphNode node_edited(const struct node_edit *edit)
+{
+    return edit->action == NODE_ADD ? *edit->added : edit->node;
 }
 
 static inline bool node_is_transfer(const CUgraphNodeParams *params)

@@ -1,12 +1,13 @@
 #include "shim/api/graph/node_record.h"
 
-#include "util/lock.h"
+#include "os/lifecycle.h"
+#include "os/lock.h"
+#include "shim/api/graph/kernel_node.h"
 #include "util/spanmap.h"
 
 #include <stdlib.h>
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct spanmap records;
+NOT_INHERITED static struct spanmap records;
 
 static struct node_record *find(CUgraphNode node)
 {
@@ -15,9 +16,15 @@ static struct node_record *find(CUgraphNode node)
     return spanmap_find(&records, (uintptr_t)node, &span) ? span.owner : NULL;
 }
 
+static void free_owned(const struct node_record *record)
+{
+    free(record->memops);
+    node_arguments_free(record->arguments);
+}
+
 bool node_record_put(CUgraphNode node, const struct node_record *record)
 {
-    pthread_mutex_lock(&lock);
+    HOLD(LOCK_NODE_RECORDS);
     struct node_record *kept = find(node);
     if (!kept && (kept = calloc(1, sizeof *kept)) &&
         !spanmap_insert(&records, (struct span){(uintptr_t)node, (uintptr_t)node + 1, 0, kept})) {
@@ -25,41 +32,32 @@ bool node_record_put(CUgraphNode node, const struct node_record *record)
         kept = NULL;
     }
     if (kept) {
-        free(kept->memops);
+        free_owned(kept);
         *kept = *record;
     }
-    pthread_mutex_unlock(&lock);
     return kept != NULL;
 }
 
 bool node_record_get(CUgraphNode node, struct node_record *record)
 {
-    pthread_mutex_lock(&lock);
+    HOLD(LOCK_NODE_RECORDS);
     const struct node_record *kept = find(node);
     if (kept)
         *record = *kept;
-    pthread_mutex_unlock(&lock);
     return kept != NULL;
 }
 
 void node_record_drop(CUgraphNode node)
 {
-    pthread_mutex_lock(&lock);
+    HOLD(LOCK_NODE_RECORDS);
     struct node_record *kept = find(node);
     if (kept)
-        free(kept->memops);
+        free_owned(kept);
     free(kept);
     spanmap_remove(&records, (uintptr_t)node);
-    pthread_mutex_unlock(&lock);
 }
 
 bool node_record_any(void)
 {
-    return LOAD(records.height) != 0;
-}
-
-void node_record_forked(void)
-{
-    lock_reset(&lock);
-    ABANDON(records);
+    return spanmap_overlap(&records, 0, UINTPTR_MAX, &(struct span){0});
 }

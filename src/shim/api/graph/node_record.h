@@ -12,6 +12,7 @@ struct node_record {
     uintptr_t translated[SIDES];
     size_t links; /* if not 0, the node is really a child graph: a chain of this many parts */
     CUstreamBatchMemOpParams *memops; /* owned: the list last given to, or read from, the node */
+    struct node_arguments *arguments; /* owned: those of a kernel */
 };
 
 /* False if memory ran out. */
@@ -19,6 +20,5 @@ bool node_record_put(CUgraphNode node, const struct node_record *record);
 bool node_record_get(CUgraphNode node, struct node_record *record);
 void node_record_drop(CUgraphNode node);
 bool node_record_any(void);
-void node_record_forked(void);
 
 #endif

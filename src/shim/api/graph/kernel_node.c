@@ -1,0 +1,155 @@
+#include "shim/api/graph/kernel_node.h"
+
+#include "shim/api/graph/node.h"
+#include "shim/api/graph/node_record.h"
+#include "shim/api/launch/translate.h"
+#include "shim/registry/translation.h"
+
+#include <stdlib.h>
+
+struct node_arguments {
+    struct arguments given, sent;
+};
+
+void node_arguments_free(struct node_arguments *kept)
+{
+    if (!kept)
+        return;
+    arguments_free(&kept->given);
+    arguments_free(&kept->sent);
+    free(kept);
+}
+
+struct node_arguments *node_arguments_clone(const struct node_arguments *kept)
+{
+    struct node_arguments *clone = calloc(1, sizeof *clone);
+
+    if (clone && !arguments_assign(&clone->given, &kept->given) &&
+        !arguments_assign(&clone->sent, &kept->sent))
+        return clone;
+    node_arguments_free(clone);
+    return NULL;
+}
+
+static struct node_arguments *kept_for(CUgraphNode node)
+{
+    struct node_record record;
+
+    return node_record_get(node, &record) ? record.arguments : NULL;
+}
+
+/* In place, since programs hold on to the list that they read back, and update the node from it. */
+static struct node_arguments *keep(CUgraphNode node, const struct arguments *given,
+                                   const struct arguments *sent)
+{
+    struct node_arguments *kept = kept_for(node);
+    struct node_record record = {.params.type = CU_GRAPH_NODE_TYPE_KERNEL};
+
+    if (!kept) {
+        kept = record.arguments = calloc(1, sizeof *kept);
+        if (!kept || !node_record_put(node, &record)) {
+            free(kept);
+            return NULL;
+        }
+    }
+    if (arguments_assign(&kept->given, given) || arguments_assign(&kept->sent, sent)) {
+        node_record_drop(node);
+        return NULL;
+    }
+    return kept;
+}
+
+/* Even unchanged, a range's device address needs a record, or it could read back as the other. */
+static bool needs_record(const struct arguments *given, const struct arguments *sent)
+{
+    struct translation range;
+
+    for (size_t i = 0; i < arguments_words(sent); i++) {
+        uint64_t word = *arguments_word(sent, i);
+        if (table_peek(word).by_device || translation_back(word) != word ||
+            translation_find(*arguments_word(given, i), &range))
+            return true;
+    }
+    return false;
+}
+
+/* Without memory for a record, a read-back has to guess. */
+static void remember(CUgraphNode node, const struct arguments *given, const struct arguments *sent)
+{
+    if (kept_for(node) || (arguments_alike(given, sent) && needs_record(given, sent)))
+        keep(node, given, sent);
+}
+
+CUresult kernel_node_change(struct call *call, const struct node_edit *edit,
+                            CUDA_KERNEL_NODE_PARAMS *params)
+{
+    if (!translation_any() && !node_record_any())
+        return call_forward(call);
+
+    struct arguments given, sent = {0};
+    /* First, since the program's values may be the node's own, which an update frees. */
+    CUresult result = arguments_copy(&given, params);
+
+    if (!result)
+        result = translate_launch(params, &sent, true);
+    if (!result)
+        result = call_forward(call);
+    if (!result && edit->action != NODE_SET_IN_EXEC)
+        remember(node_edited(edit), &given, &sent);
+    arguments_free(&given);
+    arguments_free(&sent);
+    return result;
+}
+
+/* Before CUDA 11.3 nothing tells which node that is. */
+void kernel_node_captured(CUstream stream, const CUDA_KERNEL_NODE_PARAMS *launch,
+                          const struct arguments *sent)
+{
+    const CUgraphNode *last = NULL;
+    struct arguments given;
+    size_t count = 0;
+    int status;
+
+    if (DRIVER(StreamGetCaptureInfo, stream, &status, NULL, NULL, &last, &count) || count != 1)
+        return;
+    if (!arguments_copy(&given, launch))
+        remember(*last, &given, sent);
+    arguments_free(&given);
+}
+
+/* For a node that was copied or captured unseen. Gives whether any word changed. */
+static bool guess_given(struct arguments *arguments)
+{
+    bool changed = false;
+
+    for (size_t i = 0; i < arguments_words(arguments); i++) {
+        uint64_t *word = arguments_word(arguments, i), given = translation_back(*word);
+        changed |= given != *word;
+        *word = given;
+    }
+    return changed;
+}
+
+CUresult kernel_node_restore(CUgraphNode node, CUDA_KERNEL_NODE_PARAMS *params)
+{
+    struct node_arguments *kept = kept_for(node);
+    struct arguments sent, given = {0};
+
+    /* This hands out a handle too, and it may be one that no lookup ever gave. */
+    layout_forget(params->func);
+    layout_forget(params->kern);
+    if (!kept && !translation_any())
+        return CUDA_SUCCESS;
+
+    CUresult result = arguments_copy(&sent, params);
+    if (kept && !arguments_equal(&kept->sent, &sent))
+        kept = NULL;
+    if (!result && !kept && !(result = arguments_assign(&given, &sent)) && guess_given(&given) &&
+        !(kept = keep(node, &given, &sent)))
+        result = CUDA_ERROR_OUT_OF_MEMORY;
+    if (kept && !arguments_equal(&kept->given, &kept->sent))
+        arguments_give(&kept->given, params);
+    arguments_free(&given);
+    arguments_free(&sent);
+    return result;
+}

@@ -1,0 +1,24 @@
+/*
+ * Kernel nodes: the driver gets translated arguments, and the program reads back its own. They are
+ * kept in the node's record, and a graph is used by one thread at a time, so there is no lock.
+ */
+#ifndef PINSHIM_API_GRAPH_KERNEL_NODE_H
+#define PINSHIM_API_GRAPH_KERNEL_NODE_H
+
+#include "shim/api/api.h"
+#include "shim/api/launch/arguments.h"
+
+/* The call already points at `params`, a copy of the program's. */
+CUresult kernel_node_change(struct call *call, const struct node_edit *edit,
+                            CUDA_KERNEL_NODE_PARAMS *params);
+/* A launch has just become the last node of this stream's capture. */
+void kernel_node_captured(CUstream stream, const CUDA_KERNEL_NODE_PARAMS *launch,
+                          const struct arguments *sent);
+/* Corrects what the driver has read from a node. */
+CUresult kernel_node_restore(CUgraphNode node, CUDA_KERNEL_NODE_PARAMS *params);
+
+/* For the records. The first gives NULL if memory runs out. */
+struct node_arguments *node_arguments_clone(const struct node_arguments *kept);
+void node_arguments_free(struct node_arguments *kept);
+
+#endif

@@ -1,0 +1,105 @@
+/*
+ * The oldest way to launch: cuParamSet* keeps the arguments in the function, for any number of
+ * later launches. Ranges come and go meanwhile, so the values are kept here too, and the driver has
+ * their translation only for the length of a launch. A leaf lock guards the kept values.
+ */
+#include "os/lifecycle.h"
+#include "os/lock.h"
+#include "shim/api/api.h"
+#include "shim/api/launch/translate.h"
+#include "shim/registry/translation.h"
+#include "util/spanmap.h"
+
+#include <stdlib.h>
+
+struct parameter_set {
+    size_t size;
+    uint64_t words[OLD_MAX_PARAMETER_BYTES / sizeof(uint64_t)];
+};
+
+/* What a handle's earlier function left here is a value that the new one was never given. */
+NOT_INHERITED static struct spanmap sets;
+
+static struct parameter_set *find(CUfunction function)
+{
+    struct span span;
+
+    return spanmap_find(&sets, (uintptr_t)function, &span) ? span.owner : NULL;
+}
+
+static struct parameter_set *find_or_add(CUfunction function)
+{
+    uintptr_t handle = (uintptr_t)function;
+    struct parameter_set *set = find(function);
+
+    if (!set && (set = calloc(1, sizeof *set)) &&
+        !spanmap_insert(&sets, (struct span){handle, handle + 1, 0, set})) {
+        free(set);
+        return NULL;
+    }
+    return set;
+}
+
+CUresult api_param_set(struct call *call, CUfunction function, int offset, const void *bytes,
+                       unsigned size)
+{
+    CUresult result = call_forward(call);
+
+    if (result || !size || offset < 0 || (size_t)offset + size > OLD_MAX_PARAMETER_BYTES)
+        return result;
+
+    HOLD(LOCK_SET_PARAMETERS);
+    struct parameter_set *set = find_or_add(function);
+    if (!set)
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    memcpy((char *)set->words + offset, bytes, size);
+    set->size = max_size(set->size, (size_t)offset + size);
+    return CUDA_SUCCESS;
+}
+
+static bool recall(CUfunction function, struct parameter_set *copy)
+{
+    HOLD(LOCK_SET_PARAMETERS);
+    const struct parameter_set *set = find(function);
+    if (set)
+        *copy = *set;
+    return set != NULL;
+}
+
+/* Gives the driver one side of each word that translation changed. */
+static CUresult set_changed(CUfunction function, struct parameter_set *given,
+                            const struct arguments *sent, bool translated)
+{
+    CUresult result = CUDA_SUCCESS;
+
+    for (size_t i = 0; i < arguments_words(sent) && !result; i++) {
+        uint64_t *word = arguments_word(sent, i);
+        if (*word != given->words[i])
+            result = DRIVER(ParamSetv, function, (int)(i * sizeof *word),
+                            translated ? word : &given->words[i], sizeof *word);
+    }
+    return result;
+}
+
+CUresult api_launch_as_set(struct call *call, CUfunction function, CUstream stream)
+{
+    struct parameter_set given;
+
+    if (!translation_any() || !recall(function, &given))
+        return api_launch(call, stream);
+
+    /* With no function, no layout is probed for: that might wipe what the function holds. */
+    CUDA_KERNEL_NODE_PARAMS launch = {.extra = (void *[]){CU_LAUNCH_PARAM_BUFFER_POINTER,
+                                                          given.words, CU_LAUNCH_PARAM_BUFFER_SIZE,
+                                                          &given.size, CU_LAUNCH_PARAM_END}};
+    struct arguments sent;
+    CUresult result = translate_launch(&launch, &sent, capture_any());
+
+    if (!result)
+        result = set_changed(function, &given, &sent, true);
+    if (!result)
+        result = api_launch(call, stream);
+    set_changed(function, &given, &sent, false);
+    arguments_free(&sent);
+    return result;
+}

@@ -1,0 +1,16 @@
+/*
+ * Turns the host addresses among a kernel's arguments into device addresses. Nothing tells which
+ * parameters are pointers, so a word is judged by its value. No state. Hold no range.
+ */
+#ifndef PINSHIM_API_LAUNCH_TRANSLATE_H
+#define PINSHIM_API_LAUNCH_TRANSLATE_H
+
+#include "shim/api/launch/arguments.h"
+
+/*
+ * Copies a launch's arguments, and points the launch at the copy if any had to change. Fails only
+ * if memory runs out. Either way, free the copy once the driver has taken it.
+ */
+CUresult translate_launch(CUDA_KERNEL_NODE_PARAMS *launch, struct arguments *copy, bool for_graph);
+
+#endif
