@@ -7,7 +7,7 @@ core_sources += files(
   'graph/graph.c',
   'graph/graph_read.c',
   'graph/kernel_node.c',
-  'graph/node_chain.c',
+  'graph/node_split.c',
   'graph/node_record.c',
   'launch/arguments.c',
   'launch/launch.c',

@@ -2,8 +2,8 @@
 #include "shim/api/callback.h"
 #include "shim/api/graph/kernel_node.h"
 #include "shim/api/graph/node.h"
-#include "shim/api/graph/node_chain.h"
 #include "shim/api/graph/node_record.h"
+#include "shim/api/graph/node_split.h"
 #include "shim/api/memop.h"
 #include "util/log.h"
 
@@ -36,8 +36,8 @@ static CUresult update_in_exec(const struct node_edit *edit, CUgraph graph)
     return result == GRAPH_EXEC_UPDATE_FAILURE ? CUDA_ERROR_INVALID_VALUE : result;
 }
 
-/* `graph` holds the chain already, which proves that the driver takes it. */
-static CUresult apply_chain(struct change *change, const struct transfer *transfer, CUgraph graph)
+/* `graph` holds the parts already, which proves that the driver takes them. */
+static CUresult apply_split(struct change *change, const struct transfer *transfer, CUgraph graph)
 {
     const struct node_edit *edit = &change->edit;
     CUgraph embedded = NULL;
@@ -55,11 +55,11 @@ static CUresult apply_chain(struct change *change, const struct transfer *transf
 
     CUresult result = DRIVER(GraphChildGraphNodeGetGraph, edit->node, &embedded);
     return result ? result
-                  : node_chain_build(embedded, transfer, context_of(&change->params), false,
-                                     &change->record.links);
+                  : node_split_build(embedded, transfer, context_of(&change->params), false,
+                                     &change->record.parts);
 }
 
-static CUresult change_as_chain(struct change *change, struct transfer *transfer)
+static CUresult change_as_split(struct change *change, struct transfer *transfer)
 {
     CUgraph graph = NULL;
     CUresult result =
@@ -67,10 +67,10 @@ static CUresult change_as_chain(struct change *change, struct transfer *transfer
 
     if (result || (result = DRIVER(GraphCreate, &graph, 0)))
         return result;
-    result = node_chain_build(graph, transfer, context_of(&change->params),
-                              change->edit.action != NODE_SET_IN_EXEC, &change->record.links);
+    result = node_split_build(graph, transfer, context_of(&change->params),
+                              change->edit.action != NODE_SET_IN_EXEC, &change->record.parts);
     if (!result)
-        result = apply_chain(change, transfer, graph);
+        result = apply_split(change, transfer, graph);
     DRIVER(GraphDestroy, graph);
     return result;
 }
@@ -114,8 +114,8 @@ static CUresult change_transfer(struct change *change)
     struct transfer transfer;
 
     if (adding || !node_record_get(change->edit.node, &change->record))
-        change->record.links = 0;
-    if (change->record.links && change->record.params.type != change->params.type)
+        change->record.parts = 0;
+    if (change->record.parts && change->record.params.type != change->params.type)
         return CUDA_ERROR_INVALID_VALUE;
     change->record.params = change->params;
     change->record.memops = NULL;
@@ -126,10 +126,10 @@ static CUresult change_transfer(struct change *change)
     if (result || (result = transfer_open(&transfer, &box, false)))
         return result;
     /* Even a node that crosses no seam yet, since an update may move it across one. */
-    bool chained = adding ? transfer_has_seams(&transfer) : change->record.links != 0;
-    result = (chained ? change_as_chain : change_as_one)(change, &transfer);
+    bool split = adding ? transfer_has_seams(&transfer) : change->record.parts != 0;
+    result = (split ? change_as_split : change_as_one)(change, &transfer);
     if (!result)
-        result = remember(change, chained || readdressed || transfer_is_rescued(&transfer));
+        result = remember(change, split || readdressed || transfer_is_rescued(&transfer));
     transfer_close(&transfer);
     return result;
 }
@@ -172,15 +172,16 @@ static bool concerns_shim(int type)
     if (type == CU_GRAPH_NODE_TYPE_HOST)
         return api_follows_work();
     return table_ever_rescued() &&
-           (type == CU_GRAPH_NODE_TYPE_KERNEL || type == CU_GRAPH_NODE_TYPE_MEMCPY || type == CU_GRAPH_NODE_TYPE_MEMSET ||
-            type == CU_GRAPH_NODE_TYPE_BATCH_MEM_OP);
+           (type == CU_GRAPH_NODE_TYPE_KERNEL || type == CU_GRAPH_NODE_TYPE_MEMCPY ||
+            type == CU_GRAPH_NODE_TYPE_MEMSET || type == CU_GRAPH_NODE_TYPE_BATCH_MEM_OP);
 }
 
 CUresult api_node_edit(struct call *call, struct node_edit edit, int type, void *params,
                        CUcontext context)
 {
     const void *given = (const void *)address_in(params);
-    struct change change = {.call = call, .edit = edit, .form = type, .params.type = node_type_of(type)};
+    struct change change = {
+        .call = call, .edit = edit, .form = type, .params.type = node_type_of(type)};
     size_t size;
     void *fields = node_fields(&change.params, type, &size);
 

@@ -9,11 +9,11 @@
 
 #include <stdlib.h>
 
-static bool is_chain(CUgraphNode node, struct node_record *record)
+static bool is_split(CUgraphNode node, struct node_record *record)
 {
     int type = GENERIC_NODE;
 
-    return node_record_get(node, record) && record->links &&
+    return node_record_get(node, record) && record->parts &&
            !DRIVER(GraphNodeGetType, node, &type) && type == CU_GRAPH_NODE_TYPE_GRAPH;
 }
 
@@ -98,7 +98,7 @@ CUresult api_node_read(struct call *call, CUgraphNode node, int type, void *para
     CUgraphNodeParams read = {.type = node_type_of(type)};
     size_t size;
 
-    if (params && is_chain(node, &record)) {
+    if (params && is_split(node, &record)) {
         if (type != GENERIC_NODE && type != record.params.type)
             return CUDA_ERROR_INVALID_VALUE;
         const void *given = node_fields(&record.params, type, &size);
@@ -129,7 +129,7 @@ CUresult api_node_type(struct call *call, CUgraphNode node, int *type)
     struct node_record record;
     CUresult result = call_forward(call);
 
-    if (!result && is_chain(node, &record))
+    if (!result && is_split(node, &record))
         *type = record.params.type;
     return result;
 }

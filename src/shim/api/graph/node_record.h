@@ -10,7 +10,7 @@
 struct node_record {
     CUgraphNodeParams params; /* as given, for a copy or a memset */
     uintptr_t translated[SIDES];
-    size_t links; /* if not 0, the node is really a child graph: a chain of this many parts */
+    size_t parts; /* if not 0, the node is really a child graph: this many parts in a row */
     CUstreamBatchMemOpParams *memops; /* owned: the list last given to, or read from, the node */
     struct node_arguments *arguments; /* owned: those of a kernel */
 };
