@@ -42,6 +42,9 @@ if get_option('tests')
   endforeach
 endif
 
+# Built away from the proxy's folder, and linked by its path so that no run path leads to it.
+proxied_placeholder = shared_library('cuda-proxied', 'proxy/placeholder.c', soversion: '1')
+subdir('proxy')
 subdir('alloc')
 subdir('board')
 subdir('cli')

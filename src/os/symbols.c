@@ -131,10 +131,20 @@ static uint32_t find_sysv(const struct object *object, const char *name)
     return 0;
 }
 
+static uint32_t index_of(const struct object *object, const char *name)
+{
+    return (object->gnu_hash ? find_gnu : find_sysv)(object, name);
+}
+
+#define QUOTE(name) #name
+#define NAME_OF(macro) QUOTE(macro)
+
 static bool object_find(const struct object *object, struct search *search)
 {
-    uint32_t index = (object->gnu_hash ? find_gnu : find_sysv)(object, search->name);
+    uint32_t index = index_of(object, search->name);
 
+    if (index && index_of(object, NAME_OF(SYMBOLS_OF_A_PROXY)))
+        return false;
     if (index && !search->found) {
         search->found = object->base + object->symbols[index].st_value;
         search->indirect = ELF64_ST_TYPE(object->symbols[index].st_info) == STT_GNU_IFUNC;
@@ -173,7 +183,7 @@ void symbols_walk_ends(void)
     count_walk(-1);
 }
 
-static int walk(int (*visit)(struct dl_phdr_info *, size_t, void *), struct search *search)
+static int walk(int (*visit)(struct dl_phdr_info *, size_t, void *), void *search)
 {
     symbols_walk_begins();
     int result = dl_iterate_phdr(visit, search);
@@ -289,27 +299,52 @@ const char *symbols_file(const void *address)
     return walk(visit_file, &search) ? search.library : "";
 }
 
-static int visit_import(struct dl_phdr_info *info, size_t size, void *data)
+/* Another thread may be binding it, and one in a packed structure is not aligned. */
+UNCHECKED static const void *slot_value(uintptr_t slot)
 {
-    struct search *search = data;
+    return slot % sizeof(void *) ? NULL : *(void *const volatile *)slot;
+}
+
+static bool any_import(const struct dl_phdr_info *info, import_test_fn *wanted, void *data)
+{
     struct object object;
 
-    (void)size;
-    if (!holds(info, search->address) || !object_read(info, &object))
-        return 0;
-    for (int table = 0; table < 2 && !search->found; table++) {
+    if (!object_read(info, &object))
+        return false;
+    for (int table = 0; table < 2; table++) {
         const Elf64_Rela *entries = object.relocations[table];
         size_t count = entries ? object.relocation_bytes[table] / sizeof *entries : 0;
         for (size_t i = 0; i < count; i++) {
             const Elf64_Sym *symbol = &object.symbols[ELF64_R_SYM(entries[i].r_info)];
-            if (!symbol->st_name || strcmp(object.strings + symbol->st_name, search->name) != 0)
+            if (!symbol->st_name)
                 continue;
-            const void *target = *(void **)(object.base + entries[i].r_offset);
+            struct import import = {info->dlpi_name, object.strings + symbol->st_name,
+                                    slot_value(object.base + entries[i].r_offset), info};
             /* A lazy slot points back into its own object until the first call. */
-            if (!holds(info, target))
-                search->found = (uintptr_t)target;
+            if (import.target && !holds(info, import.target) && wanted(&import, data))
+                return true;
         }
     }
+    return false;
+}
+
+static bool is_the_import(const struct import *import, void *data)
+{
+    struct search *search = data;
+
+    if (!strcmp(import->name, search->name))
+        search->found = (uintptr_t)import->target;
+    return search->found != 0;
+}
+
+static int visit_import(struct dl_phdr_info *info, size_t size, void *data)
+{
+    const struct search *search = data;
+
+    (void)size;
+    if (!holds(info, search->address))
+        return 0;
+    any_import(info, is_the_import, data);
     return 1;
 }
 
@@ -319,4 +354,51 @@ void *symbols_import(const void *address, const char *name)
 
     walk(visit_import, &search);
     return (void *)search.found;
+}
+
+struct import_search {
+    import_test_fn *wanted;
+    void *data;
+};
+
+static int visit_importer(struct dl_phdr_info *info, size_t size, void *data)
+{
+    const struct import_search *search = data;
+
+    (void)size;
+    return any_import(info, search->wanted, search->data);
+}
+
+bool symbols_any_import(import_test_fn *wanted, void *data)
+{
+    return walk(visit_importer, &(struct import_search){wanted, data});
+}
+
+bool symbols_importer_has_text(const struct import *import, const char *text)
+{
+    const struct dl_phdr_info *info = import->importer;
+
+    for (int i = 0; i < info->dlpi_phnum; i++) {
+        const Elf64_Phdr *header = &info->dlpi_phdr[i];
+        if (header->p_type == PT_LOAD && (header->p_flags & (PF_R | PF_W)) == PF_R &&
+            memmem((const void *)(info->dlpi_addr + header->p_vaddr), header->p_filesz, text,
+                   strlen(text)))
+            return true;
+    }
+    return false;
+}
+
+static int visit_loads(struct dl_phdr_info *info, size_t size, void *loads)
+{
+    (void)size;
+    *(unsigned long long *)loads = info->dlpi_adds;
+    return 1;
+}
+
+unsigned long long symbols_loads(void)
+{
+    unsigned long long loads = 0;
+
+    walk(visit_loads, &loads);
+    return loads;
 }

@@ -9,6 +9,9 @@
 #include "os/lifecycle.h"
 #include "util/basics.h"
 
+/* An object that defines this has names that only lead to another's. Lookups pass it over. */
+#define SYMBOLS_OF_A_PROXY pinshim_proxy_marker
+
 /* The first definition in an object whose soname or file name starts with `library`. */
 void *symbols_in_library(const char *library, const char *name);
 
@@ -30,6 +33,19 @@ const char *symbols_file(const void *address);
 
 /* What the object that holds `address` has bound its import `name` to; NULL if not (yet) bound. */
 void *symbols_import(const void *address, const char *name);
+
+struct import {
+    const char *file, *name;
+    const void *target;
+    const struct dl_phdr_info *importer;
+};
+/* Sees each bound import of every object, until it says yes. It must make no lookup itself. */
+typedef bool import_test_fn(const struct import *import, void *data);
+bool symbols_any_import(import_test_fn *wanted, void *data);
+/* Whether the text is among the importer's constants. */
+bool symbols_importer_has_text(const struct import *import, const char *text);
+/* How many objects have been loaded so far. */
+unsigned long long symbols_loads(void);
 
 /* A child inherits the loader's list lock as it was, so a fork must wait for lookups to end. */
 void symbols_fork(enum fork_step step);

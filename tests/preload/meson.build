@@ -11,7 +11,7 @@ foreach level : caller_levels
     c_args: flags, dependencies: support_dep)
   runtimes = executable('runtimes-' + level, 'runtimes.c', 'fakes.c',
     c_args: flags, dependencies: support_dep)
-  routes = executable('routes-' + level, 'routes.c', 'fakes.c',
+  finding = executable('finding-' + level, 'finding.c', 'fakes.c',
     c_args: flags, link_with: sim_driver, dependencies: support_dep)
 
   foreach shim : shim_variants
@@ -25,7 +25,7 @@ foreach level : caller_levels
     test('runtimes' + levels, run, args: ['--simulate', '--board', 'tx2', '--', runtimes],
       env: [preload], suite: 'preload', timeout: 120)
     board = shim[0] == level ? 'nano' : 'xavier-4mb'
-    test('routes on ' + board + levels, run, args: ['--simulate', '--board', board, '--', routes],
+    test('finding calls on ' + board + levels, run, args: ['--simulate', '--board', board, '--', finding],
       env: [preload], suite: 'preload', timeout: 120)
   endforeach
   variant += 1

@@ -26,3 +26,31 @@ endforeach
 
 test('layout probe', run, suite: 'reach', args: ['--no-shim', '--',
   executable('layout-probe', 'probe.c', link_with: shim_core, dependencies: support_dep)])
+
+shared_library('plugin-linked', 'plugin.c', c_args: '-DLINKED=1',
+  include_directories: src_inc, link_with: sim_driver, dependencies: dl)
+shared_library('plugin-looking-up', 'plugin.c', c_args: '-DLINKED=0',
+  include_directories: src_inc, dependencies: dl)
+deepbind = executable('deepbind', 'deepbind.c', 'words.c', dependencies: support_dep)
+
+# Name, the launcher's options, cases, and the environment.
+deepbind_setups = [
+  ['nano', ['nano', '--proxy'], 'proxy_*', []],
+  ['mirrors on CUDA 10.2', ['nano', '--proxy', '--strategy=mirror'], 'proxy_*',
+   ['PINSHIM_BOARD_API=10020']],
+  ['xavier-4mb', ['xavier-4mb', '--proxy'], 'proxy_*', []],
+  ['unloading', ['xavier-4mb', '--proxy', '--strategy=mapped'], 'unloading_*',
+   ['PINSHIM_TEST_SIM_ONLY=1']],
+  ['no shim', ['desktop', '--proxy', '--no-shim'], 'shimless_*', []],
+  ['no proxy', ['nano'], 'warning_*', []],
+]
+# Sanitizers refuse RTLD_DEEPBIND.
+if get_option('b_sanitize') != 'none'
+  deepbind_setups = []
+endif
+foreach setup : deepbind_setups
+  test('RTLD_DEEPBIND, ' + setup[0], run, env: setup[3], suite: 'reach', timeout: 120,
+    args: ['--simulate', '--log=warn', '--board'] + setup[1] + ['--', deepbind, setup[2]])
+endforeach
+test('contract through the proxy', run, suite: 'reach', timeout: 300,
+  args: ['--simulate', '--board', 'nano', '--proxy', '--', contract])

@@ -17,9 +17,17 @@ ALLOCATOR_EXPORTS = {
 }
 
 
+def hook_table():
+    return without_comments(read("src/shim/interpose/hooks.def"))
+
+
 def shim_exports():
-    table = without_comments(read("src/shim/interpose/hooks.def"))
-    names = {"dlsym", "dlclose", *re.findall(r"^RUNTIME\((\w+)", table, re.M)}
+    own = {"dlsym", "dlclose", "pinshim_proxy_wrap", "pinshim_proxy_loaded", "__asan_default_options"}
+    return {*own, *driver_hooks(), *re.findall(r"^RUNTIME\((\w+)", hook_table(), re.M)}
+
+
+def driver_hooks():
+    table, names = hook_table(), set()
     for base, suffix, form in re.findall(r"^HOOK\((\w+), (\w*), \d+, (\w+)", table, re.M):
         names.add(base + suffix)
         if form != "NONE":
@@ -43,6 +51,8 @@ def exports_of(path):
 
 def export_faults(path):
     expected = {"libpinshim.so": shim_exports(), "libpinshim-alloc.so": ALLOCATOR_EXPORTS}
+    if path.parent.name == "proxy":
+        expected[path.name] = {"pinshim_proxy_marker", *driver_hooks()}
     if path.name in expected:
         found = exports_of(path)
         yield from ("exports " + name for name in sorted(found - expected[path.name]))
@@ -52,7 +62,8 @@ def export_faults(path):
 def dependency_faults(path):
     for library in re.findall(r"\(NEEDED\).*\[(.*)\]", readelf(path, "--dynamic")):
         is_modelled_driver = path.parent.name.startswith("model") and library == "libcuda-real.so.1"
-        if not GLIBC_LIBRARIES.fullmatch(library) and not is_modelled_driver:
+        is_proxied_driver = path.parent.name == "proxy" and library == "libcuda-proxied.so.1"
+        if not (GLIBC_LIBRARIES.fullmatch(library) or is_modelled_driver or is_proxied_driver):
             yield "depends on " + library
 
 

@@ -10,7 +10,8 @@ GROUND = ["os", "util"]
 ABI = "shim/gpu/abi.h"
 # What each folder may include besides its own files: whole folders, or single headers.
 EDGES = {
-    "shim/interpose": ["shim/api", "shim/registry", "shim/gpu", *GROUND],
+    "proxy": ["shim/interpose/forms.h", "shim/interpose/hooks.def", "shim/gpu", *GROUND],
+    "shim/interpose": ["proxy/proxy.h", "shim/api", "shim/registry", "shim/gpu", *GROUND],
     "shim/api": ["shim/transfer", "shim/registry", "shim/mirror", "shim/gpu", *GROUND],
     "shim/transfer": ["shim/api", "shim/registry", "shim/mirror", "shim/gpu", *GROUND],
     "shim/registry": ["shim/strategy", "shim/mirror", "shim/alias", "shim/gpu", *GROUND],

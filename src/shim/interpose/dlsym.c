@@ -4,9 +4,11 @@
  */
 #include "os/symbols.h"
 #include "shim/interpose/hooks.h"
+#include "util/report.h"
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <stdio.h>
 
 /* The oldest version on each architecture, which every later glibc keeps. */
 #if defined(__aarch64__)
@@ -30,7 +32,7 @@ struct verdict {
 };
 
 dlsym_fn *dlsym_next; /* another preload's, or libc's */
-struct verdict dlsym_route(void *handle, const char *name, const void *caller);
+struct verdict dlsym_decide(void *handle, const char *name, const void *caller);
 
 static dlsym_fn *libc_dlsym;
 
@@ -58,6 +60,23 @@ static bool is_ours(const void *address)
     return address && symbols_rank(address) == symbols_rank((void *)is_ours);
 }
 
+/* The proxy's names resolve to our entry points, each with the driver's function behind it. */
+static bool is_from_proxy(const void *found, const char *name)
+{
+    return found == hook_entry(hook_by_symbol(name), BY_DLSYM);
+}
+
+/* Makes a failed lookup again, for its message. The proxy gives NULL with none, so this adds one.
+ */
+static struct verdict failure(void *handle, const char *name)
+{
+    char absent[sizeof(struct hook_name) + 32];
+
+    dlsym_in_libc(handle, name);
+    snprintf(absent, sizeof absent, dlerror() ? "%s" : "%s (not in the driver)", name);
+    return (struct verdict){NULL, dlsym_in_libc(handle, absent)};
+}
+
 /* The global scope comes first, then the libraries that the caller's own was opened with. */
 void *dlsym_behind_us(const char *name, const void *caller)
 {
@@ -71,7 +90,7 @@ void *dlsym_behind_us(const char *name, const void *caller)
             dlclose_in_libc(library);
     }
     dlerror();
-    return is_ours(real) ? NULL : real;
+    return is_ours(real) && !is_from_proxy(real, name) ? NULL : real;
 }
 
 /* Our export stands for a name only if something behind it has the name too. */
@@ -80,9 +99,8 @@ static struct verdict instead_of_export(void *export, enum hook hook, const void
     const char *name = hook_name(hook)->symbol;
     void *real = dlsym_behind_us(name, caller);
 
-    /* The failure is made again for the sake of its message. */
     if (!real)
-        return (struct verdict){NULL, dlsym_in_libc(RTLD_NEXT, name)};
+        return failure(RTLD_NEXT, name);
     return (struct verdict){NULL,
                             hook_name(hook)->version ? export : hook_wrap(hook, BY_DLSYM, real)};
 }
@@ -92,6 +110,8 @@ static struct verdict look_up(void *handle, const char *name, const void *caller
     struct verdict pass = {LOAD(dlsym_next), NULL};
     enum hook hook = hook_by_symbol(name);
 
+    if (!strcmp(name, "cuInit") && driver_symbol(name))
+        report_met_driver();
     if (hook == HOOK_COUNT)
         return pass;
     /* A library after ours that asks for the next definition wants the real one. */
@@ -99,6 +119,10 @@ static struct verdict look_up(void *handle, const char *name, const void *caller
         return pass;
 
     void *found = dlsym_in_libc(handle == RTLD_NEXT ? RTLD_DEFAULT : handle, name);
+    if (!found && !dlerror())
+        return failure(handle, name);
+    if (is_from_proxy(found, name))
+        return pass;
     if (is_ours(found))
         return instead_of_export(found, hook, caller);
     if (!found || handle == RTLD_NEXT || handle == RTLD_DEFAULT)
@@ -122,7 +146,7 @@ __attribute__((noinline)) static struct verdict look_up_quietly(void *handle, co
     return verdict;
 }
 
-EARLY struct verdict dlsym_route(void *handle, const char *name, const void *caller)
+EARLY struct verdict dlsym_decide(void *handle, const char *name, const void *caller)
 {
     if (!LOAD(dlsym_next))
         find_dlsym();

@@ -1,13 +1,13 @@
 /*
  * dlsym finds its caller by the return address, for RTLD_NEXT and RTLD_DEFAULT. A wrapper in C
  * would become that caller, so this one jumps instead. Names that start with "cu", and the very
- * first call, go by dlsym_route, which returns either where to jump or, after a null, the answer.
+ * first call, go by dlsym_decide, which returns either where to jump or, after a null, the answer.
  */
     .text
     .globl dlsym
     .type dlsym, %function
     .hidden dlsym_next
-    .hidden dlsym_route
+    .hidden dlsym_decide
     .p2align 4
 dlsym:
     .cfi_startproc
@@ -29,7 +29,7 @@ dlsym:
     .cfi_adjust_cfa_offset 8
     pushq %rdx /* also aligns the stack */
     .cfi_adjust_cfa_offset 8
-    call dlsym_route
+    call dlsym_decide
     popq %rcx
     .cfi_adjust_cfa_offset -8
     popq %rsi
@@ -60,7 +60,7 @@ dlsym:
     mov x29, sp
     stp x0, x1, [sp, #16]
     mov x2, x30
-    bl dlsym_route
+    bl dlsym_decide
     mov x16, x0
     mov x9, x1
     ldp x0, x1, [sp, #16]

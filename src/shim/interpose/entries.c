@@ -1,12 +1,13 @@
 /* Every entry point, made from the table: the exports, and those that lookups hand out. */
 #include "shim/api/api.h"
-#include "shim/interpose/arguments.h"
+#include "shim/interpose/deepbind.h"
 #include "shim/interpose/hooks.h"
+#include "shim/interpose/signature.h"
 #include "shim/registry/translation.h"
 
 #include <errno.h>
 
-void *hook_slots[HOOK_COUNT][RUNTIME_ROUTES];
+void *hook_slots[HOOK_COUNT][RUNTIME_SLOTS];
 
 /* The words that the table's rows are written in. */
 #define ALWAYS true
@@ -24,8 +25,9 @@ void *hook_slots[HOOK_COUNT][RUNTIME_ROUTES];
 #define ON(n) ((struct queue){call_stream(call, A(n)), false})
 #define SHAPE(pitch, value, width, height) \
     ((CUDA_MEMSET_NODE_PARAMS){0, pitch, value, sizeof(value), width, height})
-#define KERNEL(packed) \
-    (&(CUDA_KERNEL_NODE_PARAMS){A(1), A(2), A(3), A(4), A(5), A(6), A(7), A(8), A(10), .extra = (packed)})
+#define KERNEL(packed)                                                                 \
+    (&(CUDA_KERNEL_NODE_PARAMS){A(1), A(2), A(3), A(4), A(5), A(6), A(7), A(8), A(10), \
+                                .extra = (packed)})
 #define ADDING(count) ((struct node_edit){NODE_ADD, A(1), A(2), A(3), A(count), NULL, NULL})
 #define SETTING ((struct node_edit){.action = NODE_SET, .node = A(1)})
 #define SETTING_IN_EXEC ((struct node_edit){.action = NODE_SET_IN_EXEC, .exec = A(1), .node = A(2)})
@@ -62,8 +64,8 @@ void *hook_slots[HOOK_COUNT][RUNTIME_ROUTES];
     {                                                                                \
         return row##_run(real, per_thread, &(struct row##_arguments){VALUES types}); \
     }
-#define DEFINE_ROUTE(row, symbol, per_thread, types, route)                                  \
-    static DEFINE_ENTRY(symbol##_route_##route, row, LOAD(hook_slots[HOOK_##symbol][route]), \
+#define DEFINE_SLOT(row, symbol, per_thread, types, slot)                                    \
+    static DEFINE_ENTRY(symbol##_in_slot_##slot, row, LOAD(hook_slots[HOOK_##symbol][slot]), \
                         per_thread, types)
 
 static inline void *linked(enum hook hook)
@@ -73,15 +75,15 @@ static inline void *linked(enum hook hook)
     return real ? real : hook_linked(hook, NULL);
 }
 
-#define DRIVER_ROUTES_OF(X, ...) X(__VA_ARGS__, 1) X(__VA_ARGS__, 2)
-#define RUNTIME_ROUTES_OF(X, ...)    \
-    DRIVER_ROUTES_OF(X, __VA_ARGS__) \
-    X(__VA_ARGS__, 3)                \
+#define DRIVER_SLOTS_OF(X, ...) X(__VA_ARGS__, 1) X(__VA_ARGS__, 2)
+#define RUNTIME_SLOTS_OF(X, ...)    \
+    DRIVER_SLOTS_OF(X, __VA_ARGS__) \
+    X(__VA_ARGS__, 3)               \
     X(__VA_ARGS__, 4) X(__VA_ARGS__, 5) X(__VA_ARGS__, 6) X(__VA_ARGS__, 7) X(__VA_ARGS__, 8)
 
 #define DEFINE_FORM(base, row, symbol, version, per_thread, types)               \
     EXPORTED DEFINE_ENTRY(symbol, row, linked(HOOK_##symbol), per_thread, types) \
-        DRIVER_ROUTES_OF(DEFINE_ROUTE, row, symbol, per_thread, types)
+        DRIVER_SLOTS_OF(DEFINE_SLOT, row, symbol, per_thread, types)
 
 #define HOOK(base, suffix, version, form, when, types, ...)  \
     DEFINE_ROW(base##suffix, true, when, types, __VA_ARGS__) \
@@ -89,24 +91,24 @@ static inline void *linked(enum hook hook)
 #define RUNTIME(name, types, ...)                                                            \
     DEFINE_ROW(name, false, ALWAYS, types, __VA_ARGS__)                                      \
     EXPORTED DEFINE_ENTRY(name, name, hook_linked(HOOK_##name, __builtin_return_address(0)), \
-                          false, types) RUNTIME_ROUTES_OF(DEFINE_ROUTE, name, name, false, types)
+                          false, types) RUNTIME_SLOTS_OF(DEFINE_SLOT, name, name, false, types)
 #include "shim/interpose/hooks.def"
 #undef HOOK
 #undef RUNTIME
 
 /* A switch, where a table of pointers would have to be relocated in every process that starts. */
-void *hook_entry(enum hook hook, enum route route)
+void *hook_entry(enum hook hook, enum hook_slot slot)
 {
-#define RETURN_ROUTE(symbol, number) \
-    if (route == (number))           \
-        return (void *)symbol##_route_##number;
-#define CASE(symbol, routes_of) \
-    case HOOK_##symbol:         \
-        routes_of(RETURN_ROUTE, symbol) break;
-#define CASE_FOR_FORM(base, row, symbol, version, per_thread, types) CASE(symbol, DRIVER_ROUTES_OF)
+#define RETURN_SLOT(symbol, number) \
+    if (slot == (number))           \
+        return (void *)symbol##_in_slot_##number;
+#define CASE(symbol, slots_of) \
+    case HOOK_##symbol:        \
+        slots_of(RETURN_SLOT, symbol) break;
+#define CASE_FOR_FORM(base, row, symbol, version, per_thread, types) CASE(symbol, DRIVER_SLOTS_OF)
 #define HOOK(base, suffix, version, form, when, types, ...) \
     FORMS(CASE_FOR_FORM, base, suffix, version, form, types)
-#define RUNTIME(name, ...) CASE(name, RUNTIME_ROUTES_OF)
+#define RUNTIME(name, ...) CASE(name, RUNTIME_SLOTS_OF)
     switch (hook) {
 #include "shim/interpose/hooks.def" /* NOLINT(readability-duplicate-include): a second use of the table */
     case HOOK_COUNT:

@@ -1,6 +1,7 @@
 #include "shim/interpose/hooks.h"
 
 #include "os/symbols.h"
+#include "util/report.h"
 
 #include <errno.h>
 
@@ -43,20 +44,21 @@ enum hook hook_by_version(const char *base, int version, bool per_thread)
     return best;
 }
 
-void *hook_wrap(enum hook hook, enum route route, void *real)
+void *hook_wrap(enum hook hook, enum hook_slot slot, void *real)
 {
     if (names[hook].version) {
-        STORE(hook_slots[hook][route], real);
-        return hook_entry(hook, route);
+        report_met_driver();
+        STORE(hook_slots[hook][slot], real);
+        return hook_entry(hook, slot);
     }
 
     /* Several runtimes can be loaded at once, so each gets an entry point of its own. */
-    for (route = BY_DLSYM; route < RUNTIME_ROUTES; route++) {
+    for (slot = BY_DLSYM; slot < RUNTIME_SLOTS; slot++) {
         void *held = NULL;
-        if (__atomic_compare_exchange_n(&hook_slots[hook][route], &held, real, false,
+        if (__atomic_compare_exchange_n(&hook_slots[hook][slot], &held, real, false,
                                         __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE) ||
             held == real)
-            return hook_entry(hook, route);
+            return hook_entry(hook, slot);
     }
     return real;
 }
@@ -76,8 +78,10 @@ static void *find_linked(enum hook hook, const void *caller)
         real = driver_symbol(symbol);
     if (!real)
         real = next.address;
-    if (names[hook].version)
+    if (real && names[hook].version) {
+        report_met_driver();
         STORE(hook_slots[hook][BY_LINKING], real);
+    }
     return real;
 }
 
@@ -95,10 +99,10 @@ void hooks_forget_linked(void)
     for (enum hook hook = 0; hook < HOOK_COUNT; hook++) {
         if (LOAD(hook_slots[hook][BY_LINKING]))
             STORE(hook_slots[hook][BY_LINKING], NULL);
-        for (enum route route = BY_DLSYM; !names[hook].version && route < RUNTIME_ROUTES; route++) {
-            void *real = LOAD(hook_slots[hook][route]);
+        for (enum hook_slot slot = BY_DLSYM; !names[hook].version && slot < RUNTIME_SLOTS; slot++) {
+            void *real = LOAD(hook_slots[hook][slot]);
             if (real && symbols_rank(real) < 0)
-                STORE(hook_slots[hook][route], NULL);
+                STORE(hook_slots[hook][slot], NULL);
         }
     }
 }

@@ -1,27 +1,15 @@
 /*
  * The hooks by number and by name, and the real function behind each. A hook has one entry point
- * for each route by which a program can find it, so that it calls the very function that the
- * program would have got by that route. The slots are atomic; there is no lock.
+ * for each way in which a program can find it, so that it calls the very function that the
+ * program would have got in that way. The slots are atomic; there is no lock.
  */
 #ifndef PINSHIM_INTERPOSE_HOOKS_H
 #define PINSHIM_INTERPOSE_HOOKS_H
 
 #include "shim/api/call.h"
+#include "shim/interpose/forms.h"
 
 #define EXPORTED __attribute__((visibility("default")))
-
-/* FORMS(F, ...) applies F to a row's plain form, and to its per-thread form if it has one. */
-#define FORM_NONE NO_FORM, , 0
-#define FORM_PTDS(version) ONE_FORM, _ptds, version
-#define FORM_PTSZ(version) ONE_FORM, _ptsz, version
-#define NO_FORM(...)
-#define ONE_FORM(F, ...) F(__VA_ARGS__)
-#define SECOND_FORM(F, base, suffix, types, pick, ending, version) \
-    pick(F, base, base##suffix, base##suffix##ending, version, true, types)
-#define EXPAND(macro, ...) macro(__VA_ARGS__)
-#define FORMS(F, base, suffix, version, form, types)           \
-    F(base, base##suffix, base##suffix, version, false, types) \
-    EXPAND(SECOND_FORM, F, base, suffix, types, FORM_##form)
 
 enum hook {
 #define HOOK_ID(base, row, symbol, version, per_thread, types) HOOK_##symbol,
@@ -34,13 +22,13 @@ enum hook {
     HOOK_COUNT
 };
 
-/* The routes of a driver call. A runtime call has the first, and one for each runtime found. */
-enum route {
+/* The slots of a driver call. A runtime call has the first, and one for each runtime found. */
+enum hook_slot {
     BY_LINKING,
     BY_DLSYM,
     BY_PROC_ADDRESS,
-    DRIVER_ROUTES,
-    RUNTIME_ROUTES = 9
+    DRIVER_SLOTS,
+    RUNTIME_SLOTS = 9
 };
 
 /* Text without pointers, so that loading the library has nothing to relocate here. */
@@ -57,15 +45,15 @@ enum hook hook_by_symbol(const char *symbol);
 enum hook hook_by_version(const char *base, int version, bool per_thread);
 
 /* The entry point that calls `real` from now on; or `real` itself if none is left. */
-void *hook_wrap(enum hook hook, enum route route, void *real);
+void *hook_wrap(enum hook hook, enum hook_slot slot, void *real);
 /* What the export would call for this caller; NULL if nothing loaded has it. */
 void *hook_linked(enum hook hook, const void *caller);
 /* A library was closed: the exports must look their functions up again. */
 void hooks_forget_linked(void);
 
 /* entries.c */
-void *hook_entry(enum hook hook, enum route route);
-extern void *hook_slots[HOOK_COUNT][RUNTIME_ROUTES];
+void *hook_entry(enum hook hook, enum hook_slot slot);
+extern void *hook_slots[HOOK_COUNT][RUNTIME_SLOTS];
 
 /* proc_address.c: the pointers are to the call's arguments. */
 CUresult proc_address(struct call *call, const char *name, void ***function, int *version,

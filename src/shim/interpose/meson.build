@@ -1,4 +1,5 @@
 interpose_sources = files(
+  'deepbind.c',
   'dlsym.c',
   'dlsym_entry.S',
   'entries.c',

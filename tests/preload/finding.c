@@ -31,8 +31,8 @@ static const struct call download = {"cuMemcpyDtoHAsync", "_v2", 3020, 7000, cuM
 static const struct call fill = {"cuMemsetD8Async", "", 3020, 7000, cuMemsetD8Async};
 static const struct call finish = {"cuStreamSynchronize", "", 2000, 7000, cuStreamSynchronize};
 
-struct route {
-    void *(*find)(const struct route *, const struct call *);
+struct finder {
+    void *(*find)(const struct finder *, const struct call *);
     void *handle;
     /* cuGetProcAddress in either form: the older one ignores a fifth argument. */
     CUresult (*lookup)(const char *, void **, int, uint64_t, int *);
@@ -41,36 +41,36 @@ struct route {
     bool per_thread;
 };
 
-static void *by_linking(const struct route *route, const struct call *call)
+static void *by_linking(const struct finder *finder, const struct call *call)
 {
-    (void)route;
+    (void)finder;
     return call->linked;
 }
 
-static void *by_dlsym(const struct route *route, const struct call *call)
+static void *by_dlsym(const struct finder *finder, const struct call *call)
 {
     char name[64];
     snprintf(name, sizeof name, "%s%s%s", call->name, call->suffix,
-             route->per_thread && call->per_thread_version ? "_ptsz" : "");
-    return symbol(route->handle, name);
+             finder->per_thread && call->per_thread_version ? "_ptsz" : "");
+    return symbol(finder->handle, name);
 }
 
-static void *by_proc_address(const struct route *route, const struct call *call)
+static void *by_proc_address(const struct finder *finder, const struct call *call)
 {
-    bool per_thread = route->per_thread && call->per_thread_version;
+    bool per_thread = finder->per_thread && call->per_thread_version;
     int version = per_thread ? call->per_thread_version : call->version;
     void *function = NULL;
-    EXPECT_OK(route->lookup(call->name, &function, route->version ? route->version : version,
+    EXPECT_OK(finder->lookup(call->name, &function, finder->version ? finder->version : version,
                             per_thread ? CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM : 0, NULL));
     if (!function)
         abort();
     return function;
 }
 
-#define FIND(member, call) ((__typeof__(cu.member))route->find(route, &(call)))
+#define FIND(member, call) ((__typeof__(cu.member))finder->find(finder, &(call)))
 
 /* The range is unaligned, so that each call has a mirrored edge or a seam to get wrong. */
-static void expect_rescue_by(const struct route *route, const struct call *host_register)
+static void expect_rescue_by(const struct finder *finder, const struct call *host_register)
 {
     size_t size = 4 * MIB + 100;
     uint8_t *bytes = pages_map_like_numpy(size + 16) + 16, *wanted = pages_map(size);
@@ -96,12 +96,12 @@ static void expect_rescue_by(const struct route *route, const struct call *host_
     EXPECT_OK(FIND(MemHostUnregister, unpin)(bytes));
 }
 
-static void expect_rescue(struct route route)
+static void expect_rescue(struct finder finder)
 {
     fixture_context();
-    expect_rescue_by(&route, &pin);
-    route.per_thread = true;
-    expect_rescue_by(&route, &old_pin);
+    expect_rescue_by(&finder, &pin);
+    finder.per_thread = true;
+    expect_rescue_by(&finder, &old_pin);
 }
 
 static void *driver_handle(void)
@@ -120,41 +120,41 @@ static void *proc_address(const char *name)
 
 static void *proc_address_from_itself(const char *name, int version)
 {
-    struct route first = {.lookup = proc_address(name), .version = version};
+    struct finder first = {.lookup = proc_address(name), .version = version};
     return by_proc_address(&first, &(struct call){.name = "cuGetProcAddress"});
 }
 
 TEST(linked)
 {
-    expect_rescue((struct route){.find = by_linking});
+    expect_rescue((struct finder){.find = by_linking});
 }
 
 TEST(dlsym_on_the_drivers_handle)
 {
-    expect_rescue((struct route){.find = by_dlsym, .handle = driver_handle()});
+    expect_rescue((struct finder){.find = by_dlsym, .handle = driver_handle()});
 }
 
 TEST(dlsym_default)
 {
-    expect_rescue((struct route){.find = by_dlsym, .handle = RTLD_DEFAULT});
+    expect_rescue((struct finder){.find = by_dlsym, .handle = RTLD_DEFAULT});
 }
 
 TEST(dlsym_next)
 {
-    expect_rescue((struct route){.find = by_dlsym, .handle = RTLD_NEXT});
+    expect_rescue((struct finder){.find = by_dlsym, .handle = RTLD_NEXT});
 }
 
 TEST(proc_address_at_a_builds_version)
 {
-    expect_rescue((struct route){
+    expect_rescue((struct finder){
         .find = by_proc_address, .lookup = proc_address("cuGetProcAddress"), .version = 11040});
-    expect_rescue((struct route){
+    expect_rescue((struct finder){
         .find = by_proc_address, .lookup = proc_address("cuGetProcAddress_v2"), .version = 12000});
 }
 
 TEST(proc_address_as_cudart_11_uses_it)
 {
-    expect_rescue((struct route){.find = by_proc_address,
+    expect_rescue((struct finder){.find = by_proc_address,
                                  .lookup = proc_address_from_itself("cuGetProcAddress", 11030)});
 }
 
@@ -162,7 +162,7 @@ TEST(proc_address_as_cudart_12_uses_it)
 {
     for (int version = 11030; version <= 12000; version += 970)
         expect_rescue(
-            (struct route){.find = by_proc_address,
+            (struct finder){.find = by_proc_address,
                            .lookup = proc_address_from_itself("cuGetProcAddress_v2", version)});
 }
 

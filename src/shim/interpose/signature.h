@@ -1,6 +1,6 @@
 /* Turns a row's list of argument types into parameters, a structure, and a list of values. */
-#ifndef PINSHIM_INTERPOSE_ARGUMENTS_H
-#define PINSHIM_INTERPOSE_ARGUMENTS_H
+#ifndef PINSHIM_INTERPOSE_SIGNATURE_H
+#define PINSHIM_INTERPOSE_SIGNATURE_H
 
 /* EACH(F, S, types...) gives F(type, position) for each type, with S() between them. */
 #define EACH_1(F, S, t1) F(t1, 1)
