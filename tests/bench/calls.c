@@ -5,6 +5,7 @@
 
 #include "cli/clock.h"
 #include "subject.h"
+#include "util/basics.h"
 
 enum {
     MAX_THREADS = 8,
@@ -48,6 +49,44 @@ static double time_launch(struct subject *subject, long count)
 static double time_many_launches(struct subject *subject, long count)
 {
     return time_launches(subject, count, MANY_LAUNCHES);
+}
+
+/*
+ * The launch call alone, with ten arguments: seven times `address`, and three numbers. It waits
+ * off the clock, often enough that the driver's queue never fills.
+ */
+static double time_calls(struct subject *subject, long count, uint64_t address)
+{
+    uint64_t values[] = {address, 1, 0, 0, address, address, address, address, address, address};
+    void *parameters[COUNT_OF(values)];
+    double total = 0;
+
+    for (size_t i = 0; i < COUNT_OF(values); i++)
+        parameters[i] = &values[i];
+    gpu_wake();
+    for (long left = count - 1; left >= 0; left--) {
+        values[2] = subject->seed + (uint32_t)left;
+
+        double start = clock_seconds();
+        REQUIRE_CU(LaunchKernel, gpu.kernels.fill_u32_wide, 1, 1, 1, 1, 1, 1, 0, gpu.stream,
+                   parameters, NULL);
+        total += clock_seconds() - start;
+        if (left % MANY_LAUNCHES == 0) {
+            REQUIRE_CU(StreamSynchronize, gpu.stream);
+            require_stored(subject, (uint32_t)values[2]);
+        }
+    }
+    return total / (double)count;
+}
+
+static double time_call_with_device_address(struct subject *subject, long count)
+{
+    return time_calls(subject, count, subject->mapped);
+}
+
+static double time_call_with_host_address(struct subject *subject, long count)
+{
+    return time_calls(subject, count, client_address(first_word(subject)));
 }
 
 /* The host raises a flag for a running kernel, and polls for its reply with no CUDA call. */
@@ -168,6 +207,8 @@ static double time_threaded_lookup(struct subject *subject, long count)
 const struct operation call_operations[] = {
     {"launch", time_launch},
     {"many-launches", time_many_launches},
+    {"call-with-device-address", time_call_with_device_address},
+    {"call-with-host-address", time_call_with_host_address},
     {"poll", time_poll},
     {"idle-wait", time_idle_wait},
     {"lookup", time_lookup},

@@ -187,6 +187,24 @@ def unasked_ranges(count: int) -> Group:
     return Group([row], 101, 0.002)
 
 
+def arguments() -> Group:
+    """Against the shim with translation turned off, so that only that is measured."""
+
+    def row(name: str, subject: Subject, off: str, metric: str, target: float) -> Row:
+        shim = Side("shim", subject, "call-with-host-address")
+        never = Side("never", subject._replace(role=off), "call-with-device-address")
+        native = Side("native", subject._replace(role="native"), never.operation)
+        return Row(f"arguments/{name}", shim, never, metric, target, (native,))
+
+    aliased = Subject("mapped", "mapped", MIB, "pages")
+    rows = [
+        row("translated", aliased, "mapped-never", "extra", 0.3e-6),
+        row("translated-10.2", aliased._replace(role="mapped-10.2"), "mapped-never", "extra", 3e-7),
+        row("nothing-rescued", Subject("idle", "pinned", MIB), "idle-never", "time", 1.02),
+    ]
+    return Group(rows, 201, 0.0005)
+
+
 def queueing() -> Group:
     """A real driver's call blocks once about 1,000 copies wait, so only the simulated one holds
     10,000. On the real one they go in batches, with no wait that the shim could see."""
@@ -312,6 +330,7 @@ def groups(scale: Scale) -> List[Group]:
         launches(),
         launches_beside_ring(),
         unasked_ranges(scale.aliased_ranges[-1]),
+        arguments(),
         polling(),
         frames(scale.frame),
         *(copies(size) for size in scale.copies),

@@ -1,7 +1,7 @@
 """Renews the figures in a Markdown page.
 
 A table's line that opens with a row's name in backquotes keeps that cell and the next, which says
-what the row measures. The cells after those are written anew.
+what the row measures. The cells after those are written anew, as is the line on the machine.
 """
 
 import re
@@ -9,6 +9,8 @@ from typing import Any, Dict, List
 
 import table
 from measure import Result
+
+MACHINE = "The machine: "
 
 
 def timed_cells(result: Result) -> List[str]:
@@ -25,7 +27,7 @@ def counted_cells(count: Result) -> List[str]:
 def typeset(cell: str) -> str:
     for plain, sign in (("<=", "≤"), (">=", "≥"), (" us", " µs"), ("x to", " to")):
         cell = cell.replace(plain, sign)
-    return cell
+    return re.sub(r"(?<=\d)x", "\N{MULTIPLICATION SIGN}", cell)
 
 
 def row_named(line: str) -> str:
@@ -37,7 +39,11 @@ def renew(page: str, run: Dict[str, Any]) -> str:
     figures = {row["name"]: timed_cells(row) for row in run["rows"] if row["verdict"] != "skipped"}
     figures.update({count["name"]: counted_cells(count) for count in run["pinned_reads"]})
 
+    kernel = run["machine"]["kernel"].partition("-")[0]
+
     def renew_line(line: str) -> str:
+        if line.startswith(MACHINE):
+            return f"{MACHINE}{table.provenance(run['machine'])}. Linux {kernel}."
         if row_named(line) not in figures:
             return line
         kept = [cell.strip() for cell in line.split("|")[1:3]]
