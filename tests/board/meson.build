@@ -5,7 +5,7 @@ board_rules = executable('board-rules', 'boards.c', 'mappings.c', 'pinned.c', 'r
 board_sim = executable('board-sim', 'boards.c', 'graphs.c', 'lifetime.c', 'lookup.c', 'pages.c',
   'streams.c', dependencies: support_dep)
 
-foreach name : ['desktop', 'nano', 'tx2', 'xavier-4mb', 'xavier-r32', 'orin']
+foreach name : ['desktop', 'nano', 'tx2', 'xavier-4mb', 'xavier-r32', 'orin', 'thor']
   options = ['--no-shim', '--board', name, '--']
   test('board-rules-' + name, run, args: ['--simulate'] + options + [board_rules],
     suite: 'board', timeout: 120)
@@ -30,4 +30,9 @@ test('board-model-two-addresses', run, suite: 'board',
 test('board-model-10020', run, suite: 'board',
   args: ['--no-shim', '--board', 'nano', '--', board_sim, 'lookup_hides_*'],
   env: over_standin + ['PINSHIM_BOARD_API=10020', 'BOARD_TEST_MODEL=1'])
+
+test('board-identity', run, env: ['PINSHIM_TEST_SIM_ONLY=1'], suite: 'board',
+  args: ['--simulate', '--no-shim', '--',
+    executable('board-identity', 'boards.c', 'identity.c', dependencies: support_dep)])
+
 subdir('nvmap')
