@@ -1,9 +1,4 @@
-/*
- * The SIGSEGV and SIGBUS handler. It lets the shim touch memory that the program may have
- * unmapped, holds threads that write to pages being swapped, and passes every other fault to the
- * program's own handler. Faults arrive late, so once installed it stays. A leaf lock guards
- * installation.
- */
+/* Lets a thread touch memory that the program may have unmapped. All state is the thread's own. */
 #ifndef PINSHIM_OS_FAULT_H
 #define PINSHIM_OS_FAULT_H
 
@@ -27,8 +22,6 @@ void fault_scope_close(const struct fault_scope *scope);
  */
 void fault_scope_anticipate(void);
 void fault_scope_unanticipate(void);
-/* A scope unblocks faults for a while. This is `look`, but false if that may have misled it. */
-bool fault_masks_were_true(bool (*look)(void));
 
 struct fault {
     uintptr_t address;
@@ -37,10 +30,8 @@ struct fault {
 /* Runs `access`, which must take no lock. False if it was cut short by a fault. */
 bool fault_try(void (*access)(void *), void *data, struct fault *fault);
 
-/* Between these, a thread that hits a protected page sleeps, then tries again. One at a time. */
-void fault_hold_writers(void);
-void fault_release_writers(void);
-
-void fault_forked(void);
+/* Until it is set to NULL, this hears of the thread's faults first. True retries the access. */
+typedef bool fault_remedy_fn(void);
+void fault_set_remedy(fault_remedy_fn *remedy);
 
 #endif

@@ -34,7 +34,7 @@ static bool is_pinnable(uintptr_t address)
     struct iovec local = {&byte, 1};
     struct iovec remote = {(void *)address, 1};
 
-    return syscall(SYS_process_vm_readv, getpid(), &local, 1, &remote, 1, 0) == 1 ||
+    return syscall(SYS_process_vm_readv, syscall(SYS_gettid), &local, 1, &remote, 1, 0) == 1 ||
            errno != EFAULT;
 }
 
@@ -46,7 +46,7 @@ static bool is_small_heap(uintptr_t start, uintptr_t end)
     size_t count = (page_up(end) - page_down(start)) / page_size();
     uint64_t entries[FEW_PAGES];
 
-    int file = count <= FEW_PAGES ? open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC) : -1;
+    int file = count <= FEW_PAGES ? open("/proc/thread-self/pagemap", O_RDONLY | O_CLOEXEC) : -1;
     if (file < 0)
         return false;
     size_t bytes = count * sizeof *entries;
@@ -71,7 +71,7 @@ static bool is_on_disk(dev_t device)
     if (disk)
         return true;
     snprintf(number, sizeof number, " 0:%u /", minor(device));
-    lines_open(&lines, "/proc/self/mountinfo");
+    lines_open(&lines, "/proc/thread-self/mountinfo");
     for (char *line; (line = lines_next(&lines));) {
         if (!strstr(line, number))
             continue;

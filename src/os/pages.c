@@ -1,9 +1,13 @@
 #include "os/pages.h"
 
 #include <errno.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <unistd.h>
 
 enum {
     ADVICE_POPULATE_WRITE = 23
@@ -11,11 +15,11 @@ enum {
 
 size_t page_size(void)
 {
-    static size_t size;
+    static atomic_size_t size;
 
-    if (!LOAD(size))
-        STORE(size, getauxval(AT_PAGESZ));
-    return LOAD(size);
+    if (!size)
+        size = getauxval(AT_PAGESZ);
+    return size;
 }
 
 uintptr_t pages_map(size_t size, int protection)
@@ -36,14 +40,28 @@ bool pages_move(uintptr_t from, uintptr_t to, size_t size)
     return mremap((void *)from, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, to) != MAP_FAILED;
 }
 
+bool pages_install(uintptr_t to, uintptr_t from, size_t size, int protection)
+{
+    if (!pages_move(from, to, size)) {
+        if (mmap((void *)to, size, READ_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) ==
+            MAP_FAILED)
+            return false;
+        pages_copy(to, from, size);
+        pages_unmap(from, size);
+    }
+    if (protection != READ_WRITE)
+        mprotect((void *)to, size, protection);
+    return true;
+}
+
 bool pages_advise(uintptr_t start, uintptr_t end, int advice)
 {
     return !madvise((void *)page_down(start), page_up(end) - page_down(start), advice);
 }
 
-void pages_populate(uintptr_t start, size_t size)
+bool pages_populate(uintptr_t start, size_t size)
 {
-    pages_advise(start, start + size, ADVICE_POPULATE_WRITE);
+    return pages_advise(start, start + size, ADVICE_POPULATE_WRITE);
 }
 
 bool pages_are_mapped(uintptr_t start, uintptr_t end)
@@ -62,4 +80,28 @@ UNCHECKED void pages_copy(uintptr_t to, uintptr_t from, size_t size)
 #else
     memcpy((void *)to, (const void *)from, size);
 #endif
+}
+
+/*
+ * The program's bytes are the call's local side, which the kernel reaches through the program's own
+ * mapping. It reaches the other side through a cached one, where uncached pages would be stale.
+ */
+static bool exchange(long call, uintptr_t theirs, const void *ours, size_t size)
+{
+    long done = syscall(call, syscall(SYS_gettid), &(struct iovec){(void *)theirs, size}, 1L,
+                        &(struct iovec){(void *)ours, size}, 1L, 0L);
+
+    if (done >= 0 && done != (long)size)
+        errno = EFAULT;
+    return done == (long)size;
+}
+
+bool pages_peek(void *to, uintptr_t from, size_t size)
+{
+    return exchange(SYS_process_vm_writev, from, to, size);
+}
+
+bool pages_poke(uintptr_t to, const void *from, size_t size)
+{
+    return exchange(SYS_process_vm_readv, to, from, size);
 }

@@ -23,15 +23,24 @@ static inline uintptr_t page_up(uintptr_t address)
 /* Fresh private pages, or 0. */
 uintptr_t pages_map(size_t size, int protection);
 void pages_unmap(uintptr_t start, size_t size);
-/* Replaces the pages at `to` in one step. */
+/* From within one mapping, in one step. If an old kernel refuses, it has unmapped `to`. */
 bool pages_move(uintptr_t from, uintptr_t to, size_t size);
+/*
+ * Moves writable private pages to `to` and protects them, or if that is refused, copies them into
+ * new ones there. Old kernels leave a hole meanwhile, so no other thread may run. False leaves
+ * `from`.
+ */
+bool pages_install(uintptr_t to, uintptr_t from, size_t size, int protection);
 /* Gives advice to every page that [start, end) touches. */
 bool pages_advise(uintptr_t start, uintptr_t end, int advice);
-/* Faults pages in for writing, in one call where the kernel has one. */
-void pages_populate(uintptr_t start, size_t size);
+/* Faults pages in for writing. False where the kernel has no call for that. */
+bool pages_populate(uintptr_t start, size_t size);
 bool pages_are_mapped(uintptr_t start, uintptr_t end);
 
 /* memcpy for the program's bytes, which sanitizers must not judge. */
 void pages_copy(uintptr_t to, uintptr_t from, size_t size);
+/* The same with no fault: false, with errno EFAULT, if the program's side cannot be reached. */
+bool pages_peek(void *to, uintptr_t from, size_t size);
+bool pages_poke(uintptr_t to, const void *from, size_t size);
 
 #endif

@@ -89,9 +89,21 @@ static bool next_by_text(struct vma_reader *reader, struct vma *vma)
             return true;
         }
     }
-    /* The file is empty once the main thread has exited. */
-    reader->lines.failed |= !reader->any;
     return false;
+}
+
+/* /proc/self is empty once the main thread has ended, but is all that an emulator imitates. */
+static bool next_by_any_text(struct vma_reader *reader, struct vma *vma)
+{
+    bool found = next_by_text(reader, vma);
+
+    if (reader->any || (reader->lines.failed && errno != ESRCH))
+        return found;
+    lines_close(&reader->lines);
+    lines_open(&reader->lines, "/proc/thread-self/maps");
+    found = next_by_text(reader, vma);
+    reader->lines.failed |= !reader->any;
+    return found;
 }
 
 void vma_open(struct vma_reader *reader, uintptr_t start, uintptr_t end)
@@ -99,7 +111,8 @@ void vma_open(struct vma_reader *reader, uintptr_t start, uintptr_t end)
     reader->at = start;
     reader->end = end;
     reader->by_text = reader->any = false;
-    lines_open(&reader->lines, "/proc/self/maps");
+    if (!lines_open(&reader->lines, "/proc/self/maps") && (errno == ESRCH || errno == EACCES))
+        lines_open(&reader->lines, "/proc/thread-self/maps");
 }
 
 bool vma_next(struct vma_reader *reader, struct vma *vma)
@@ -109,7 +122,7 @@ bool vma_next(struct vma_reader *reader, struct vma *vma)
 
     bool found = !reader->by_text && next_by_query(reader, vma);
     if (reader->by_text)
-        found = next_by_text(reader, vma);
+        found = next_by_any_text(reader, vma);
     reader->at = found ? vma->end : reader->end;
     return found && vma->start < reader->end;
 }
@@ -136,7 +149,7 @@ bool vma_flag_missing(uintptr_t start, uintptr_t end, const char *flag)
     struct vma vma = {0};
     bool missing = !pages_are_mapped(start, end);
 
-    lines_open(&lines, "/proc/self/smaps");
+    lines_open(&lines, "/proc/thread-self/smaps");
     for (char *line; !missing && vma.start < end && (line = lines_next(&lines));) {
         struct vma next;
         if (parse_extent(line, &next)) {

@@ -1,7 +1,7 @@
 /* The shim's table of what happens at a fork, at the end of a context and at exit. */
 #include "os/lifecycle.h"
 
-#include "os/fault.h"
+#include "os/child_copy.h"
 #include "os/lock.h"
 #include "os/symbols.h"
 #include "shim/alias/alias.h"
@@ -30,7 +30,6 @@ static const struct {
     void (*context_ended)(CUcontext context);
     void (*exit)(void);
 } modules[] = {
-    {.forked = fault_forked},
     {.forked = table_forked},
     {.forked = join_forked},
     {.forked = callback_forked},
@@ -45,6 +44,7 @@ static const struct {
     {.fork = alias_fork},
     {.forked = report_forget},
     {.fork = symbols_fork},
+    {.fork = child_copies_fork},
 };
 
 void lifecycle_fork(enum fork_step step)

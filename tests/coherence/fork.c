@@ -245,20 +245,18 @@ static void do_nothing(void *unused)
     (void)unused;
 }
 
-static int forks_that_grew;
-
-static void check_parent_keeps_nothing(struct buffer *buffer)
-{
-    size_t before = resident_bytes(), descriptors = open_descriptors();
-    EXPECT_OK(child_finish(child_start(do_nothing, NULL)));
-    forks_that_grew += resident_bytes() > before + buffer->size / 2;
-    EXPECT_EQ(open_descriptors(), descriptors);
-}
-
-/* A snapshot would stay after every fork. Other pages come only now and then. */
+/* So large that no stack, heap or huge page that comes meanwhile can be taken for a copy of it. */
 TEST(the_parent_keeps_no_snapshot)
 {
-    for (int i = 0; i < 12; i++)
-        for_each_registered(SHAPE_ALIGNED, FLAGS, check_parent_keeps_nothing);
-    EXPECT_LE(forks_that_grew, 6);
+    fixture_context();
+    struct buffer buffer = {.host = pages_map(32 * MIB), .size = 32 * MIB};
+    pattern_fill(buffer.host, buffer.size, 1);
+    buffer_register(&buffer, FLAGS);
+    size_t before = resident_bytes(), descriptors = open_descriptors();
+    for (int forks = 1; forks <= 3; forks++) {
+        test_note("fork %d", forks);
+        EXPECT_OK(child_finish(child_start(do_nothing, NULL)));
+        EXPECT_LE(resident_bytes(), before + buffer.size / 8);
+        EXPECT_EQ(open_descriptors(), descriptors);
+    }
 }

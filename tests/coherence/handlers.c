@@ -55,7 +55,7 @@ static void fault(void)
     *(volatile uint8_t *)trap = 1;
 }
 
-/* Makes the shim take faults of both its kinds: held writers, and a range that has gone. */
+/* Has the shim swap pages under a writer, and take a fault in a range that has gone. */
 static void provoke_the_shim(void)
 {
     fixture_kernels();

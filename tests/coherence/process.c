@@ -61,14 +61,6 @@ uint8_t *pages_map_shared(size_t size)
     return pages;
 }
 
-/* An emulator may ignore the advice. */
-static bool discarding_zeroes(void)
-{
-    uint8_t *page = pages_map(page_size());
-    *page = 1;
-    return madvise(page, page_size(), MADV_DONTNEED) == 0 && *page == 0;
-}
-
 void expect_ordinary(uint8_t *pages, size_t size, const char *access)
 {
     for (uintptr_t at = (uintptr_t)pages; at < (uintptr_t)pages + size;) {
@@ -78,7 +70,8 @@ void expect_ordinary(uint8_t *pages, size_t size, const char *access)
         at = vma.end;
     }
     EXPECT_OK(madvise(pages, size, MADV_DONTNEED));
-    if (discarding_zeroes())
+    /* qemu-user may ignore the advice. */
+    if (!getenv("PINSHIM_TEST_EMULATOR"))
         EXPECT_BYTES(pages, pages_map(size), size);
 }
 
@@ -141,20 +134,6 @@ pthread_t thread_start(void *(*body)(void *), void *argument)
         abort();
     return thread;
 }
-
-#ifdef __SANITIZE_THREAD__
-static void *do_nothing(void *unused)
-{
-    return unused;
-}
-
-/* A child of a process that never had a thread gets two of the sanitizer's, with their signals
- * blocked. The shim knows only of one, and would swap no pages there. */
-__attribute__((constructor)) static void start_the_sanitizers_thread(void)
-{
-    pthread_join(thread_start(do_nothing, NULL), NULL);
-}
-#endif
 
 void block_all_signals(bool blocked)
 {

@@ -11,7 +11,10 @@ ABI = "shim/gpu/abi.h"
 # What each folder may include besides its own files: whole folders, or single headers.
 EDGES = {
     "proxy": ["shim/interpose/forms.h", "shim/interpose/hooks.def", "shim/gpu", *GROUND],
-    "shim/interpose": ["proxy/proxy.h", "shim/api", "shim/registry", "shim/gpu", *GROUND],
+    "shim/interpose": [
+        *("proxy/proxy.h", "shim/api", "shim/registry", "shim/alias/alias.h", "shim/gpu"),
+        *GROUND,
+    ],
     "shim/api": ["shim/transfer", "shim/registry", "shim/mirror", "shim/gpu", *GROUND],
     "shim/transfer": ["shim/api", "shim/registry", "shim/mirror", "shim/gpu", *GROUND],
     "shim/registry": ["shim/strategy", "shim/mirror", "shim/alias", "shim/gpu", *GROUND],

@@ -1,5 +1,5 @@
 unit_names = ['settings', 'size', 'spanmap', 'box', 'merge', 'memory',
-  'survey', 'swap', 'symbols', 'table']
+  'fault', 'symbols', 'table']
 unit_sources = ['main.c']
 foreach name : unit_names
   unit_sources += 'test_@0@.c'.format(name)

@@ -1,49 +1,82 @@
 #include "shim/alias/alias.h"
 
-#include "os/fault.h"
+#include "os/lock.h"
 #include "os/pages.h"
-#include "os/swap.h"
-#include "os/threads.h"
-#include "shim/alias/alias_survey.h"
-#include "shim/alias/route.h"
-#include "util/lock.h"
+#include "os/thread_start.h"
+#include "shim/alias/pieces.h"
+#include "shim/alias/swap.h"
 #include "util/log.h"
 #include "util/report.h"
+#include "util/size.h"
 
-#include <sys/mman.h>
+#include <stdatomic.h>
+#include <unistd.h>
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct link *aliases;
-static size_t alias_count, put_off_count, retries;
+/* For buffers that are registered again and again: faulting pages in costs more than copying. */
+#define MOST_KEPT_BYTES (32 * MIB)
+enum {
+    RECENT_RANGES = 16,
+    FAILURES_IN_A_CALL = 4,
+    FIRST_RETRY_MS = 10,
+    LAST_RETRY_MS = 640
+};
+
+LIST_HEAD(aliases, alias);
+
+NOT_INHERITED static struct {
+    struct aliases all;
+    atomic_size_t count, put_off_count;
+    size_t retries, kept_bytes;
+    bool has_retrier;
+    uintptr_t recent[RECENT_RANGES]; /* where the last ones began */
+    size_t ended;
+} state;
 
 size_t alias_total(void)
 {
-    return LOAD(alias_count);
+    return state.count;
 }
 
-static struct alias *record_create(size_t size)
+bool alias_overlaps(uintptr_t start, uintptr_t end)
 {
-    size_t record_size = page_up(sizeof(struct alias) + size / page_size() * sizeof(struct run));
-    uintptr_t home = pages_map(size + record_size, READ_WRITE);
+    const struct alias *alias;
 
-    if (!home)
-        return NULL;
-    /* Under mlockall it would be filled at once, and be the second copy that an alias avoids. */
-    if (!pages_advise(home, home + size, MADV_DONTNEED) && !munlock((void *)home, size))
-        pages_advise(home, home + size, MADV_DONTNEED);
-    /* Or the first write to the record could bring a huge page with it. */
-    pages_advise(home + size, home + size + record_size, MADV_NOHUGEPAGE);
-
-    struct alias *alias = (struct alias *)(home + size);
-    *alias = (struct alias){.home = home, .size = size, .record_size = record_size};
-    return alias;
+    if (!state.count)
+        return false;
+    HOLD(LOCK_ALIASES);
+    LIST_FOREACH (alias, &state.all, link)
+        if (start < alias->start + alias->size && alias->start < end)
+            return true;
+    return false;
 }
 
-static void record_destroy(struct alias *alias)
+static bool was_aliased_recently(uintptr_t start)
 {
-    uintptr_t rest = alias->home + alias->restored;
+    for (size_t i = 0; i < RECENT_RANGES; i++)
+        if (state.recent[i] == start)
+            return true;
+    return false;
+}
 
-    pages_unmap(rest, (uintptr_t)alias + alias->record_size - rest);
+static void enter(struct alias *alias)
+{
+    HOLD(LOCK_ALIASES);
+    alias->keeps_pages = was_aliased_recently(alias->start) &&
+                         state.kept_bytes + alias->planned_size <= MOST_KEPT_BYTES;
+    swap_in(alias);
+    if (!alias->size)
+        return;
+    state.kept_bytes += alias->keeps_pages ? alias->size : 0;
+    LIST_INSERT_HEAD(&state.all, alias, link);
+    state.count++;
+}
+
+static void unlist(struct alias *alias)
+{
+    state.recent[state.ended++ % RECENT_RANGES] = alias->start;
+    state.kept_bytes -= alias->keeps_pages ? alias->size : 0;
+    LIST_REMOVE(alias, link);
+    state.count--;
 }
 
 static struct alias *refuse(struct alias_plan *plan, const char *obstacle)
@@ -55,221 +88,225 @@ static struct alias *refuse(struct alias_plan *plan, const char *obstacle)
 struct alias *alias_attach(struct alias_plan *plan, uintptr_t pinned)
 {
     struct view view;
-    size_t swapped = 0;
 
-    if (!route_map(pinned, plan->size, &view))
+    if (!view_map(pinned, plan->size, &view))
         return refuse(plan, "pinned memory cannot be mapped twice");
+    struct alias *alias = record_create(plan->start, pinned, plan->size, &view);
+    if (!alias)
+        return refuse(plan, "there is no address space for its own pages");
 
-    struct alias *alias = record_create(plan->size);
-    pthread_mutex_lock(&lock);
-    bool safe = swap_is_safe();
-    if (alias && safe)
-        swapped = swap_pages(
-            &(struct swap){plan->start, view.address, pinned, plan->size, plan->protection});
-    if (swapped) {
-        alias->start = plan->start;
-        alias->pinned = pinned;
-        alias->size = swapped;
-        alias->protection = plan->protection;
-        alias->identity = view.vma;
-        alias->file_offset = view.vma.offset + (view.address - view.vma.start);
-        link_insert(&aliases, &alias->link);
-        ADD(alias_count, 1);
+    enter(alias);
+    const char *obstacle = alias->obstacle;
+    if (obstacle && !alias->holder) {
+        report_count(COUNT_refused_swaps, 1);
+        log_range(LOG_ERROR, plan->start + alias->size, plan->size - alias->size,
+                  "cannot be aliased: %s", obstacle);
     }
-    pthread_mutex_unlock(&lock);
-
-    pages_unmap(view.address + swapped, plan->size - swapped);
-    if (!swapped) {
-        if (alias)
-            record_destroy(alias);
-        return refuse(plan, safe ? "its pages could not be swapped"
-                                 : "a thread may have SIGSEGV blocked");
+    if (!alias->size) {
+        record_destroy(alias);
+        return refuse(plan, obstacle);
     }
-    plan->size = swapped;
+    plan->size = alias->size;
     plan->route = view.route;
     report_alias_route(view.route);
-    report_count(COUNT_aliased_bytes, swapped);
-    report_count(COUNT_pinned_bytes_written, swapped);
+    report_count(COUNT_aliased_bytes, alias->size);
     return alias;
-}
-
-/* A thread whose stack lies in freed pages of an alias could not take the fault that holds it. */
-static bool holds_a_stack(const struct run *run)
-{
-    struct vma vma = {.start = run->start, .end = run->start + run->size};
-
-    return threads_stack_in(&vma, run->start);
-}
-
-static bool restore(struct alias *alias)
-{
-    if (!alias_survey(alias, aliases) || (alias->run_count && !swap_is_safe()))
-        return false;
-    for (size_t i = 0; i < alias->run_count; i++) {
-        const struct run *run = &alias->runs[i];
-        uintptr_t pages = alias->home + run->offset;
-
-        if (run->offset < alias->restored)
-            continue;
-        if (holds_a_stack(run))
-            return false;
-        pages_unmap(alias->home + alias->restored, run->offset - alias->restored);
-        size_t swapped =
-            swap_pages(&(struct swap){run->start, pages, pages, run->size, run->protection});
-        report_count(COUNT_pinned_bytes_read, swapped);
-        alias->restored = run->offset + swapped;
-        if (swapped < run->size)
-            return false;
-    }
-    link_remove(&alias->link);
-    ADD(alias_count, -1);
-    return true;
 }
 
 /* Pages that may be in use elsewhere are never leased again; they end with their context. */
 static void finish(struct alias *alias, struct lease *lease)
 {
-    if (alias->has_strays)
+    if (alias->is_mapped_twice)
         *lease = (struct lease){0};
     record_destroy(alias);
 }
 
 bool alias_try_detach(struct alias *alias, struct lease *lease)
 {
-    bool restored = false;
-
+    lock_take(LOCK_ALIASES);
     /* A second try gets past a passing shortage, which would otherwise leave the pages shared. */
-    pthread_mutex_lock(&lock);
-    for (int tries = 0; tries < 2 && !restored; tries++)
-        restored = restore(alias);
-    pthread_mutex_unlock(&lock);
-    if (restored)
+    bool returned = swap_out(alias) || (!alias->holder && swap_out(alias));
+    if (returned)
+        unlist(alias);
+    lock_drop(LOCK_ALIASES);
+    if (returned)
         finish(alias, lease);
-    return restored;
+    return returned;
+}
+
+/* The program may make no further call. Only a call can give the blocks back, though. */
+static void *retry_in_background(void *unused)
+{
+    for (unsigned wait = FIRST_RETRY_MS;; wait = min_size(2 * (size_t)wait, LAST_RETRY_MS)) {
+        struct alias *alias;
+
+        usleep(wait * 1000);
+        HOLD(LOCK_ALIASES);
+        state.has_retrier = false;
+        LIST_FOREACH (alias, &state.all, link)
+            state.has_retrier |= alias->is_put_off && !swap_out(alias);
+        if (!state.has_retrier)
+            return unused;
+    }
 }
 
 void alias_detach(struct alias *alias, struct lease *lease)
 {
-    uintptr_t start = alias->start;
-    size_t size = alias->size;
-
     if (alias_try_detach(alias, lease))
         return;
-    pthread_mutex_lock(&lock);
-    alias->put_off = true;
-    alias->lease = *lease;
-    ADD(put_off_count, 1);
-    pthread_mutex_unlock(&lock);
-    *lease = (struct lease){0};
     report_count(COUNT_deferred_swaps, 1);
-    log_range(LOG_ERROR, start, size,
-              "stays in pinned memory until its pages can be swapped safely: "
-              "a thread may have SIGSEGV blocked (--strategy mirror avoids swaps)");
+    log_range(alias->holder ? LOG_INFO : LOG_ERROR, alias->start, alias->size,
+              "stays in pinned memory for now: %s%s", alias->obstacle,
+              alias->holder ? " holds its pages" : "");
+
+    lock_take(LOCK_ALIASES);
+    alias->is_put_off = true;
+    if (!alias->lease.block)
+        alias->lease = *lease;
+    state.put_off_count++;
+    bool needs_retrier = !state.has_retrier;
+    state.has_retrier = true;
+    lock_drop(LOCK_ALIASES);
+    *lease = (struct lease){0};
+
+    if (needs_retrier && !thread_start(retry_in_background, "pinshim-return")) {
+        HOLD(LOCK_ALIASES);
+        state.has_retrier = false;
+    }
+}
+
+static bool is_whole(struct alias *alias)
+{
+    size_t size = 0;
+
+    if (alias->returned || !pieces_find(alias, PROOF_BY_COMPARING))
+        return false;
+    for (size_t i = 0; i < alias->piece_count; i++)
+        if (alias->pieces[i].start == alias->start + size)
+            size += alias->pieces[i].size;
+    return size == alias->size;
+}
+
+/* Where this byte of the program's belongs in the alias's lease. */
+static size_t lease_offset(const struct alias *alias, uintptr_t host)
+{
+    return alias->pinned - alias->lease.host + (host - alias->start);
+}
+
+static struct alias *find_reclaimable(uintptr_t host, size_t size, CUcontext context)
+{
+    struct alias *alias;
+
+    LIST_FOREACH (alias, &state.all, link)
+        if (alias->is_put_off && host < alias->start + alias->size && alias->start < host + size &&
+            size <= alias->lease.size && lease_offset(alias, host) <= alias->lease.size - size &&
+            pool_lease_is_in(&alias->lease, context) && is_whole(alias))
+            break;
+    return alias;
+}
+
+bool alias_can_reclaim(uintptr_t host, size_t size, CUcontext context)
+{
+    HOLD(LOCK_ALIASES);
+    return find_reclaimable(host, size, context);
+}
+
+struct alias *alias_reclaim(uintptr_t host, size_t size, CUcontext context, struct alias_plan *plan,
+                            struct lease *lease)
+{
+    if (!state.put_off_count)
+        return NULL;
+    HOLD(LOCK_ALIASES);
+    struct alias *alias = find_reclaimable(host, size, context);
+    if (!alias)
+        return NULL;
+
+    alias->is_put_off = false;
+    state.put_off_count--;
+    *lease = alias->lease;
+    lease->host += lease_offset(alias, host);
+    lease->device += lease_offset(alias, host);
+    lease->size = size;
+    *plan = (struct alias_plan){.start = max_size(host, alias->start), .route = alias->view.route};
+    plan->size = min_size(host + size, alias->start + alias->size) - plan->start;
+    return alias;
+}
+
+/* Each call starts at another one, and gives up early, so that many do not slow every call. */
+static void retry_some(struct aliases *returned)
+{
+    HOLD(LOCK_ALIASES);
+    size_t skipped =
+        state.put_off_count > FAILURES_IN_A_CALL ? state.retries++ % state.put_off_count : 0;
+    size_t failures = 0;
+
+    for (int pass = 0; pass < 2; pass++) {
+        size_t seen = 0;
+        for (struct alias *alias = LIST_FIRST(&state.all), *next; alias; alias = next) {
+            next = LIST_NEXT(alias, link);
+            if (!alias->is_put_off || (seen++ < skipped) != pass || failures == FAILURES_IN_A_CALL)
+                continue;
+            if (!swap_out(alias)) {
+                failures++;
+                continue;
+            }
+            unlist(alias);
+            LIST_INSERT_HEAD(returned, alias, link);
+            state.put_off_count--;
+        }
+    }
 }
 
 void alias_retry(void)
 {
-    struct link *done = NULL;
-    struct alias *alias;
+    struct aliases returned = LIST_HEAD_INITIALIZER(returned);
 
-    if (!LOAD(put_off_count))
-        return;
-    pthread_mutex_lock(&lock);
-    /* While swaps are unsafe, only one that was unmapped can go: look at one in each call. */
-    bool safe = swap_is_safe();
-    size_t turn = put_off_count ? retries++ % put_off_count : 0;
-    size_t seen = 0;
-    FOR_EACH (alias, aliases, link) {
-        if (alias->put_off && (safe || seen++ == turn) && restore(alias)) {
-            link_insert(&done, &alias->link);
-            ADD(put_off_count, -1);
-        }
-    }
-    pthread_mutex_unlock(&lock);
-
-    FOR_EACH (alias, done, link) {
+    if (state.put_off_count)
+        retry_some(&returned);
+    for (struct alias *alias; (alias = LIST_FIRST(&returned));) {
         struct lease lease = alias->lease;
+        LIST_REMOVE(alias, link);
         finish(alias, &lease);
         pool_give(&lease);
     }
 }
 
-struct snapshot {
-    uintptr_t to, from;
-    size_t size;
-};
-
-static void take_snapshot(void *data)
+static void copy_for_child(struct alias *alias)
 {
-    const struct snapshot *snapshot = data;
+    bool found = pieces_find(alias, PROOF_BY_COMPARING);
+    size_t covered = 0;
 
-    pages_populate(snapshot->to, snapshot->size);
-    pages_copy(snapshot->to, snapshot->from, snapshot->size);
-}
+    if (!found)
+        pieces_guess(alias);
+    for (size_t i = 0; i < alias->piece_count; i++) {
+        struct piece *piece = &alias->pieces[i];
 
-static void before_fork(struct alias *alias)
-{
-    struct fault_scope scope;
-    struct fault fault;
-
-    /* With no proof, the child looks for the hole that an alias leaves in it. */
-    if (!alias_survey(alias, aliases)) {
-        alias->run_count = 0;
-        alias_add_run(alias, alias->start + alias->restored, alias->restored,
-                      alias->start + alias->size, alias->protection);
-    }
-    fault_scope_open(&scope);
-    for (size_t i = 0; i < alias->run_count; i++) {
-        const struct run *run = &alias->runs[i];
-        /* The driver's mapping may have ended with its context, so it is the second choice. */
-        uintptr_t from = run->protection & PROT_READ ? run->start : alias->pinned + run->offset;
-        fault_try(take_snapshot, &(struct snapshot){alias->home + run->offset, from, run->size},
-                  &fault);
-        report_count(COUNT_pinned_bytes_read, run->size);
-    }
-    fault_scope_close(&scope);
-}
-
-static void in_child(struct alias *alias)
-{
-    for (size_t i = 0; i < alias->run_count; i++) {
-        const struct run *run = &alias->runs[i];
-        uintptr_t pages = alias->home + run->offset;
-
-        if (run->offset < alias->restored ||
-            (!alias->proved && pages_are_mapped(run->start, run->start + 1)))
+        if (piece->offset < covered)
             continue;
-        pages_unmap(alias->home + alias->restored, run->offset - alias->restored);
-        alias->restored = run->offset;
-        if (!pages_move(pages, run->start, run->size)) {
-            swap_rebuild(run->start, pages, run->size, run->protection);
-            continue;
-        }
-        alias->restored += run->size;
-        if (run->protection != READ_WRITE)
-            mprotect((void *)run->start, run->size, run->protection);
+        covered = piece->offset + piece->size;
+        piece->for_child = (struct child_copy){.start = piece->start,
+                                               .copy = alias->parked + piece->offset,
+                                               .size = piece->size,
+                                               .protection = piece->protection,
+                                               .is_guess = !found};
+        child_copy_add(&piece->for_child);
+        report_count(COUNT_pinned_bytes_read, piece->size);
     }
-    record_destroy(alias);
 }
 
 void alias_fork(enum fork_step step)
 {
-    struct alias *alias;
-
     if (step == FORK_PREPARE)
-        pthread_mutex_lock(&lock);
-    FOR_EACH (alias, aliases, link) {
+        lock_take(LOCK_ALIASES);
+    for (struct alias *alias = LIST_FIRST(&state.all), *next; alias; alias = next) {
+        next = LIST_NEXT(alias, link);
         if (step == FORK_PREPARE)
-            before_fork(alias);
-        else if (step == FORK_CHILD)
-            in_child(alias);
-        else if (alias->restored < alias->size)
-            pages_advise(alias->home + alias->restored, alias->home + alias->size, MADV_DONTNEED);
+            copy_for_child(alias);
+        else if (step == FORK_PARENT)
+            record_empty_parked(alias, 0);
+        else
+            record_destroy(alias);
     }
-    if (step == FORK_CHILD) {
-        aliases = NULL;
-        alias_count = put_off_count = 0;
-    }
-    if (step != FORK_PREPARE)
-        pthread_mutex_unlock(&lock);
+    if (step == FORK_PARENT)
+        lock_drop(LOCK_ALIASES);
 }

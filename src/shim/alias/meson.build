@@ -1,6 +1,8 @@
 core_sources += files(
   'alias.c',
-  'alias_plan.c',
-  'alias_survey.c',
-  'route.c',
+  'pieces.c',
+  'plan.c',
+  'record.c',
+  'swap.c',
+  'view.c',
 )

@@ -321,6 +321,11 @@ void pool_give(struct lease *lease)
     *lease = (struct lease){0};
 }
 
+bool pool_lease_is_in(const struct lease *lease, CUcontext context)
+{
+    return lease->block && lease->block->context == context;
+}
+
 CUresult pool_scratch(CUcontext context, struct lease *lease)
 {
     struct block *block;

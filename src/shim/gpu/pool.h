@@ -29,6 +29,7 @@ CUresult pool_take(CUcontext context, size_t size, uintptr_t like, enum lease_ki
                    struct lease *lease);
 /* May wait for the GPU, as freeing pinned memory does. */
 void pool_give(struct lease *lease);
+bool pool_lease_is_in(const struct lease *lease, CUcontext context);
 
 /* Two pinned bytes that last as long as the context, for questions and copies that need any. */
 CUresult pool_scratch(CUcontext context, struct lease *lease);

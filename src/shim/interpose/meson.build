@@ -3,6 +3,7 @@ interpose_sources = files(
   'dlsym.c',
   'dlsym_entry.S',
   'entries.c',
+  'fork.c',
   'hooks.c',
   'proc_address.c',
   'process.c',

@@ -1,4 +1,4 @@
-/* The process's own events: its start and exit, forks, and libraries that it closes. */
+/* The process's own events: its start and exit, and libraries that it closes. */
 #include "os/symbols.h"
 #include "proxy/proxy.h"
 #include "shim/api/api.h"
@@ -9,23 +9,7 @@
 
 #include <dlfcn.h>
 #include <errno.h>
-#include <pthread.h>
 #include <unistd.h>
-
-static void before_fork(void)
-{
-    lifecycle_fork(FORK_PREPARE);
-}
-
-static void in_parent(void)
-{
-    lifecycle_fork(FORK_PARENT);
-}
-
-static void in_child(void)
-{
-    lifecycle_fork(FORK_CHILD);
-}
 
 /* What the compiler's start files would define. Without them, a process starts and ends sooner. */
 void *__dso_handle = &__dso_handle;
@@ -52,8 +36,6 @@ __attribute__((noinline)) static void prepare_for_exit(void)
 /* This is all that a process without CUDA runs, so it stays within this file and libc. */
 __attribute__((constructor)) static void start(void)
 {
-    /* Set first, so they run innermost: the program's own fork handlers see its memory. */
-    pthread_atfork(before_fork, in_parent, in_child);
     for (char **entry = environ; entry && *entry; entry++) {
         if (may_name_report_or_log(*entry)) {
             prepare_for_exit();

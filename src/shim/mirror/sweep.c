@@ -1,6 +1,6 @@
 #include "shim/mirror/sweep.h"
 
-#include "os/threads.h"
+#include "os/thread_start.h"
 #include "shim/gpu/work.h"
 #include "shim/mirror/coherence.h"
 #include "util/lock.h"

@@ -1,5 +1,6 @@
 #include "shim/registry/choose.h"
 
+#include "shim/alias/alias.h"
 #include "shim/gpu/pool.h"
 #include "shim/registry/join.h"
 
@@ -55,6 +56,10 @@ static const char *flaw(struct request *request)
     note_if_known(request->host, &known);
     note_if_known(end - 1, &known);
     request->memory = memory_inspect(request->host, end, note_if_known, &known);
+    /* Our own alias, which a device has kept in place, is no stranger's buffer. */
+    if (request->memory.kind == MEMORY_DMA_BUF &&
+        alias_can_reclaim(request->host, request->size, request->context))
+        request->memory.kind = MEMORY_PRIVATE;
     if (known)
         return "the driver allocated this memory itself";
     if (request->memory.kind == MEMORY_INACCESSIBLE)

@@ -155,6 +155,13 @@ static CUresult build(struct mapped *mapped, struct remark *remark)
 {
     const struct request *request = &mapped->backing.request;
 
+    mapped->alias = alias_reclaim(request->host, request->size, request->context, &mapped->plan,
+                                  &mapped->lease);
+    if (mapped->alias) {
+        work_follow();
+        remark->reason = "its mirror cannot be set up";
+        return open_mirrors(mapped) ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+    }
     mapped->plan = alias_plan(request->host, request->host + request->size);
     if (!within_limit(mapped, remark))
         return CUDA_ERROR_OUT_OF_MEMORY;

@@ -1,11 +1,11 @@
-#include "shim/alias/route.h"
+#include "shim/alias/view.h"
 
 #include "os/fault.h"
 #include "os/pages.h"
-#include "util/log.h"
 
 #include <fcntl.h>
 #include <limits.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -24,7 +24,7 @@ struct __attribute__((packed)) unaligned {
 };
 
 /* The descriptor that a block was last found behind, by its address. Only a guess. */
-static int last_descriptors[REMEMBERED_BLOCKS];
+static atomic_int last_descriptors[REMEMBERED_BLOCKS];
 
 struct attempt {
     uintptr_t pinned;
@@ -75,9 +75,14 @@ static bool by_mremap(struct attempt *attempt)
                           mremap((void *)attempt->pinned, 0, attempt->size, MREMAP_MAYMOVE));
 }
 
-bool route_inode_is_shared(const struct vma *vma)
+bool view_inode_is_shared(const struct vma *vma)
 {
     return !strncmp(vma->name, "anon_inode:", strlen("anon_inode:"));
+}
+
+static uint64_t file_offset(const struct attempt *attempt)
+{
+    return attempt->vma.offset + (attempt->pinned - attempt->vma.start);
 }
 
 static bool try_descriptor(struct attempt *attempt, int descriptor)
@@ -86,12 +91,12 @@ static bool try_descriptor(struct attempt *attempt, int descriptor)
     char name[sizeof attempt->vma.name] = {0};
     struct stat file;
 
-    snprintf(link, sizeof link, "/proc/self/fd/%d", descriptor);
-    if (fstat(descriptor, &file) || file.st_ino != attempt->vma.inode ||
-        readlink(link, name, sizeof name - 1) <= 0 || strcmp(name, attempt->vma.name) != 0)
+    snprintf(link, sizeof link, "/proc/thread-self/fd/%d", descriptor);
+    if (readlink(link, name, sizeof name - 1) <= 0 || strcmp(name, attempt->vma.name) != 0 ||
+        fstat(descriptor, &file) || file.st_ino != attempt->vma.inode)
         return false;
 
-    off_t offset = (off_t)(attempt->vma.offset + (attempt->pinned - attempt->vma.start));
+    off_t offset = (off_t)file_offset(attempt);
     return keep_if_proved(
         attempt, mmap(NULL, attempt->size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, offset));
 }
@@ -116,18 +121,18 @@ static bool note_candidate(int descriptor, void *data)
 /* Highest first: the block is new, and nvmap walks a buffer's pages whenever it is mapped. */
 static bool by_descriptor(struct attempt *attempt)
 {
-    int *last = &last_descriptors[attempt->vma.start / page_size() % REMEMBERED_BLOCKS];
+    atomic_int *last = &last_descriptors[attempt->vma.start / page_size() % REMEMBERED_BLOCKS];
     struct candidates candidates = {.below = INT_MAX};
 
-    if (try_descriptor(attempt, LOAD(*last)))
+    if (try_descriptor(attempt, *last))
         return true;
     do {
         candidates.count = 0;
-        numbered_entries("/proc/self/fd", note_candidate, &candidates);
+        numbered_entries("/proc/thread-self/fd", note_candidate, &candidates);
         for (size_t i = 1; i <= min_size(candidates.count, CANDIDATES); i++) {
             candidates.below = candidates.numbers[(candidates.count - i) % CANDIDATES];
             if (try_descriptor(attempt, candidates.below)) {
-                STORE(*last, candidates.below);
+                *last = candidates.below;
                 return true;
             }
         }
@@ -135,22 +140,7 @@ static bool by_descriptor(struct attempt *attempt)
     return false;
 }
 
-/*
- * A move that an old kernel refuses has already destroyed its destination, so the first one aims at
- * scratch memory. It takes the view whole: pieces of a driver's mapping never merge again.
- */
-static bool rehearse_move(struct attempt *attempt)
-{
-    uintptr_t scratch = pages_map(attempt->size, PROT_NONE);
-
-    if (scratch && pages_move(attempt->view, scratch, attempt->size))
-        return keep_if_proved(attempt, (void *)scratch);
-    pages_unmap(scratch, attempt->size);
-    pages_unmap(attempt->view, attempt->size);
-    return false;
-}
-
-bool route_map(uintptr_t pinned, size_t size, struct view *view)
+bool view_map(uintptr_t pinned, size_t size, struct view *view)
 {
     enum alias_route wanted = settings()->alias_route;
     struct attempt attempt = {.pinned = pinned, .size = size};
@@ -164,14 +154,19 @@ bool route_map(uintptr_t pinned, size_t size, struct view *view)
         view->route = ROUTE_DESCRIPTOR;
     else
         return false;
-    if (!rehearse_move(&attempt))
-        return false;
 
-    /* A child must never write through to its parent, even one made by a raw clone. */
-    view->address = attempt.view;
-    if (pages_advise(view->address, view->address + size, MADV_DONTFORK) &&
-        vma_at(view->address, &view->vma))
+    /*
+     * A child must never write through to its parent, even one made by a raw clone. And only a slow
+     * file says whether the program has kept these bytes from core dumps, so take it that it has.
+     */
+    uintptr_t start = attempt.view;
+    if (pages_advise(start, start + size, MADV_DONTFORK) &&
+        pages_advise(start, start + size, MADV_DONTDUMP)) {
+        view->address = start;
+        view->file = attempt.vma;
+        view->file_offset = file_offset(&attempt);
         return true;
-    pages_unmap(view->address, size);
+    }
+    pages_unmap(start, size);
     return false;
 }

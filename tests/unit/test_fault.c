@@ -1,13 +1,10 @@
 #include "os/fault.h"
 #include "os/pages.h"
-#include "os/swap.h"
 #include "unit.h"
 
 #include <pthread.h>
 #include <setjmp.h>
 #include <sys/mman.h>
-
-#define READ_WRITE (PROT_READ | PROT_WRITE)
 
 static void read_byte(void *address)
 {
@@ -70,27 +67,8 @@ START_TEST(handlers_that_chain_back_to_ours_each_run_once)
 }
 END_TEST
 
-START_TEST(a_swap_keeps_the_bytes_and_the_protection)
-{
-    size_t size = 5 << 20;
-    uintptr_t target = pages_map(size, READ_WRITE);
-    uintptr_t fresh = pages_map(size, READ_WRITE);
-    struct fault fault;
-
-    for (size_t at = 0; at < size; at += 1024)
-        *(size_t *)(target + at) = ~at;
-    ck_assert_uint_eq(swap_pages(&(struct swap){target, fresh, fresh, size, PROT_NONE}), size);
-    ck_assert(!try_reading(target + size - 1, &fault));
-    mprotect((void *)target, size, PROT_READ);
-    for (size_t at = 0; at < size; at += 1024)
-        if (*(size_t *)(target + at) != ~at)
-            ck_abort_msg("wrong at %zu", at);
-}
-END_TEST
-
-void add_swap_tests(TCase *tests)
+void add_fault_tests(TCase *tests)
 {
     tcase_add_test(tests, a_guarded_access_survives_even_with_faults_blocked);
     tcase_add_test(tests, handlers_that_chain_back_to_ours_each_run_once);
-    tcase_add_test(tests, a_swap_keeps_the_bytes_and_the_protection);
 }

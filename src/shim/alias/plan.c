@@ -1,12 +1,12 @@
 /* Decides which pages of a range are worth aliasing, and may be. No state. */
 #include "os/pages.h"
-#include "os/threads.h"
+#include "os/stacks.h"
 #include "shim/alias/alias.h"
 #include "util/size.h"
 
 /* Below this a swap costs more than it saves. */
 #define SMALLEST_ALIAS (16 * KIB)
-/* Each takes a few of the 65,530 mappings that a process may have, and one for each slice. */
+/* Each takes a few of the 65,530 mappings that a process may have, and one more for each slice. */
 enum {
     MOST_ALIASES = 4096
 };
@@ -20,7 +20,7 @@ static bool can_alias(const struct vma *vma)
 struct alias_plan alias_plan(uintptr_t start, uintptr_t end)
 {
     struct alias_plan best = {.obstacle = "it is too small to alias"};
-    struct alias_plan run = {0};
+    struct alias_plan stretch = {0};
     struct vma_reader reader;
     struct vma vma;
 
@@ -36,13 +36,14 @@ struct alias_plan alias_plan(uintptr_t start, uintptr_t end)
     vma_open(&reader, start, end);
     while (vma_next(&reader, &vma)) {
         uintptr_t from = max_size(vma.start, start);
-        if (!can_alias(&vma) || threads_stack_in(&vma, from))
+        uintptr_t to = can_alias(&vma) ? min_size(stacks_begin_in(&vma, from), end) : from;
+        if (to <= from)
             continue;
-        if (from != run.start + run.size || vma.protection != run.protection)
-            run = (struct alias_plan){.start = from, .protection = vma.protection};
-        run.size = min_size(vma.end, end) - run.start;
-        if (run.size > best.size)
-            best = run;
+        if (from != stretch.start + stretch.size)
+            stretch = (struct alias_plan){.start = from};
+        stretch.size = to - stretch.start;
+        if (stretch.size > best.size)
+            best = stretch;
     }
     if (!vma_close(&reader))
         return (struct alias_plan){.obstacle = "its mappings cannot be read"};

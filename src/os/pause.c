@@ -1,0 +1,254 @@
+#include "os/pause.h"
+
+#include "os/lines.h"
+#include "os/pages.h"
+#include "os/tracer.h"
+#include "util/size.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/futex.h>
+#include <linux/seccomp.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/ptrace.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/utsname.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define HELPER_STACK (256 * KIB)
+#define PATIENCE_NS 1000000000ULL
+/* A thread that would not stop is probably still stuck, so the next calls wait less for it. */
+#define SHORT_PATIENCE_NS (PATIENCE_NS / 20)
+#define GRUDGE_NS (5 * PATIENCE_NS)
+
+enum {
+    SPARE_DESCRIPTORS = 3,
+    NEW_THREADS = 256
+};
+
+/* Follows the helper's stack, since the caller's may lie in the pages that the work replaces. */
+struct errand {
+    pause_work_fn *work;
+    void *data;
+    struct pause *pause;
+    bool shares_descriptors;
+    volatile uint32_t may_start;
+    enum stop_result result;
+};
+
+static uint64_t impatient_until;
+static bool needs_naming;
+
+/* glibc's clone, under the name that ThreadSanitizer does not take for a fork. */
+int __clone(int (*run)(void *), void *stack, int flags, void *argument, ...);
+
+static bool has_spare_descriptors(void)
+{
+    int files[SPARE_DESCRIPTORS];
+    size_t count = 0;
+
+    while (count < COUNT_OF(files) && (files[count] = open("/", O_PATH | O_CLOEXEC)) >= 0)
+        count++;
+    for (size_t i = 0; i < count; i++)
+        close(files[i]);
+    return count == COUNT_OF(files);
+}
+
+/* In the helper's own copy of the table, and under its own limit. */
+static void free_descriptors(void)
+{
+    struct rlimit limit;
+
+    if (!getrlimit(RLIMIT_NOFILE, &limit))
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+    for (int file = 0; file < SPARE_DESCRIPTORS && !has_spare_descriptors(); file++)
+        close(file);
+}
+
+__attribute__((noinline)) static void run_errand(struct errand *errand)
+{
+    /* A limit of 1 also keeps a core from being piped, should a seccomp filter kill the helper. */
+    setrlimit(RLIMIT_CORE, &(struct rlimit){1, 1});
+    prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
+    if (getppid() != errand->pause->process)
+        return;
+    if (!errand->shares_descriptors)
+        free_descriptors();
+
+    enum stop_result result = tracer_stop_all(errand->pause);
+    if (result == STOP_DONE && errand->work)
+        errand->work(errand->pause, errand->data);
+    errand->result = result;
+    tracer_release(errand->pause);
+}
+
+/* The two share thread-local state, a sanitizer's too, so only one runs real code at a time. */
+UNCHECKED static int helper(void *data)
+{
+    struct errand *errand = data;
+
+    while (!errand->may_start)
+        syscall(SYS_futex, &errand->may_start, FUTEX_WAIT_PRIVATE, 0, NULL, NULL, 0);
+    run_errand(errand);
+    return 0;
+}
+
+/* With no signal at its exit, it is hidden from the program's wait calls. Returns its status. */
+UNCHECKED __attribute__((noinline)) static int run_helper(struct errand *errand)
+{
+    int flags =
+        CLONE_VM | CLONE_FS | CLONE_UNTRACED | (errand->shares_descriptors ? CLONE_FILES : 0);
+    bool name_it = needs_naming;
+    int status = 0;
+    pid_t child = __clone(helper, errand, flags, errand);
+
+    if (child < 0)
+        return 0;
+    /* Yama lets a child trace its parent only if it is named. That ends with the child. */
+    if (name_it)
+        syscall(SYS_prctl, PR_SET_PTRACER, child, 0, 0, 0);
+    errand->may_start = true;
+    syscall(SYS_futex, &errand->may_start, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
+    while (syscall(SYS_wait4, child, &status, __WCLONE, NULL) < 0 &&
+           !syscall(SYS_tgkill, child, child, 0))
+        continue;
+    return status;
+}
+
+static enum stop_result attempt(pause_work_fn *work, void *data, size_t threads)
+{
+    size_t capacity = 2 * threads + NEW_THREADS;
+    size_t size = HELPER_STACK + sizeof(struct errand) + sizeof(struct pause) +
+                  capacity * sizeof(struct tracee);
+    uintptr_t stack = pages_map(size, READ_WRITE);
+
+    if (!stack)
+        return STOP_FAILED;
+    struct errand *errand = (struct errand *)(stack + HELPER_STACK);
+    *errand = (struct errand){.work = work,
+                              .data = data,
+                              .pause = (struct pause *)(errand + 1),
+                              .shares_descriptors = has_spare_descriptors(),
+                              .result = STOP_FAILED};
+    *errand->pause = (struct pause){.process = getpid(),
+                                    .patience = nanoseconds() < impatient_until ? SHORT_PATIENCE_NS
+                                                                                : PATIENCE_NS,
+                                    .capacity = capacity};
+
+    int status = run_helper(errand);
+    enum stop_result result = errand->result;
+    pages_unmap(stack, size);
+    return result == STOP_FAILED && WIFSIGNALED(status) ? STOP_FORBIDDEN : result;
+}
+
+/* The number after `label` in a file, or `otherwise`. */
+static long read_setting(const char *path, const char *label, long otherwise)
+{
+    struct lines lines;
+    const char *line;
+
+    lines_open(&lines, path);
+    while ((line = lines_next(&lines)) && strncmp(line, label, strlen(label)) != 0)
+        continue;
+    lines_close(&lines);
+    return line ? strtol(line + strlen(label), NULL, 10) : otherwise;
+}
+
+/* From Linux 4.11 to 5.15, a seccomp filter that kills a process kills all that share its memory.
+ */
+static bool filter_kills_sharers(void)
+{
+    struct utsname system;
+    char *rest;
+
+    if (prctl(PR_GET_SECCOMP, 0, 0, 0, 0) != SECCOMP_MODE_FILTER || uname(&system))
+        return false;
+    long version = 1000 * strtol(system.release, &rest, 10);
+    version += strtol(rest + 1, NULL, 10);
+    return version >= 4011 && version <= 5015;
+}
+
+/* There, a child with memory of its own goes first, whenever there is a new filter. */
+static bool ptrace_is_fatal(void)
+{
+    static long filters_tried;
+    static bool fatal;
+    int status = 0;
+
+    if (!filter_kills_sharers())
+        return false;
+    long filters = read_setting("/proc/thread-self/status", "Seccomp_filters:", 1);
+    if (filters == filters_tried)
+        return fatal;
+
+    long child = syscall(SYS_clone, CLONE_UNTRACED, 0, 0, 0, 0);
+    if (!child) {
+        syscall(SYS_prctl, PR_SET_DUMPABLE, 0, 0, 0, 0);
+        syscall(SYS_ptrace, PTRACE_SEIZE, 0, 0, 0);
+        syscall(SYS_exit_group, 0);
+    }
+    if (child < 0 || syscall(SYS_wait4, child, &status, __WCLONE, NULL) != child)
+        return true;
+    filters_tried = filters;
+    return fatal = WIFSIGNALED(status) && WTERMSIG(status) == SIGSYS;
+}
+
+/* Another namespace's /proc would name strangers as our threads. */
+static bool proc_is_ours(void)
+{
+    char name[16] = "";
+
+    return readlink("/proc/self", name, sizeof name - 1) > 0 && strtol(name, NULL, 10) == getpid();
+}
+
+static const char *pause_with_signals_blocked(pause_work_fn *work, void *data)
+{
+    size_t threads = proc_is_ours() ? tracer_count_threads(getpid()) : 0;
+
+    if (!threads)
+        return "/proc does not list this process's threads";
+    enum stop_result result = ptrace_is_fatal() ? STOP_FORBIDDEN : attempt(work, data, threads);
+    /* Naming the helper displaces any tracer that the program has named, so it is done if needed.
+     */
+    if (result == STOP_FORBIDDEN && !needs_naming && !ptrace_is_fatal() &&
+        read_setting("/proc/sys/kernel/yama/ptrace_scope", "", 0) == 1) {
+        needs_naming = true;
+        result = attempt(work, data, threads);
+        needs_naming = result != STOP_FORBIDDEN;
+    }
+
+    switch (result) {
+    case STOP_DONE:
+        impatient_until = 0;
+        return NULL;
+    case STOP_FORBIDDEN:
+        return "ptrace is refused, as under a debugger, under seccomp or in a process that is not "
+               "dumpable";
+    case STOP_TIMED_OUT:
+        impatient_until = nanoseconds() + GRUDGE_NS;
+        return "a thread is in a system call that does not end";
+    default:
+        return "no helper process could be run";
+    }
+}
+
+const char *pause_threads(pause_work_fn *work, void *data)
+{
+    uint64_t all = UINT64_MAX;
+    uint64_t mask;
+
+    /* libc's own signals too: the helper inherits the mask, and must run no handler. */
+    if (syscall(SYS_rt_sigprocmask, SIG_SETMASK, &all, &mask, sizeof mask))
+        return "signals could not be blocked";
+    const char *obstacle = pause_with_signals_blocked(work, data);
+    while (syscall(SYS_rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof mask))
+        continue;
+    return obstacle;
+}

@@ -1,0 +1,36 @@
+/*
+ * Reads and sets the system call in a stopped thread's registers. All that differs between our
+ * processors about that is here. Only a pause's helper calls this.
+ */
+#ifndef PINSHIM_OS_SYSTEM_CALL_H
+#define PINSHIM_OS_SYSTEM_CALL_H
+
+#include "util/basics.h"
+
+#include <sys/types.h>
+
+struct stopped_thread {
+    pid_t process, thread;
+    int signal; /* that it takes next, or 0 */
+};
+
+struct system_call {
+    long number, result;
+    uintptr_t arguments[6];
+    uintptr_t next_instruction, stack;
+    bool will_restart; /* the kernel makes it again by itself, and there is no result */
+};
+
+/* False if the thread is not at a system call. */
+bool system_call_read(pid_t thread, struct system_call *call);
+/* For a call that has a result. Until this is true, its first argument is unknown. */
+bool system_call_confirm(struct stopped_thread stopped, struct system_call *call);
+/* Whether restart_stub.S can return to the call's next instruction with nothing disturbed. */
+bool system_call_allows_detour(pid_t thread, const struct system_call *call);
+
+/* Has the thread make this call, unless a signal handler runs first: that interrupts it. */
+void system_call_repeat(struct stopped_thread stopped, const struct system_call *call);
+/* Has the thread go on as if this call had just given its result. */
+void system_call_finish(pid_t thread, const struct system_call *call);
+
+#endif

@@ -1,0 +1,224 @@
+/*
+ * Here the kernel has settled the call before the thread stops. It has stepped back for a restart,
+ * or put the result over the first argument, and it has forgotten that there was a call.
+ */
+#include "os/system_call.h"
+
+#ifdef __aarch64__
+
+#include "os/lines.h"
+#include "os/pages.h"
+
+#include <elf.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ptrace.h>
+#include <sys/uio.h>
+#include <sys/user.h>
+
+#define SVC_INSTRUCTION 0xd4000001U
+enum {
+    INSTRUCTION = 4,
+    NUMBER_REGISTER = 8,
+    RETURN_REGISTER = 17, /* the stub's way back */
+    MOST_INSTRUCTIONS = 128,
+    SIGNAL_FRAME = 8192 /* at most, with no vector registers in it */
+};
+
+static bool transfer(int request, pid_t thread, uintptr_t set, void *data, size_t size)
+{
+    return !ptrace(request, thread, set, &(struct iovec){data, size});
+}
+
+static uint32_t instruction_at(pid_t thread, uintptr_t address)
+{
+    uint64_t pair = (uint64_t)ptrace(PTRACE_PEEKTEXT, thread, round_down(address, 8), NULL);
+
+    return (uint32_t)(address % 8 ? pair >> 32 : pair);
+}
+
+bool system_call_read(pid_t thread, struct system_call *call)
+{
+    struct user_regs_struct r;
+
+    if (!transfer(PTRACE_GETREGSET, thread, NT_PRSTATUS, &r, sizeof r))
+        return false;
+    *call = (struct system_call){.number = (long)r.regs[NUMBER_REGISTER],
+                                 .result = (long)r.regs[0],
+                                 .stack = r.sp,
+                                 .will_restart = instruction_at(thread, r.pc) == SVC_INSTRUCTION};
+    memcpy(call->arguments, r.regs, sizeof call->arguments);
+    call->next_instruction = r.pc + (call->will_restart ? INSTRUCTION : 0);
+    return call->will_restart || instruction_at(thread, r.pc - INSTRUCTION) == SVC_INSTRUCTION;
+}
+
+/*
+ * A thread that is just back from a signal handler looks the same, but its last call was sigreturn.
+ * It has left a copy of its registers below the stack, which is spoilt so that it counts only once.
+ */
+static bool is_back_from_handler(pid_t thread)
+{
+    struct user_regs_struct r;
+    char below[SIGNAL_FRAME];
+
+    if (!transfer(PTRACE_GETREGSET, thread, NT_PRSTATUS, &r, sizeof r) ||
+        !pages_peek(below, r.sp - sizeof below, sizeof below))
+        return false;
+    const char *copy = memmem(below, sizeof below, &r, offsetof(struct user_regs_struct, pstate));
+    if (copy)
+        pages_poke(r.sp - sizeof below + (size_t)(copy - below), &r.pc, sizeof r.pc);
+    return copy != NULL;
+}
+
+static void open_own(struct lines *lines, struct stopped_thread stopped, const char *name)
+{
+    char path[64];
+
+    snprintf(path, sizeof path, "/proc/%d/task/%d/%s", stopped.process, stopped.thread, name);
+    lines_open(lines, path);
+}
+
+/* The kernel still has the first argument, and /proc shows it for a thread that is in a call. */
+bool system_call_confirm(struct stopped_thread stopped, struct system_call *call)
+{
+    int number = (int)call->number;
+    int none = -1;
+    struct lines lines;
+
+    if (is_back_from_handler(stopped.thread) ||
+        !transfer(PTRACE_SETREGSET, stopped.thread, NT_ARM_SYSTEM_CALL, &number, sizeof number))
+        return false;
+    open_own(&lines, stopped, "syscall");
+    char *line = lines_next(&lines);
+    bool known = line && strtol(line, &line, 10) == number && *line == ' ';
+    if (known)
+        call->arguments[0] = strtoul(line, NULL, 16);
+    lines_close(&lines);
+    transfer(PTRACE_SETREGSET, stopped.thread, NT_ARM_SYSTEM_CALL, &none, sizeof none);
+    return known;
+}
+
+/* Errs towards yes. Registers are named at bits 0, 5, 10 and 16, where constants are not. */
+static bool names_return_register(uint32_t code)
+{
+    bool has_immediate = (code & 0x1c000000) == 0x10000000 && (code & 0x1f800000) != 0x13800000;
+    unsigned fields = 4;
+
+    if ((code & 0x1f000000) == 0x10000000 || (code & 0x1f800000) == 0x12800000 ||
+        (code & 0x7c000000) == 0x34000000 || (code & 0xfe000000) == 0xd4000000)
+        fields = 1; /* an address or a constant, a test and branch, or the system's */
+    else if (has_immediate || (code & 0x3b000000) == 0x39000000)
+        fields = 2; /* arithmetic, a load or a store, with a constant */
+    for (unsigned i = 0; i < fields; i++)
+        if ((code >> (i < 3 ? 5 * i : 16)) % 32 == RETURN_REGISTER)
+            return true;
+    return false;
+}
+
+struct walk {
+    uintptr_t places[MOST_INSTRUCTIONS];
+    size_t count;
+};
+
+static bool walk_to(struct walk *walk, uintptr_t place)
+{
+    for (size_t i = 0; i < walk->count; i++)
+        if (walk->places[i] == place)
+            return true;
+    if (walk->count == MOST_INSTRUCTIONS)
+        return false;
+    walk->places[walk->count++] = place;
+    return true;
+}
+
+static uintptr_t branch_target(uintptr_t place, uint32_t code, unsigned first_bit, unsigned bits)
+{
+    int32_t steps = (int32_t)(code << (32 - first_bit - bits)) >> (32 - bits);
+
+    return place + (uintptr_t)((intptr_t)steps * INSTRUCTION);
+}
+
+static bool walk_past(struct walk *walk, uintptr_t place, uint32_t code)
+{
+    bool is_call = (code & 0xfc000000) == 0x94000000;
+    bool is_return = code == 0xd65f03c0 || (code & 0xfffffbff) == 0xd65f0bff;
+
+    if (is_call || is_return)
+        return true;
+    if ((code & 0xfc000000) == 0x14000000)
+        return walk_to(walk, branch_target(place, code, 0, 26));
+    if ((code & 0xff000000) == 0x54000000)
+        return walk_to(walk, branch_target(place, code, 5, 19)) &&
+               walk_to(walk, place + INSTRUCTION);
+    if (names_return_register(code) || (code & 0xfe000000) == 0xd6000000)
+        return false;
+    if ((code & 0x7c000000) == 0x34000000 &&
+        !walk_to(walk, branch_target(place, code, 5, code & 0x02000000 ? 14 : 19)))
+        return false;
+    return walk_to(walk, place + INSTRUCTION);
+}
+
+/*
+ * A system call keeps every register, but no jump can. No function call keeps x17, so it is free if
+ * every path from here comes to a call or a return without naming it, as in any library's wrapper.
+ */
+bool system_call_allows_detour(pid_t thread, const struct system_call *call)
+{
+    struct walk walk = {{call->next_instruction}, 1};
+
+    for (size_t i = 0; i < walk.count; i++)
+        if (!walk_past(&walk, walk.places[i], instruction_at(thread, walk.places[i])))
+            return false;
+    return call->stack % 16 == 0;
+}
+
+static void set_registers(pid_t thread, const struct system_call *call, bool repeat, long result)
+{
+    struct user_regs_struct r;
+
+    if (!transfer(PTRACE_GETREGSET, thread, NT_PRSTATUS, &r, sizeof r))
+        return;
+    memcpy(r.regs, call->arguments, sizeof call->arguments);
+    if (!repeat)
+        r.regs[0] = (uintptr_t)result;
+    r.pc = call->next_instruction - (repeat ? INSTRUCTION : 0);
+    r.sp = call->stack;
+    transfer(PTRACE_SETREGSET, thread, NT_PRSTATUS, &r, sizeof r);
+}
+
+static bool handler_is_due(struct stopped_thread stopped)
+{
+    uint64_t pending = stopped.signal ? 1ULL << (stopped.signal - 1) : 0;
+    uint64_t taken = UINT64_MAX;
+    struct lines lines;
+
+    open_own(&lines, stopped, "status");
+    for (const char *line; (line = lines_next(&lines));) {
+        const size_t label = strlen("SigPnd:");
+        if (!strncmp(line, "SigPnd:", label) || !strncmp(line, "ShdPnd:", label))
+            pending |= strtoul(line + label, NULL, 16);
+        else if (!strncmp(line, "SigBlk:", label))
+            taken &= ~strtoul(line + label, NULL, 16);
+        else if (!strncmp(line, "SigCgt:", label))
+            taken &= strtoul(line + label, NULL, 16);
+    }
+    lines_close(&lines);
+    return pending & taken;
+}
+
+void system_call_repeat(struct stopped_thread stopped, const struct system_call *call)
+{
+    bool interrupted = handler_is_due(stopped);
+
+    if (!interrupted || !call->will_restart)
+        set_registers(stopped.thread, call, !interrupted, -EINTR);
+}
+
+void system_call_finish(pid_t thread, const struct system_call *call)
+{
+    set_registers(thread, call, false, call->result);
+}
+
+#endif

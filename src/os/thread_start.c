@@ -1,0 +1,55 @@
+#include "os/thread_start.h"
+
+#include <sched.h>
+#include <string.h>
+
+void thread_take_only_faults(sigset_t *old)
+{
+    sigset_t blocked;
+
+    sigfillset(&blocked);
+    sigdelset(&blocked, SIGSEGV);
+    sigdelset(&blocked, SIGBUS);
+    pthread_sigmask(SIG_SETMASK, &blocked, old);
+}
+
+/* A real-time thread may never yield its core, and nothing is moved off an isolated one. */
+static bool start_apart(pthread_t *thread, void *(*run)(void *), void *argument)
+{
+    int policy = sched_getscheduler(0) & ~SCHED_RESET_ON_FORK;
+    pthread_attr_t attributes;
+    cpu_set_t cores;
+
+    memset(&cores, 0xff, sizeof cores);
+    if (policy == SCHED_FIFO || policy == SCHED_RR)
+        CPU_CLR((size_t)sched_getcpu(), &cores);
+    pthread_attr_init(&attributes);
+    pthread_attr_setinheritsched(&attributes, PTHREAD_EXPLICIT_SCHED);
+    pthread_attr_setschedpolicy(&attributes, SCHED_OTHER);
+    pthread_attr_setaffinity_np(&attributes, sizeof cores, &cores);
+    bool started = !pthread_create(thread, &attributes, run, argument);
+    pthread_attr_destroy(&attributes);
+    return started;
+}
+
+bool thread_start_joinable(pthread_t *thread, void *(*run)(void *), void *argument,
+                           const char *name)
+{
+    sigset_t old;
+
+    thread_take_only_faults(&old);
+    /* There may be no other core, or no right to choose. */
+    bool started =
+        start_apart(thread, run, argument) || !pthread_create(thread, NULL, run, argument);
+    pthread_sigmask(SIG_SETMASK, &old, NULL);
+    if (started)
+        pthread_setname_np(*thread, name);
+    return started;
+}
+
+bool thread_start(void *(*run)(void *), const char *name)
+{
+    pthread_t thread;
+
+    return thread_start_joinable(&thread, run, NULL, name) && !pthread_detach(thread);
+}

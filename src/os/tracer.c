@@ -1,0 +1,243 @@
+#include "os/tracer.h"
+
+#include "os/lines.h"
+#include "os/restart.h"
+#include "os/system_call.h"
+
+#include <errno.h>
+#include <linux/futex.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/ptrace.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum {
+    /* Of the 20 ms that a pause may last, the rest is for the last piece of work and for waking. */
+    PAUSE_NS = 14000000,
+    LEAST_WORK_NS = 4000000,
+    /* A thread that takes longer to stop is in a system call that cannot be interrupted. */
+    PROMPT_NS = 4000000
+};
+
+struct folder {
+    char path[32];
+};
+
+static struct folder threads_folder(pid_t process)
+{
+    struct folder folder;
+
+    snprintf(folder.path, sizeof folder.path, "/proc/%d/task", process);
+    return folder;
+}
+
+size_t tracer_count_threads(pid_t process)
+{
+    struct stat status;
+
+    return stat(threads_folder(process).path, &status) || status.st_nlink < 2 ? 0
+                                                                              : status.st_nlink - 2;
+}
+
+static bool has_ended(const struct pause *pause, pid_t thread)
+{
+    struct lines lines;
+    char path[64];
+
+    snprintf(path, sizeof path, "/proc/%d/task/%d/stat", pause->process, thread);
+    lines_open(&lines, path);
+    const char *line = lines_next(&lines);
+    const char *name_end = line ? strrchr(line, ')') : NULL;
+    bool ended = name_end ? name_end[2] == 'Z' || name_end[2] == 'X'
+                          : lines.failed && (errno == ENOENT || errno == ESRCH);
+    lines_close(&lines);
+    return ended;
+}
+
+struct search {
+    struct pause *pause;
+    enum stop_result result;
+    bool main_has_ended; /* it stays listed, and can be neither stopped nor waited for */
+};
+
+static bool is_known(const struct pause *pause, pid_t thread)
+{
+    for (size_t i = 0; i < pause->count; i++)
+        if (pause->tracees[i].thread == thread)
+            return true;
+    return false;
+}
+
+/* True ends the search. */
+static bool interrupt(int thread, void *data)
+{
+    struct search *search = data;
+    struct pause *pause = search->pause;
+
+    if (pause->count == pause->capacity) {
+        search->result = STOP_FAILED;
+    } else if (!ptrace(PTRACE_SEIZE, thread, NULL, NULL)) {
+        ptrace(PTRACE_INTERRUPT, thread, NULL, NULL);
+        pause->tracees[pause->count++] = (struct tracee){.thread = thread};
+    } else if (errno != ESRCH && !is_known(pause, thread)) {
+        if (!has_ended(pause, thread))
+            search->result = STOP_FORBIDDEN;
+        else if (thread == pause->process)
+            search->main_has_ended = true;
+    }
+    return search->result != STOP_DONE;
+}
+
+static void forget(struct pause *pause, size_t index)
+{
+    pause->tracees[index] = pause->tracees[--pause->count];
+}
+
+/* False if the thread is gone. */
+static bool poll_tracee(struct tracee *tracee)
+{
+    int status = 0;
+    long heard = syscall(SYS_wait4, tracee->thread, &status, __WALL | WNOHANG, NULL);
+
+    if (!heard)
+        return true;
+    tracee->stopped = heard > 0 && WIFSTOPPED(status);
+    /* Every stop but a signal's has an event in the upper bits. */
+    tracee->signal = tracee->stopped && !(status >> 16) ? WSTOPSIG(status) : 0;
+    return tracee->stopped;
+}
+
+static void await_news(void)
+{
+    uint64_t child_signal = 1ULL << (SIGCHLD - 1);
+
+    syscall(SYS_rt_sigtimedwait, &child_signal, NULL, &(struct timespec){.tv_nsec = PROMPT_NS / 4},
+            sizeof child_signal);
+}
+
+/* False if the deadline passes, or `silence` does with no news. */
+static bool await_stops(struct search *search, uint64_t silence, uint64_t deadline)
+{
+    struct pause *pause = search->pause;
+    uint64_t last_news = nanoseconds();
+
+    for (;; await_news()) {
+        uint64_t now = nanoseconds();
+        size_t running = 0;
+
+        for (size_t i = pause->count; i-- > 0;) {
+            struct tracee *tracee = &pause->tracees[i];
+            if (tracee->stopped)
+                continue;
+            if (!poll_tracee(tracee)) {
+                forget(pause, i);
+            } else if (tracee->stopped) {
+                last_news = now;
+            } else if (tracee->slow && tracee->thread == pause->process &&
+                       has_ended(pause, tracee->thread)) {
+                forget(pause, i);
+                search->main_has_ended = true;
+            } else {
+                running++;
+            }
+        }
+        if (!running)
+            return true;
+        if (now > deadline || (now > last_news && now - last_news > silence))
+            return false;
+    }
+}
+
+static void let_go(const struct pause *pause, const struct tracee *tracee)
+{
+    restart_interrupted_call(
+        (struct stopped_thread){pause->process, tracee->thread, tracee->signal});
+    ptrace(PTRACE_DETACH, tracee->thread, NULL, (void *)(intptr_t)tracee->signal);
+}
+
+/* A slow thread stays stopped once it is, or two of them could take turns for ever. */
+static void let_prompt_ones_go(struct pause *pause)
+{
+    for (size_t i = pause->count; i-- > 0;) {
+        struct tracee *tracee = &pause->tracees[i];
+        tracee->slow |= !tracee->stopped;
+        if (!tracee->slow) {
+            let_go(pause, tracee);
+            forget(pause, i);
+        }
+    }
+}
+
+/* SIGCHLD tells of each stop, unless it is ignored. The helper's handlers are its own. */
+static void hear_of_stops(void)
+{
+    const uint64_t default_action[4] = {0};
+
+    syscall(SYS_rt_sigaction, SIGCHLD, default_action, NULL, sizeof(uint64_t));
+}
+
+enum stop_result tracer_stop_all(struct pause *pause)
+{
+    struct search search = {.pause = pause};
+    uint64_t began = nanoseconds();
+    uint64_t deadline = began + pause->patience;
+
+    hear_of_stops();
+    /* Only a thread that runs can start another, so the count is true once all have stopped. */
+    do {
+        if (nanoseconds() > deadline)
+            return STOP_TIMED_OUT;
+        if (numbered_entries(threads_folder(pause->process).path, interrupt, &search) ==
+            SCAN_FAILED)
+            search.result = STOP_FAILED;
+        if (!await_stops(&search, PROMPT_NS, deadline)) {
+            let_prompt_ones_go(pause);
+            if (!await_stops(&search, UINT64_MAX, deadline))
+                return STOP_TIMED_OUT;
+            began = nanoseconds();
+        }
+    } while (search.result == STOP_DONE &&
+             pause->count + search.main_has_ended != tracer_count_threads(pause->process));
+
+    /* Waking the threads takes about as long as stopping them did. */
+    uint64_t now = nanoseconds();
+    pause->work_until =
+        now + max_size(PAUSE_NS - min_size(2 * (now - began), PAUSE_NS), LEAST_WORK_NS);
+    return search.result;
+}
+
+/*
+ * The main thread goes first, since the kernel prefers it for a signal sent to the process. One
+ * that has not stopped is let go by the helper's exit.
+ */
+void tracer_release(struct pause *pause)
+{
+    for (int main_only = 1; main_only >= 0; main_only--)
+        for (size_t i = 0; i < pause->count; i++)
+            if (pause->tracees[i].stopped &&
+                (pause->tracees[i].thread == pause->process) == main_only)
+                let_go(pause, &pause->tracees[i]);
+}
+
+bool pause_has_time(const struct pause *pause)
+{
+    return nanoseconds() < pause->work_until;
+}
+
+bool pause_has_shared_sleeper(const struct pause *pause, uintptr_t start, uintptr_t end)
+{
+    for (size_t i = 0; i < pause->count; i++) {
+        struct system_call call;
+        /* A timed wait that was interrupted before goes on under another number. */
+        if (system_call_read(pause->tracees[i].thread, &call) && call.will_restart &&
+            (call.number == SYS_futex || call.number == SYS_restart_syscall) &&
+            call.arguments[0] - start < end - start && !(call.arguments[1] & FUTEX_PRIVATE_FLAG) &&
+            (call.arguments[1] & FUTEX_CMD_MASK) <= FUTEX_CMP_REQUEUE_PI + 1)
+            return true;
+    }
+    return false;
+}

@@ -1,0 +1,38 @@
+/* The helper's side of a pause: stops each thread, and lets it go on. Only the helper calls this.
+ */
+#ifndef PINSHIM_OS_TRACER_H
+#define PINSHIM_OS_TRACER_H
+
+#include "os/pause.h"
+
+#include <sys/types.h>
+
+struct tracee {
+    pid_t thread;
+    int signal; /* that it was about to take */
+    bool stopped, slow;
+};
+
+struct pause {
+    pid_t process;
+    uint64_t patience; /* how long to wait for a thread that does not stop, in nanoseconds */
+    uint64_t work_until;
+    size_t count, capacity;
+    struct tracee tracees[];
+};
+
+enum stop_result {
+    STOP_DONE,
+    STOP_FORBIDDEN,
+    STOP_TIMED_OUT,
+    STOP_FAILED
+};
+
+/* Call tracer_release afterwards, whatever the result. */
+enum stop_result tracer_stop_all(struct pause *pause);
+void tracer_release(struct pause *pause);
+
+/* How many threads a process has, or 0 if /proc does not say. */
+size_t tracer_count_threads(pid_t process);
+
+#endif

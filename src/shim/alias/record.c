@@ -1,0 +1,80 @@
+#include "shim/alias/record.h"
+
+#include "os/pages.h"
+#include "util/size.h"
+
+#include <errno.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define HUGE_PAGE (2 * MIB)
+
+static size_t record_size(size_t size)
+{
+    return page_up(sizeof(struct alias) +
+                   size / page_size() * (sizeof(struct piece) + sizeof(struct slice)));
+}
+
+/* Huge pages move whole only between addresses that are alike. */
+static uintptr_t reserve_like(uintptr_t like, size_t size)
+{
+    size_t slack = size < HUGE_PAGE ? 0 : HUGE_PAGE;
+    uintptr_t space = pages_map(size + slack, PROT_NONE);
+
+    if (!space || !slack)
+        return space;
+    size_t before = (like - space) % HUGE_PAGE;
+    pages_unmap(space, before);
+    pages_unmap(space + before + size, slack - before);
+    return space + before;
+}
+
+struct alias *record_create(uintptr_t start, uintptr_t pinned, size_t size, const struct view *view)
+{
+    bool needs_witness = view_inode_is_shared(&view->file);
+    struct view witness = {0};
+    uintptr_t parked = reserve_like(start, size);
+    uintptr_t record = pages_map(record_size(size), READ_WRITE);
+
+    if (!parked || !record || (needs_witness && !view_map(pinned, size, &witness))) {
+        pages_unmap(parked, size);
+        pages_unmap(record, record_size(size));
+        pages_unmap(view->address, size);
+        return NULL;
+    }
+    /* Little of it is ever touched. */
+    pages_advise(record, record + record_size(size), MADV_NOHUGEPAGE);
+
+    struct alias *alias = (struct alias *)record;
+    *alias = (struct alias){.start = start,
+                            .pinned = pinned,
+                            .parked = parked,
+                            .view = *view,
+                            .witness = witness.address,
+                            .planned_size = size,
+                            .slices = (struct slice *)&alias->pieces[size / page_size()]};
+    return alias;
+}
+
+void record_destroy(struct alias *alias)
+{
+    pages_unmap(alias->parked + alias->returned, alias->size - alias->returned);
+    pages_unmap(alias->witness, alias->planned_size);
+    pages_unmap((uintptr_t)alias, record_size(alias->planned_size));
+}
+
+void record_empty_parked(struct alias *alias, size_t first_slice)
+{
+    for (size_t i = first_slice; i < alias->slice_count && !alias->keeps_pages; i++) {
+        struct slice *slice = &alias->slices[i];
+        uintptr_t start = alias->parked + max_size(i ? slice[-1].end : 0, alias->returned);
+        uintptr_t end = alias->parked + slice->end;
+
+        /* Only locked pages refuse so. */
+        if (start >= end || pages_advise(start, end, MADV_DONTNEED) || errno != EINVAL)
+            continue;
+        slice->was_locked = true;
+        syscall(SYS_munlock, start, end - start);
+        pages_advise(start, end, MADV_DONTNEED);
+    }
+}

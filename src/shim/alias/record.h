@@ -1,0 +1,62 @@
+/* The record of an alias, and the address space that it keeps. LOCK_ALIASES guards every record. */
+#ifndef PINSHIM_ALIAS_RECORD_H
+#define PINSHIM_ALIAS_RECORD_H
+
+#include "os/child_copy.h"
+#include "shim/alias/view.h"
+#include "shim/gpu/pool.h"
+
+/* What one move swapped. It lies within one mapping, both of the program's and of ours. */
+struct slice {
+    size_t end; /* as an offset */
+    bool was_locked;
+};
+
+/* Part of a slice that maps the block today: the program may have unmapped, protected or moved it.
+ */
+struct piece {
+    uintptr_t start;
+    size_t offset, size;
+    int protection;
+    const struct slice *slice;
+    struct child_copy for_child;
+};
+
+/*
+ * The program's own mapping is moved aside, to `parked`, and emptied. Moved back, it has all its
+ * advice still, and merges with its old neighbours; a forked child gets it too. So neither
+ * unregister nor fork needs new memory. A record is not on the heap, which may lie in an alias that
+ * was freed.
+ */
+struct alias {
+    LIST_ENTRY(alias) link;
+    uintptr_t start, pinned, parked;
+    size_t size;
+    size_t returned;  /* this much of `parked` is gone */
+    bool keeps_pages; /* `parked` is not emptied */
+    struct view view;
+    /* A mapping of the block that outlives its context, where only a marker can tell it. Or 0. */
+    uintptr_t witness;
+    size_t planned_size;
+
+    const char *obstacle; /* what stopped the last swap */
+    const char *holder;   /* the same, if the kernel holds its pages; else NULL */
+    bool is_put_off;
+    struct lease lease;   /* from when it was first put off */
+    bool is_mapped_twice; /* by the program, so the block is never free */
+
+    size_t slice_count, piece_count;
+    struct slice *slices;
+    struct piece pieces[]; /* by offset */
+};
+
+/* Takes the view, even if it fails. The alias starts with no bytes, and grows as they are swapped.
+ */
+struct alias *record_create(uintptr_t start, uintptr_t pinned, size_t size,
+                            const struct view *view);
+void record_destroy(struct alias *alias);
+
+/* Frees the parked pages of the slices from this one on, unless they are to be kept. */
+void record_empty_parked(struct alias *alias, size_t first_slice);
+
+#endif

@@ -1,0 +1,16 @@
+/*
+ * Exchanges the program's pages for a view of pinned memory, and back. Bytes are copied and pages
+ * moved only while the threads are paused; pages are faulted in and freed between pauses. The
+ * caller holds LOCK_ALIASES.
+ */
+#ifndef PINSHIM_ALIAS_SWAP_H
+#define PINSHIM_ALIAS_SWAP_H
+
+#include "shim/alias/record.h"
+
+/* Grows the alias to its planned size, or until an obstacle, and uses up its view. */
+void swap_in(struct alias *alias);
+/* False if an obstacle has left some of it. A later call goes on from there. */
+bool swap_out(struct alias *alias);
+
+#endif

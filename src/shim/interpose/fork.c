@@ -1,0 +1,105 @@
+/*
+ * Runs the shim's fork handlers innermost: last before the fork and first after it, so that every
+ * other handler sees the program's memory whole.
+ */
+#include "os/lifecycle.h"
+#include "os/pages.h"
+#include "os/symbols.h"
+#include "shim/alias/alias.h"
+#include "shim/interpose/hooks.h"
+#include "util/size.h"
+
+#include <errno.h>
+#include <stdatomic.h>
+#include <ucontext.h>
+#include <unistd.h>
+
+#define SIDE_STACK MIB
+
+typedef void handler_fn(void);
+typedef int register_fn(handler_fn *prepare, handler_fn *parent, handler_fn *child, void *library);
+typedef pid_t fork_fn(void);
+
+static void before_fork(void)
+{
+    lifecycle_fork(FORK_PREPARE);
+}
+
+static void in_parent(void)
+{
+    lifecycle_fork(FORK_PARENT);
+}
+
+static void in_child(void)
+{
+    lifecycle_fork(FORK_CHILD);
+}
+
+/* Sets our handlers at the first call, which is never later than our constructor. */
+static register_fn *register_ours(void)
+{
+    static register_fn *in_libc;
+
+    if (!in_libc) {
+        in_libc = (register_fn *)symbols_next("__register_atfork").address;
+        in_libc(before_fork, in_parent, in_child, NULL);
+    }
+    return in_libc;
+}
+
+__attribute__((constructor)) static void start(void)
+{
+    register_ours();
+}
+
+/* What pthread_atfork calls. Other libraries' constructors run before ours. */
+EXPORTED register_fn __register_atfork;
+int __register_atfork(handler_fn *prepare, handler_fn *parent, handler_fn *child, void *library)
+{
+    return register_ours()(prepare, parent, child, library);
+}
+
+static pid_t fork_in_libc(void)
+{
+    static fork_fn *_Atomic next;
+
+    if (!next)
+        next = (fork_fn *)symbols_next("fork").address;
+    return atomic_load(&next)();
+}
+
+static THREAD_LOCAL pid_t side_result;
+
+static void fork_on_side_stack(void)
+{
+    side_result = fork_in_libc();
+}
+
+/* The child's copy of an alias is taken before the fork, so a stack there must rest from then on.
+ */
+static pid_t fork_aside(void)
+{
+    size_t size = SIDE_STACK + 2 * sizeof(ucontext_t);
+    uintptr_t stack = pages_map(size, READ_WRITE);
+
+    if (!stack)
+        return -1;
+    ucontext_t *side = (ucontext_t *)(stack + SIDE_STACK);
+    getcontext(side);
+    side->uc_stack = (stack_t){.ss_sp = (void *)stack, .ss_size = SIDE_STACK};
+    side->uc_link = side + 1;
+    makecontext(side, fork_on_side_stack, 0);
+    swapcontext(side->uc_link, side);
+
+    int saved = errno;
+    pages_unmap(stack, size);
+    errno = saved;
+    return side_result;
+}
+
+EXPORTED pid_t fork(void)
+{
+    uintptr_t frame = (uintptr_t)__builtin_frame_address(0);
+
+    return alias_overlaps(frame - 16 * KIB, frame) ? fork_aside() : fork_in_libc();
+}
