@@ -51,6 +51,11 @@ class Drivers(DriverCase):
     def test_the_old_interface_is_a_library_of_its_own(self):
         self.assertEqual(self.search_path(PINSHIM_BOARD_API=10020)[0].resolve().name, "sim-10020")
 
+    def test_the_old_interface_over_a_real_driver(self):
+        real = self.make_driver("real").parent
+        folders = self.search_path(PINSHIM_BOARD_API=10020, LD_LIBRARY_PATH=real)
+        self.assertEqual(folders[0].resolve().name, "model-10020")
+
     def test_simulate_alone_is_a_desktop(self):
         self.assertEqual(self.variables("--simulate")["PINSHIM_BOARD"], "desktop")
 
@@ -69,8 +74,11 @@ class Drivers(DriverCase):
         driver = self.folder / "real/libcuda.so.1"
         driver.parent.mkdir()
         compile_c(driver, "int cuInit;", "-shared", "-Wl,-soname,libcuda.so.1")
+        root = self.folder / "root"
+        shutil.copytree(str(driver.parent), f"{root}{driver.parent}")
         ldconfig = shutil.which("ldconfig", path="/sbin:/usr/sbin")
-        output_of(ldconfig, "-X", "-f", os.devnull, "-C", self.folder / "ld.so.cache", driver.parent)
+        output_of(ldconfig, "-r", root, "-C", "/cache", driver.parent)
+        (root / "cache").rename(self.folder / "ld.so.cache")
         self.assert_modelled(driver, self.search_path())
 
     def test_a_cache_that_was_cut_short_does_no_harm(self):
