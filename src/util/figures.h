@@ -35,7 +35,7 @@ struct figures {
     struct figures_row rows[MOST_ROWS];
 };
 
-/* A build with another layout, such as one more counter, has another signature. */
+/* A build with another layout, such as one more counter, differs in the lower half. */
 #define FIGURES_SIGNATURE (0x70696e7301000000U + sizeof(struct figures))
 /* Whole pages of any size, so that the reader knows the mapping by its length. */
 #define FIGURES_BYTES ((size_t)192 << 10)

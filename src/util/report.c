@@ -9,6 +9,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define REFRESH_NANOSECONDS 1000000000U
 
@@ -21,7 +22,7 @@ static struct figures unpublished;
 static struct figures *_Atomic published;
 
 static struct {
-    atomic_bool met_driver;
+    atomic_int met_driver; /* the ID of the process that did, or 0 */
     _Atomic uint64_t saved_at;
     _Atomic uint64_t rows_in_use[MOST_ROWS / 64];
     const char *_Atomic reasons[MOST_REASONS];
@@ -56,6 +57,9 @@ static void save(enum report_moment moment)
     struct settings wanted = settings_peek();
     int saved = errno;
 
+    /* A child of a raw clone ran no fork handler, and still has its parent's figures. */
+    if (own.met_driver && own.met_driver != getpid())
+        return;
     own.saved_at = nanoseconds();
     if (published)
         sums()->nanoseconds = own.saved_at - figures()->since_monotonic;
@@ -110,7 +114,7 @@ void report_met_driver(void)
     if (begun && !atomic_compare_exchange_strong(&published, &none, begun))
         figures_unmap(begun);
     sums()->processes = 1;
-    if (!atomic_exchange(&own.met_driver, true)) {
+    if (!atomic_exchange(&own.met_driver, getpid())) {
         log_line(LOG_INFO, "met the CUDA driver (pinshim " PINSHIM_VERSION ")");
         if (settings()->report)
             report_at_exit();
@@ -138,7 +142,9 @@ void report_alias_route(enum alias_route route)
 void report_pinned(ptrdiff_t change)
 {
     report_met_driver();
-    raise_to(&sums()->peak_pinned, sums()->pinned += (uint64_t)change);
+
+    uint64_t before = atomic_fetch_add(&sums()->pinned, (uint64_t)change);
+    raise_to(&sums()->peak_pinned, before + (uint64_t)change);
 }
 
 /* 1 + the place of the text among the reasons, where it is added if need be; 0 if they are full. */

@@ -173,6 +173,7 @@ class Slips(LauncherCase):
     def test_an_unknown_variable_is_named_and_the_command_runs(self):
         for name, hint in (
             ("PINSHIM_LOGFILE", "mean PINSHIM_LOG_FILE?"),
+            ("PINSHIM_BOARD_MAXRANGE", "mean PINSHIM_BOARD_MAX_RANGE?"),
             ("PINSHIM_log", "mean PINSHIM_LOG?"),
             ("PINSHIM_" + "X" * 300, "--help"),
         ):
@@ -248,7 +249,11 @@ class BeyondTheShim(LauncherCase):
             elf.write(b"\x29\x00")  # e_machine: Alpha, which nothing here emulates
         self.refuse(126, "libpinshim.so is for another architecture", program)
 
-    def test_a_program_built_with_asan_starts(self):
+    def test_a_program_built_with_asan_starts_from_a_script(self):
+        program = compile_c(self.folder / "program", self.PROGRAM, "-fsanitize=address")
+        self.assertEqual(self.warning("sh", "-c", program), "")
+
+    def test_a_program_with_its_own_asan_options_starts(self):
         defaults = 'const char *__asan_default_options(void) { return "detect_leaks=0"; }'
         source = self.PROGRAM + defaults
         program = compile_c(self.folder / "program", source, "-fsanitize=address")

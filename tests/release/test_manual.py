@@ -7,7 +7,12 @@ from common import BUILD, SOURCE, LauncherCase, output_of, read
 
 COMMANDS = ("run", "status", "doctor", "selftest", "demo")
 WITH_CHOICES = ("--strategy", "--host-pointers", "--log", "--alias-route", "--preset", "--board")
-WITH_LISTS = ("completion/pinshim", "docs/options.md", "docs/man/pinshim.1", "docs/man/libpinshim.7")
+WITH_LISTS = (
+    "completion/pinshim",
+    "docs/options.md",
+    "docs/man/pinshim.1",
+    "docs/man/libpinshim.7",
+)
 LIBRARIES = (BUILD / "src/libpinshim.so", BUILD / "src/alloc/libpinshim-alloc.so")
 
 
@@ -33,7 +38,9 @@ def complete(*words):
 class Agreement(LauncherCase):
     def setUp(self):
         super().setUp()
-        rows = re.findall(r'^(SETTING|OPTION)\(\w+, "([a-z-]+)"', read("src/util/options.def"), re.M)
+        rows = re.findall(
+            r'^(SETTING|OPTION)\(\w+, "([a-z-]+)"', read("src/util/options.def"), re.M
+        )
         self.options = {"--" + name for _, name in rows}
         self.shim_options = {"--" + name for kind, name in rows if kind == "SETTING"}
 

@@ -71,7 +71,7 @@ static const char *checked_file(const char *name, const char *value)
     if (!here)
         fail(EXIT_USAGE, "--%s: cannot write to '%s': the current folder is gone", name, value);
     const char *path = text_of("%s%s%s", here, *here ? "/" : "", value);
-    const char *folder = text_of("%.*s.", (int)(basename(path) - path), path);
+    const char *folder = text_of("%s/.", folder_of(path));
     bool exists = stat(path, &status) == 0;
     if (exists && S_ISDIR(status.st_mode))
         fail(EXIT_USAGE, "--%s needs a file, and '%s' is a folder", name, path);

@@ -1,7 +1,6 @@
 #include "cli/launcher/installation.h"
 
 #include <stdlib.h>
-#include <string.h>
 #include <sys/auxv.h>
 #include <unistd.h>
 
@@ -28,17 +27,10 @@ const char *installation_launcher(void)
     return path;
 }
 
-static const char *parent_of(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-
-    return text_of("%.*s", slash ? (int)(slash - path) : 0, path);
-}
-
-static const char *folder_of(enum part part)
+static const char *folder_for(enum part part)
 {
     const char *launcher = installation_launcher();
-    const char *bindir = parent_of(launcher), *top = parent_of(bindir);
+    const char *bindir = folder_of(launcher), *top = folder_of(bindir);
 
     if (access(text_of("%s/build.ninja", top), F_OK) == 0 &&
         access(text_of("%s/src", top), F_OK) == 0)
@@ -53,7 +45,7 @@ static const char *folder_of(enum part part)
 
 const char *installation_file(enum part part, const char *name)
 {
-    const char *path = text_of("%s/%s", folder_of(part), name);
+    const char *path = text_of("%s/%s", folder_for(part), name);
 
     if (access(path, F_OK) != 0)
         fail(EXIT_INSTALLATION, "%s is missing. Build or install pinshim again", path);

@@ -28,7 +28,7 @@ static bool is_private(const char *folder)
 /* Under sudo, HOME may be another user's, where root must create nothing. */
 static bool make_private(const char *folder)
 {
-    if (is_private(text_of("%.*s", (int)(strrchr(folder, '/') - folder), folder)))
+    if (is_private(folder_of(folder)))
         mkdir(folder, S_IRWXU);
     return is_private(folder);
 }
@@ -87,7 +87,7 @@ const char *links_folder_with(const char *name, const char *target)
 
 const char *links_loadable_folder(const char *library)
 {
-    const char *folder = text_of("%.*s", (int)(strrchr(library, '/') - library), library);
+    const char *folder = folder_of(library);
 
     return loader_can_name(folder) ? folder : text_of("%s/lib", links_folder_with("lib", folder));
 }

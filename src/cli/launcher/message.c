@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 __attribute__((format(printf, 1, 0))) static char *text_from(const char *format, va_list arguments)
@@ -23,6 +24,13 @@ char *text_of(const char *format, ...)
     char *text = text_from(format, arguments);
     va_end(arguments);
     return text;
+}
+
+char *folder_of(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+
+    return text_of("%.*s", slash ? (int)(slash - path) : 0, path);
 }
 
 void caution(const char *format, ...)

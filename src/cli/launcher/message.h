@@ -1,4 +1,4 @@
-/* How the command speaks and ends. It has one thread, so no lock. */
+/* How the command speaks, ends and builds its strings. It has one thread, so no lock. */
 #ifndef PINSHIM_CLI_LAUNCHER_MESSAGE_H
 #define PINSHIM_CLI_LAUNCHER_MESSAGE_H
 
@@ -17,6 +17,9 @@ __attribute__((noreturn, format(printf, 2, 3))) void fail(int status, const char
 __attribute__((noreturn)) void finish(int status);
 
 /* A new string. Nobody frees it: the command soon becomes another program, or ends. */
-__attribute__((format(printf, 1, 2))) char *text_of(const char *format, ...);
+__attribute__((format(printf, 1, 2), returns_nonnull)) char *text_of(const char *format, ...);
+
+/* What comes before the path's last slash, as a new string. */
+char *folder_of(const char *path);
 
 #endif

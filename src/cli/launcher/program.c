@@ -73,13 +73,13 @@ static const char *privilege_of(const char *path)
     return NULL;
 }
 
-/* ASan's runtime refuses to start unless it is the first library, in case another has malloc. */
+/* ASan's runtime refuses to start after another library. The shim's __asan_default_options waives
+ * that, but a program may have such a function of its own. */
 static void let_asan_start(void)
 {
     const char *given = getenv("ASAN_OPTIONS");
 
-    setenv("ASAN_OPTIONS", text_of("verify_asan_link_order=0%s%s", given ? ":" : "", given ?: ""),
-           1);
+    setenv("ASAN_OPTIONS", text_of("verify_asan_link_order=0:%s", given ? given : ""), 1);
 }
 
 void program_prepare(const char *path, const char *shim)

@@ -13,11 +13,17 @@ enum {
     MOST_TYPOS = 3,
 };
 
-/* Read by the models, the tools, the checkout's scripts and the tests. */
 static const char *const other_variables[] = {
-    "PINSHIM_BOARD", "PINSHIM_BOARD_*", "PINSHIM_HOST_ROOT", "PINSHIM_LIBRARY", "PINSHIM_BUILD",
-    "PINSHIM_CACHE", "PINSHIM_CLIENTS", "PINSHIM_DIST",      "PINSHIM_JOBS",    "PINSHIM_TEST_*",
-};
+    /* The board models' */
+    "PINSHIM_BOARD", "PINSHIM_BOARD_ALIAS", "PINSHIM_BOARD_API", "PINSHIM_BOARD_DEVICES",
+    "PINSHIM_BOARD_FAIL", "PINSHIM_BOARD_GRANULE", "PINSHIM_BOARD_MAX_PINNED",
+    "PINSHIM_BOARD_MAX_RANGE", "PINSHIM_BOARD_READ_ONLY", "PINSHIM_BOARD_REFUSAL",
+    "PINSHIM_BOARD_TWO_ADDRESSES", "PINSHIM_BOARD_UNCACHED",
+    /* Doctor's and selftest's */
+    "PINSHIM_HOST_ROOT", "PINSHIM_LIBRARY",
+    /* The checkout's scripts' and the tests' */
+    "PINSHIM_BUILD", "PINSHIM_CACHE", "PINSHIM_CLIENTS", "PINSHIM_DIST", "PINSHIM_JOBS",
+    "PINSHIM_TEST_*"};
 
 /* NULL for an option that has none. */
 static const char *known_variable(size_t index)

@@ -66,8 +66,10 @@ void print_as_text(const struct process *process)
     struct advice advice;
 
     if (process->state != PROCESS_WITH_FIGURES) {
-        print_labelled("Process", "%d (%s) has the shim, but has not used CUDA", process->pid,
-                       process->name);
+        print_labelled("Process", "%d (%s) has the shim, but %s", process->pid, process->name,
+                       process->state == PROCESS_WITHOUT_CUDA
+                           ? "has not used CUDA"
+                           : "its figures need root, or the pinshim that it was started with");
         return;
     }
     print_labelled("Process", "%d (%s)", process->pid, process->name);
@@ -114,12 +116,10 @@ static void print_figures_as_json(const struct process *process)
 
 void print_as_json(const struct process *process)
 {
-    bool has_figures = process->state == PROCESS_WITH_FIGURES;
-
     printf("{\"pid\":%d,", process->pid);
     print_string("\"name\":", process->name);
-    printf(",\"used_cuda\":%s", has_figures ? "true" : "false");
-    if (has_figures)
+    printf(",\"used_cuda\":%s", process->state > PROCESS_WITHOUT_CUDA ? "true" : "false");
+    if (process->state == PROCESS_WITH_FIGURES)
         print_figures_as_json(process);
     putchar('}');
 }

@@ -36,7 +36,8 @@ static bool read_segment(int id, struct figures *figures)
     if ((intptr_t)memory == -1)
         return false;
     memcpy(figures, memory, sizeof *figures);
-    atomic_thread_fence(memory_order_acquire);
+    /* The compiler knows of no other writer, and could make one look of the two. */
+    atomic_signal_fence(memory_order_seq_cst);
     memcpy(&second_look, memory, sizeof second_look);
     shmdt(memory);
     return true;
@@ -55,22 +56,28 @@ static bool read_memory(int task, uintptr_t address, struct figures *figures)
     return whole;
 }
 
-/* `line` is one of the task's maps. */
-static bool read_if_figures(int task, const char *line, struct figures *figures)
+/* What one line of the task's maps tells. */
+static enum process_state look_at_mapping(int task, const char *line, struct figures *figures)
 {
     unsigned long start, end, inode;
     int name = 0;
 
+    if (strstr(line, "/libpinshim.so"))
+        return PROCESS_WITHOUT_CUDA;
     if (sscanf(line, "%lx-%lx %*3[rwx-]s %*x %*x:%*x %lu %n", &start, &end, &inode, &name) != 3 ||
         end - start != FIGURES_BYTES)
-        return false;
+        return PROCESS_WITHOUT_SHIM;
 
     bool is_segment = strncmp(line + name, "/SYSV", strlen("/SYSV")) == 0;
     if (!is_segment && strncmp(line + name, "/dev/zero", strlen("/dev/zero")) != 0)
-        return false;
-    return ((is_segment && shares_our_segments(task) && read_segment((int)inode, figures)) ||
-            read_memory(task, start, figures)) &&
-           figures->signature == FIGURES_SIGNATURE;
+        return PROCESS_WITHOUT_SHIM;
+    if (!(is_segment && shares_our_segments(task) && read_segment((int)inode, figures)) &&
+        !read_memory(task, start, figures))
+        return PROCESS_WITH_UNREADABLE_FIGURES;
+    if (figures->signature == FIGURES_SIGNATURE)
+        return PROCESS_WITH_FIGURES;
+    return figures->signature >> 32 == FIGURES_SIGNATURE >> 32 ? PROCESS_WITH_UNREADABLE_FIGURES
+                                                               : PROCESS_WITHOUT_SHIM;
 }
 
 static enum process_state look_through(int task, struct figures *figures)
@@ -80,20 +87,19 @@ static enum process_state look_through(int task, struct figures *figures)
     enum process_state state = PROCESS_GONE;
     char *line = NULL;
     size_t room = 0;
+    bool has_shim = false;
 
     if (!maps)
         return errno == EACCES || errno == EPERM ? PROCESS_FORBIDDEN : PROCESS_GONE;
     while (state != PROCESS_WITH_FIGURES && getline(&line, &room, maps) > 0) {
-        if (read_if_figures(task, line, figures))
-            state = PROCESS_WITH_FIGURES;
-        else if (strstr(line, "/libpinshim.so"))
-            state = PROCESS_WITHOUT_CUDA;
-        else if (state == PROCESS_GONE)
-            state = PROCESS_WITHOUT_SHIM;
+        enum process_state told = look_at_mapping(task, line, figures);
+        has_shim |= told == PROCESS_WITHOUT_CUDA;
+        state = told > state ? told : state;
     }
     free(line);
     fclose(maps);
-    return state;
+    /* Memory that cannot be read may only happen to have the figures' length. */
+    return state == PROCESS_WITH_UNREADABLE_FIGURES && !has_shim ? PROCESS_WITHOUT_SHIM : state;
 }
 
 /* Any thread's maps will do, and the main thread has none once it has ended. */
@@ -156,6 +162,12 @@ static int costliest_first(const void *one, const void *other)
     return (a->address > b->address) - (a->address < b->address);
 }
 
+static bool is_same_row(const struct figures_row *a, const struct figures_row *b)
+{
+    return a->size == b->size && a->address == b->address && a->aliased == b->aliased &&
+           a->mirrored == b->mirrored && a->strategy == b->strategy && a->why_slow == b->why_slow;
+}
+
 static void list_ranges(struct process *process)
 {
     const struct figures *figures = &process->figures;
@@ -163,7 +175,7 @@ static void list_ranges(struct process *process)
     process->range_count = 0;
     for (size_t i = 0; i < MOST_ROWS; i++) {
         const struct figures_row *row = &figures->rows[i];
-        if (!row->size || memcmp(row, &second_look.rows[i], sizeof *row) != 0 ||
+        if (!row->size || !is_same_row(row, &second_look.rows[i]) ||
             row->strategy >= STRATEGY_COUNT || row->why_slow > MOST_REASONS)
             continue;
         process->ranges[process->range_count++] = (struct process_range){

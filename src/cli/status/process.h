@@ -7,11 +7,13 @@
 
 #include "util/figures.h"
 
+/* Each tells more than the one before. */
 enum process_state {
     PROCESS_GONE,
     PROCESS_FORBIDDEN,
     PROCESS_WITHOUT_SHIM,
-    PROCESS_WITHOUT_CUDA, /* or with figures that this version or this user cannot read */
+    PROCESS_WITHOUT_CUDA,
+    PROCESS_WITH_UNREADABLE_FIGURES,
     PROCESS_WITH_FIGURES,
 };
 
