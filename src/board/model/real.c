@@ -11,8 +11,13 @@
 
 void *real_symbol(const char *name)
 {
-    /* A preloaded dlsym would answer with its own hooks, which lead back here. */
-    void *(*libc_dlsym)(void *, const char *) = dlvsym(RTLD_NEXT, "dlsym", FIRST_GLIBC);
+    /*
+     * A preloaded dlsym would answer with its own hooks, which lead back here. RTLD_NEXT will not
+     * do: behind the proxy, libc can come before this library.
+     */
+    void *loader = dlopen("libdl.so.2", RTLD_LAZY);
+    void *(*libc_dlsym)(void *, const char *) =
+        loader ? dlvsym(loader, "dlsym", FIRST_GLIBC) : NULL;
     void *library = dlopen("libcuda-real.so.1", RTLD_LAZY | RTLD_NOLOAD);
     void *symbol = library && libc_dlsym ? libc_dlsym(library, name) : NULL;
     if (library)
