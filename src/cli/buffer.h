@@ -5,13 +5,8 @@
 #ifndef PINSHIM_CLI_BUFFER_H
 #define PINSHIM_CLI_BUFFER_H
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#define KIB ((size_t)1 << 10)
-#define MIB ((size_t)1 << 20)
-#define LENGTH(array) (sizeof(array) / sizeof(array)[0])
+#include "util/basics.h"
+#include "util/size.h"
 
 /* Word i of a pattern is seed + i * PATTERN_STEP, so adding to every word adds to the seed. */
 #define PATTERN_STEP 0x9E3779B1u

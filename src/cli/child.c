@@ -9,7 +9,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "cli/clock.h"
 #include "cli/require.h"
 
 enum {
@@ -17,6 +16,11 @@ enum {
     KILL_SECONDS = 2,
     POLL_MICROSECONDS = 2000,
 };
+
+static uint64_t seconds_from_now(unsigned seconds)
+{
+    return nanoseconds() + seconds * 1000000000ULL;
+}
 
 bool child_has_shim(void)
 {
@@ -41,6 +45,8 @@ static void preload_shim(const struct child *child, const struct child_request *
         setenv("PINSHIM_STRATEGY", request->strategy, 1);
     if (request->alias_route)
         setenv("PINSHIM_ALIAS_ROUTE", request->alias_route, 1);
+    if (request->host_pointers)
+        setenv("PINSHIM_HOST_POINTERS", request->host_pointers, 1);
     /* That mode declines all memory but its allocator's, and the tools map their own. */
     unsetenv("PINSHIM_SAME_ADDRESS");
     unsetenv("PINSHIM_PRESET");
@@ -80,7 +86,7 @@ static FILE *open_scratch_file(void)
 
 void child_start(struct child *child, const struct child_request *request)
 {
-    *child = (struct child){.deadline = clock_seconds() + DEADLINE_SECONDS};
+    *child = (struct child){.deadline = seconds_from_now(DEADLINE_SECONDS)};
     child->output_file = open_scratch_file();
     child->error_file = open_scratch_file();
     child->report_file = open_scratch_file();
@@ -94,10 +100,10 @@ void child_start(struct child *child, const struct child_request *request)
         become_child(child, request);
 }
 
-static bool wait_until(pid_t pid, double deadline, int *status)
+static bool wait_until(pid_t pid, uint64_t deadline, int *status)
 {
     while (waitpid(pid, status, WNOHANG) != pid) {
-        if (clock_seconds() > deadline)
+        if (nanoseconds() > deadline)
             return false;
         usleep(POLL_MICROSECONDS);
     }
@@ -130,16 +136,18 @@ static void read_errors(struct child *child)
 
 void child_finish(struct child *child)
 {
+    char report[TOTALS_TEXT_BYTES];
     int status = 0;
     bool ended = wait_until(child->pid, child->deadline, &status);
 
     if (!ended) {
         /* A process that is stuck in the driver may not die, so this wait has an end too. */
         kill(child->pid, SIGKILL);
-        wait_until(child->pid, clock_seconds() + KILL_SECONDS, &status);
+        wait_until(child->pid, seconds_from_now(KILL_SECONDS), &status);
     }
     read_and_close(child->output_file, child->output, sizeof child->output);
-    read_and_close(child->report_file, child->report, sizeof child->report);
+    read_and_close(child->report_file, report, sizeof report);
+    totals_from_json(report, &child->report, &(uint64_t){0});
     read_errors(child);
     if (!ended) {
         child->outcome = CHILD_TIMED_OUT;
@@ -156,36 +164,20 @@ void child_finish(struct child *child)
     }
 }
 
-/* The text after `"key":`, or an empty one. The report's keys and order are the shim's own. */
-static const char *value_of(const char *json, const char *key)
-{
-    char quoted[64];
-    int length = snprintf(quoted, sizeof quoted, "\"%s\":", key);
-    const char *found = strstr(json, quoted);
-
-    return found ? found + length + strspn(found + length, " \"") : "";
-}
-
 void child_strategies(const struct child *child, char *text, size_t size)
 {
-    static const char *const names[] = {"native", "merged", "chunked", "pageable", "mapped"};
-
     *text = '\0';
-    for (size_t i = 0; i < LENGTH(names); i++) {
+    for (enum strategy strategy = 0; strategy < STRATEGY_COUNT; strategy++) {
         size_t used = strlen(text);
-        if (strtol(value_of(value_of(child->report, names[i]), "registrations"), NULL, 10) > 0)
-            snprintf(text + used, size - used, "%s%s", used ? " and " : "", names[i]);
+        if (child->report.sums.strategies[strategy].registrations)
+            snprintf(text + used, size - used, "%s%s", used ? " and " : "",
+                     strategy_name(strategy));
     }
 }
 
 const char *child_alias_route(const struct child *child)
 {
-    static const char *const routes[] = {"mremap", "descriptor"};
-    const char *route = value_of(child->report, "alias_route");
+    bool aliased = child_count(child, COUNT_aliased_bytes) && child->report.route != ROUTE_AUTO;
 
-    if (strtoll(value_of(child->report, "aliased_bytes"), NULL, 10) > 0)
-        for (size_t i = 0; i < LENGTH(routes); i++)
-            if (strncmp(route, routes[i], strlen(routes[i])) == 0)
-                return routes[i];
-    return "none";
+    return alias_route_name(aliased ? child->report.route : ROUTE_NONE);
 }

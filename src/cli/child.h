@@ -9,6 +9,8 @@
 #include <stdio.h>
 #include <sys/types.h>
 
+#include "util/totals.h"
+
 /* A child is started as: TOOL --child JOB DETAIL */
 #define CHILD_OPTION "--child"
 
@@ -16,7 +18,7 @@ struct child_request {
     const char *job, *detail;
     bool with_shim;
     /* The shim's options. NULL leaves one as the user set it. */
-    const char *strategy, *alias_route;
+    const char *strategy, *alias_route, *host_pointers;
 };
 
 enum child_outcome {
@@ -32,11 +34,11 @@ struct child {
     char output[4096];
     /* Why it did not succeed: its last line on stderr, or what ended it. */
     char complaint[512];
-    /* The shim's JSON report, or nothing. */
-    char report[4096];
+    /* The shim's report, or zeros. */
+    struct totals report;
 
     pid_t pid;
-    double deadline;
+    uint64_t deadline;
     FILE *output_file, *error_file, *report_file;
 };
 
@@ -48,6 +50,11 @@ void child_finish(struct child *child);
 
 /* The strategies that the child's ranges got, such as "chunked and mapped"; empty if none. */
 void child_strategies(const struct child *child, char *text, size_t size);
+
+static inline uint64_t child_count(const struct child *child, enum counter counter)
+{
+    return child->report.sums.counters[counter];
+}
 
 /* "mremap" or "descriptor" if the shim aliased any of the child's pages, else "none". */
 const char *child_alias_route(const struct child *child);

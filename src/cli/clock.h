@@ -1,15 +1,12 @@
-/* The tools' clock. It keeps no state, so no lock. */
+/* The clock in seconds, for timings that are printed. It keeps no state, so no lock. */
 #ifndef PINSHIM_CLI_CLOCK_H
 #define PINSHIM_CLI_CLOCK_H
 
-#include <time.h>
+#include "util/basics.h"
 
 static inline double clock_seconds(void)
 {
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+    return (double)nanoseconds() * 1e-9;
 }
 
 #endif

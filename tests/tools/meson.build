@@ -3,6 +3,8 @@ if not meson.is_cross_build()
   shared_library('faulty', 'faulty.c', include_directories: src_inc,
     link_args: ['-Wl,--no-as-needed', real_placeholder.full_path()], link_depends: real_placeholder)
 
+  executable('without-ptrace', 'without_ptrace.c')
+
   tools_env = ['PINSHIM_BUILD=' + meson.build_root(), 'PYTHONPATH=' + meson.current_source_dir(),
     'PYTHONDONTWRITEBYTECODE=1']
   # The doctor starts no threads, and its many processes would take minutes under TSan.

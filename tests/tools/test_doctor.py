@@ -4,7 +4,7 @@ import json
 import os
 import unittest
 
-from tooling import AWKWARD_NAME, BUILD, ToolCase
+from tooling import AWKWARD_NAME, BUILD, WITHOUT_PTRACE, ToolCase
 
 # For each board: the verdict, the driver's limit, and the strategies for a NumPy array.
 EXPECTED = {
@@ -24,6 +24,7 @@ class Doctor(ToolCase):
     def screen(self, *options, **variables):
         text = self.pinshim("doctor", *options, **variables)
         self.assertLessEqual(len(text.splitlines()), 24, text)
+        self.assertNotRegex(text, r"VMA|[Aa]ttribute|mremap|\((18|88|91|99)\)")
         return " ".join(text.split())
 
     def test_each_boards_verdict(self):
@@ -35,6 +36,10 @@ class Doctor(ToolCase):
                 found = (verdict["code"], verdict["limit"], shim["numpy_copies"], for_kernels)
                 self.assertEqual(found, expected)
                 self.assertEqual(set(report["probes"].values()), {"ok"})
+                self.assertNotIn("VMA", verdict["text"])
+                self.assertEqual(verdict["large_buffers"], "aliased")
+                translates = report["attributes"]["can_use_host_pointer"] == 0
+                self.assertEqual(shim["host_addresses"], "translated" if translates else "same")
                 self.assertEqual(report["driver"]["origin"], "simulator")
                 self.assertEqual(report["driver"]["modelled_board"], board)
 
@@ -69,7 +74,31 @@ class Doctor(ToolCase):
         self.assertIn("from the simulated driver as 'nano', not from any GPU", text)
         self.assertIn("8 MiB refuses (801) pageable mapped", text)
         self.assertIn("pinshim is needed here, and it works", text)
+        self.assertIn("Host addresses work in kernels: the shim translates them", text)
         self.assertIn("not needed here", self.screen("--simulate", "--no-shim"))
+
+    def assert_says_nothing_is_aliased(self, text, cause):
+        self.assertRegex(text, f"Nothing can be aliased.*{cause}.* takes [0-9.]+ ms for 8 MiB")
+        self.assertRegex(text, "Verdict .* but slowly")
+        self.assertNotIn("it works", text)
+
+    def test_when_nothing_can_be_aliased_it_says_why_and_what_that_costs(self):
+        text = self.screen("--simulate", "--board=nano", PINSHIM_BOARD_ALIAS="none")
+        self.assert_says_nothing_is_aliased(text, "cannot be mapped twice")
+        text = self.screen("--simulate", "--board=nano", "--alias-route=none", "--mirror-limit=1G")
+        self.assert_says_nothing_is_aliased(text, "--alias-route")
+        self.assertIn("over 1 GiB is refused", text)
+
+    def test_a_route_that_is_proved_but_never_swapped_does_not_work(self):
+        text = self.screen("--simulate", "--board=nano", before=WITHOUT_PTRACE)
+        self.assertIn("Threads cannot be paused: ptrace is refused", text)
+        self.assert_says_nothing_is_aliased(text, "threads cannot be paused")
+        report = self.report("--simulate", "--board=nano", before=WITHOUT_PTRACE)
+        self.assertEqual(report["alias"]["descriptor"], "fails")
+        self.assertIs(report["threads"]["can_be_paused"], False)
+
+    def test_an_orin_is_told_the_option_for_host_addresses(self):
+        self.assertIn("--host-pointers always", self.screen("--simulate", "--board=orin"))
 
     def test_a_model_is_not_taken_for_the_board(self):
         (self.folder / "libcuda-real.so.1").symlink_to(BUILD / "src/board/sim/libcuda.so.1")

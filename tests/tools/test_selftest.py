@@ -4,7 +4,7 @@ import re
 import unittest
 from xml.etree import ElementTree
 
-from tooling import BUILD, ToolCase
+from tooling import BUILD, LAUNCHER, WITHOUT_PTRACE, ToolCase
 
 ALWAYS = {"machine", "auto", "pageable", "mapped", "mirror"}
 NEED_REGISTRATION = {"native", "merged", "chunked"}
@@ -40,6 +40,7 @@ class Selftest(ToolCase):
         self.assert_groups(verdicts["passed"], ALWAYS)
         self.assert_groups(verdicts["skipped"], NEED_REGISTRATION)
         self.assertIn("mapped: fork", verdicts["passed"])
+        self.assertIn("pageable: kernels given host addresses\n# 4 launches were", self.tap)
         self.assertIn("alias route: descriptor", self.tap)
         for text in (self.tap, self.suite.findtext("system-out")):
             self.assertIn("from the simulated driver as 'nano'", text)
@@ -55,6 +56,18 @@ class Selftest(ToolCase):
         options = ("--simulate", "--board=tx2", "--strategy=mapped")
         verdicts = self.selftest(*options, PINSHIM_BOARD_API=10020)
         self.assert_groups(verdicts["passed"], {"machine", "mapped"})
+
+    def test_a_route_that_is_proved_but_never_swapped_fails(self):
+        options = ("--simulate", "--board=nano", "--strategy=mapped")
+        verdicts = self.selftest(*options, status=1, before=WITHOUT_PTRACE)
+        self.assertEqual(verdicts["failure"], ["mapped: the shim took this strategy"])
+        self.assertIn("route was proved, but", self.tap)
+        self.selftest(*options, before=WITHOUT_PTRACE, PINSHIM_BOARD_ALIAS="none")
+
+    def test_a_dash_puts_the_xml_alone_on_standard_output(self):
+        done = self.execute(LAUNCHER, "selftest", "--simulate", "--no-shim", "--junit", "-")
+        self.assertEqual(ElementTree.fromstring(done.stdout).tag, "testsuites")
+        self.assertIn("TAP version 13", done.stderr)
 
     def test_without_the_shim_a_nano_fails_and_an_orin_passes(self):
         verdicts = self.selftest("--simulate", "--board=nano", "--no-shim", status=1)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 BUILD = Path(os.environ["PINSHIM_BUILD"])
 LAUNCHER = BUILD / "tests/harness/pinshim"
+WITHOUT_PTRACE = [BUILD / "tests/tools/without-ptrace"]
 
 # Whatever reaches a report from this name must stay text.
 AWKWARD_NAME = "private-<a&b>\"c'\\\x01\udcff"
@@ -32,8 +33,8 @@ class ToolCase(unittest.TestCase):
             timeout=280,
         )
 
-    def pinshim(self, *arguments, status=0, **variables):
-        done = self.execute(LAUNCHER, *arguments, **variables)
+    def pinshim(self, *arguments, status=0, before=(), **variables):
+        done = self.execute(*before, LAUNCHER, *arguments, **variables)
         self.assertEqual(done.returncode, status, done.stdout + done.stderr)
         return done.stdout
 

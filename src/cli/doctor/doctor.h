@@ -12,8 +12,14 @@ void learn_system(void);
 /* driver.c */
 void probe_device(const char *unused);
 void probe_registration(const char *unused);
-/* `use` is small, large or numpy, then _copies or _kernel. */
+
+/* shim.c, under the shim. `use` is small, large or numpy, then _copies or _kernel. */
 void probe_use(const char *use);
+void probe_alias(const char *unused);
+void probe_host_address(const char *unused);
+void probe_mirror_cost(const char *unused);
+/* This one needs no shim: it pauses its own threads as the shim would. */
+void probe_pause(const char *unused);
 
 /* pinned.c */
 void probe_pinned_mapping(const char *unused);
@@ -22,9 +28,11 @@ void probe_pinned_speed(const char *unused);
 
 /* verdict.c: sets the facts of the section "verdict". False if the user has something to mend. */
 bool reach_verdict(void);
+/* Whether kernels can take host addresses here only under --host-pointers always. */
+bool needs_host_pointers_always(void);
 
-/* screen.c: `trouble` is the first complaint of a probe, or empty. */
-void print_screen(const char *trouble);
+/* screen.c: `complaint` is the first of any probe, or empty. */
+void print_screen(const char *complaint);
 
 /* The sizes that the probes call small and large. Xavier's limit lies between them. */
 #define SMALL_RANGE (256 * KIB)

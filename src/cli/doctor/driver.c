@@ -1,12 +1,11 @@
 /* The probes of the device, and of what happens to a registration. */
-#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 
 #include "cli/doctor/doctor.h"
 #include "cli/doctor/facts.h"
-#include "cli/exercise.h"
-#include "cli/origin.h"
+#include "cli/driver_origin.h"
+#include "cli/round_trip.h"
 
 static struct kernels kernels;
 
@@ -27,7 +26,7 @@ static void tell_attributes(void)
          CU_DEVICE_ATTRIBUTE_READ_ONLY_HOST_REGISTER_SUPPORTED},
     };
 
-    for (size_t i = 0; i < LENGTH(attributes); i++) {
+    for (size_t i = 0; i < COUNT_OF(attributes); i++) {
         int value = client_attribute(attributes[i].number);
         if (value >= 0)
             fact_tell(attributes[i].name, "%d", value);
@@ -43,9 +42,9 @@ void probe_device(const char *unused)
     fact_tell_whether("driver.found", client_load());
     if (!client_load())
         give_up("%s", client_load_error());
-    fact_tell("driver.origin", "%s", origin_of_driver());
-    if (strcmp(origin_of_driver(), "real") != 0)
-        fact_tell("driver.modelled_board", "%s", origin_board());
+    fact_tell("driver.origin", "%s", driver_origin());
+    if (strcmp(driver_origin(), "real") != 0)
+        fact_tell("driver.modelled_board", "%s", driver_modelled_board());
     if (cu.DriverGetVersion(&version) == CUDA_SUCCESS)
         fact_tell("driver.cuda", "%d.%d", version / 1000, version % 1000 / 10);
 
@@ -66,7 +65,7 @@ static bool try_range(const char *name, struct buffer buffer)
     CUresult result = cu.MemHostRegister(buffer.words, buffer.size, CU_MEMHOSTREGISTER_DEVICEMAP);
 
     if (result == CUDA_SUCCESS) {
-        exercise_kernel(&kernels, NULL, &buffer, 1);
+        round_trip_in_place(&kernels, NULL, &buffer, 1);
         REQUIRE_CU(MemHostUnregister, buffer.words);
     }
     fact_tell(name, "%d", result);
@@ -130,19 +129,4 @@ void probe_registration(const char *unused)
         try_neighbours("registration.neighbour", SMALL_RANGE, true);
         try_neighbours("registration.neighbour_on_same_page", KIB, false);
     }
-}
-
-void probe_use(const char *use)
-{
-    bool by_kernel = strstr(use, "_kernel") != NULL;
-    size_t size = strstr(use, "small") ? SMALL_RANGE : LARGE_RANGE;
-    enum buffer_shape shape = strstr(use, "numpy") ? BUFFER_LIKE_NUMPY : BUFFER_LIKE_MALLOC;
-    struct buffer buffer = require_buffer(size, shape, 0);
-
-    require_gpu(&kernels);
-    REQUIRE_CU(MemHostRegister, buffer.words, size, by_kernel ? CU_MEMHOSTREGISTER_DEVICEMAP : 0);
-    (by_kernel ? exercise_kernel : exercise_copies)(&kernels, NULL, &buffer, 1);
-    REQUIRE_CU(MemHostUnregister, buffer.words);
-    require_pattern(&buffer, 2, "after unregistering");
-    buffer_unmap(&buffer);
 }

@@ -14,7 +14,7 @@ enum {
 
 static struct fact {
     char name[64];
-    char value[320];
+    char value[512];
     bool is_text;
 } facts[128];
 static size_t fact_count;
@@ -48,7 +48,7 @@ static void set(const char *name, const char *value, bool is_text)
 {
     struct fact *slot = find(name);
 
-    if (!slot && fact_count == LENGTH(facts))
+    if (!slot && fact_count == COUNT_OF(facts))
         give_up("pinshim: the probes told more than %zu facts", fact_count);
     if (!slot)
         slot = &facts[fact_count++];

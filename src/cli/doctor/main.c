@@ -14,30 +14,14 @@ enum {
 
 struct probe {
     const char *name;
-    void (*run)(const char *detail);
-    /* For a probe under the shim: what it does, and the route that it forces, if any. */
-    const char *use, *alias_route;
-};
-
-/* The first and the last run alone: nothing works without a device, and timing needs quiet. */
-static const struct probe probes[] = {
-    {"device", probe_device, NULL, NULL},
-    {"registration", probe_registration, NULL, NULL},
-    {"pinned_mapping", probe_pinned_mapping, NULL, NULL},
-    {"pinned_mremap", probe_pinned_mremap, NULL, NULL},
-    {"small_copies", probe_use, "small_copies", NULL},
-    {"small_kernel", probe_use, "small_kernel", NULL},
-    {"large_copies", probe_use, "large_copies", NULL},
-    {"large_kernel", probe_use, "large_kernel", NULL},
-    {"numpy_copies", probe_use, "numpy_copies", NULL},
-    {"numpy_kernel", probe_use, "numpy_kernel", NULL},
-    {"alias_by_mremap", probe_use, "large_kernel", "mremap"},
-    {"alias_by_descriptor", probe_use, "large_kernel", "descriptor"},
-    {"pinned_speed", probe_pinned_speed, NULL, NULL},
+    void (*run)(const char *name);
+    /* For a probe under the shim: takes facts from the shim's report. */
+    void (*note)(const struct probe *probe, const struct child *child);
+    const char *strategy, *alias_route, *host_pointers;
 };
 
 /* It may hold a path, so it goes on the screen and never into the facts. */
-static char trouble[640];
+static char first_complaint[640];
 
 static void set_fact(const char *section, const char *key, const char *text)
 {
@@ -47,12 +31,22 @@ static void set_fact(const char *section, const char *key, const char *text)
     fact_set_text(name, text);
 }
 
+/* "works" needs pages that were really swapped. A route that was only proved "fails". */
 static void note_alias_route(const struct probe *probe, const struct child *child)
 {
     bool used = strcmp(child_alias_route(child), probe->alias_route) == 0;
-    const char *answer = used ? "works" : "unavailable";
+    bool failed = child->outcome != CHILD_SUCCEEDED || child_count(child, COUNT_refused_swaps);
 
-    set_fact("alias", probe->alias_route, child->outcome == CHILD_SUCCEEDED ? answer : "fails");
+    set_fact("alias", probe->alias_route, failed ? "fails" : used ? "works" : "unavailable");
+}
+
+/* This probe leaves the route to the shim and to the user's options, as a program's run does. */
+static void note_alias(const struct probe *probe, const struct child *child)
+{
+    (void)probe;
+    if (child->outcome == CHILD_SUCCEEDED && child->report.sums.processes)
+        fact_set_text("verdict.large_buffers",
+                      child_count(child, COUNT_aliased_bytes) ? "aliased" : "mirrored");
 }
 
 static void note_strategy(const struct probe *probe, const struct child *child)
@@ -63,13 +57,41 @@ static void note_strategy(const struct probe *probe, const struct child *child)
 
     /* With no strategy in a report, the loader did not preload the shim. */
     bool works = child->outcome == CHILD_SUCCEEDED && *strategies;
-    set_fact("shim", probe->use, works ? strategies : "fails");
+    set_fact("shim", probe->name, works ? strategies : "fails");
     if (!works || !fact_known("shim.works"))
         fact_set_whether("shim.works", works);
-    if (!works && !*trouble)
-        snprintf(trouble, sizeof trouble, "%s: the shim did not load. %s", probe->name,
-                 child->complaint);
+    if (!works && !*first_complaint)
+        snprintf(first_complaint, sizeof first_complaint, "%s: the shim did not load. %s",
+                 probe->name, child->complaint);
 }
+
+static void note_host_address(const struct probe *probe, const struct child *child)
+{
+    const char *success = child_count(child, COUNT_translated_launches) ? "translated" : "same";
+
+    set_fact("shim", probe->name, child->outcome == CHILD_SUCCEEDED ? success : "fails");
+}
+
+/* The first and the last two run alone: nothing works without a device, and timing needs quiet. */
+static const struct probe probes[] = {
+    {.name = "device", .run = probe_device},
+    {.name = "registration", .run = probe_registration},
+    {.name = "pinned_mapping", .run = probe_pinned_mapping},
+    {.name = "pinned_mremap", .run = probe_pinned_mremap},
+    {.name = "pause", .run = probe_pause},
+    {"small_copies", probe_use, .note = note_strategy},
+    {"small_kernel", probe_use, .note = note_strategy},
+    {"large_copies", probe_use, .note = note_strategy},
+    {"large_kernel", probe_use, .note = note_strategy},
+    {"numpy_copies", probe_use, .note = note_strategy},
+    {"numpy_kernel", probe_use, .note = note_strategy},
+    {"alias", probe_alias, note_alias, .strategy = "mapped"},
+    {"alias_by_mremap", probe_alias, note_alias_route, "mapped", .alias_route = "mremap"},
+    {"alias_by_descriptor", probe_alias, note_alias_route, "mapped", .alias_route = "descriptor"},
+    {"host_addresses", probe_host_address, note_host_address, .host_pointers = "always"},
+    {.name = "pinned_speed", .run = probe_pinned_speed},
+    {.name = "mirror_cost", .run = probe_mirror_cost, .strategy = "mirror"},
+};
 
 static void finish_probe(const struct probe *probe, struct child *child)
 {
@@ -83,17 +105,20 @@ static void finish_probe(const struct probe *probe, struct child *child)
     child_finish(child);
     facts_read(child->output);
     set_fact("probes", probe->name, outcomes[child->outcome]);
-    if (child->outcome != CHILD_SUCCEEDED && !*trouble)
-        snprintf(trouble, sizeof trouble, "%s: %s", probe->name, child->complaint);
-    if (probe->alias_route)
-        note_alias_route(probe, child);
-    else if (probe->use)
-        note_strategy(probe, child);
+    if (child->outcome != CHILD_SUCCEEDED && !*first_complaint)
+        snprintf(first_complaint, sizeof first_complaint, "%s: %s", probe->name, child->complaint);
+    if (probe->note)
+        probe->note(probe, child);
+}
+
+static bool needs_shim(const struct probe *probe)
+{
+    return probe->note || probe->strategy;
 }
 
 static bool can_run(const struct probe *probe)
 {
-    return !probe->use || child_has_shim();
+    return !needs_shim(probe) || child_has_shim();
 }
 
 static void run_together(const struct probe *batch, size_t count)
@@ -103,9 +128,10 @@ static void run_together(const struct probe *batch, size_t count)
     for (size_t i = 0; i < count; i++) {
         struct child_request request = {
             .job = batch[i].name,
-            .with_shim = batch[i].use != NULL,
-            .strategy = batch[i].alias_route ? "mapped" : NULL,
+            .with_shim = needs_shim(&batch[i]),
+            .strategy = batch[i].strategy,
             .alias_route = batch[i].alias_route,
+            .host_pointers = batch[i].host_pointers,
         };
         if (can_run(&batch[i]))
             child_start(&children[i], &request);
@@ -117,21 +143,23 @@ static void run_together(const struct probe *batch, size_t count)
 
 static void run_probes(void)
 {
-    size_t last = LENGTH(probes) - 1;
+    size_t timed = COUNT_OF(probes) - 2;
 
     run_together(probes, 1);
     if (!fact_is("probes.device", "ok"))
         return;
-    for (size_t first = 1; first < last; first += AT_ONCE)
-        run_together(probes + first, last - first < AT_ONCE ? last - first : AT_ONCE);
-    run_together(probes + last, 1);
+    for (size_t first = 1; first < timed; first += AT_ONCE)
+        run_together(probes + first, min_size(timed - first, AT_ONCE));
+    run_together(probes + timed, 1);
+    if (fact_is("verdict.large_buffers", "mirrored"))
+        run_together(probes + timed + 1, 1);
 }
 
 static int run_as_child(const char *name)
 {
-    for (size_t i = 0; i < LENGTH(probes); i++)
+    for (size_t i = 0; i < COUNT_OF(probes); i++)
         if (strcmp(name, probes[i].name) == 0) {
-            probes[i].run(probes[i].use);
+            probes[i].run(name);
             return EXIT_SUCCESS;
         }
     give_up("pinshim: there is no probe '%s'", name);
@@ -154,7 +182,7 @@ int main(int count, char **arguments)
     if (json)
         facts_print_json();
     else
-        print_screen(trouble);
+        print_screen(first_complaint);
     if (fflush(stdout) != 0 || ferror(stdout))
         give_up("pinshim: cannot write the report");
     return healthy ? EXIT_SUCCESS : EXIT_FAILURE;

@@ -47,7 +47,7 @@ static const char *kind_of_mapping(const char *path)
 {
     static const char *const kinds[] = {"dmabuf", "nvmap", "memfd", "/dev/zero", "/dev/nvidia"};
 
-    for (size_t i = 0; i < LENGTH(kinds); i++)
+    for (size_t i = 0; i < COUNT_OF(kinds); i++)
         if (strstr(path, kinds[i]))
             return kinds[i];
     return strchr(path, '/') ? "file" : "anonymous";

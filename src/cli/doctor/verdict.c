@@ -1,4 +1,5 @@
 #include <stdio.h>
+#include <string.h>
 
 #include "cli/child.h"
 #include "cli/doctor/doctor.h"
@@ -21,12 +22,13 @@ static const char *find_limit(void)
     if (refused("registration.small"))
         name = "everything", words = "every registration";
     else if (by_size && by_vmas)
-        name = "size-and-vmas", words = "large ranges, and ranges that span two VMAs";
+        name = "size-and-vmas",
+        words = "large buffers, and those that Linux keeps in several pieces";
     else if (by_size)
-        name = "size", words = "large ranges, even in one VMA: its limit is one of size";
+        name = "size", words = "large buffers";
     else if (by_vmas)
-        name = "vmas", words = "ranges that span two VMAs, as NumPy's large arrays do: its limit "
-                               "is not one of size";
+        name = "vmas",
+        words = "buffers that Linux keeps in several pieces, as it does NumPy's large arrays";
     fact_set_text("verdict.limit", name);
     return words;
 }
@@ -55,10 +57,31 @@ static bool driver_answered(void)
     return !fact_known("verdict.code");
 }
 
+bool needs_host_pointers_always(void)
+{
+    return fact_is("shim.host_addresses", "translated") && fact_is("registration.small", "0") &&
+           fact_is("registration.same_address", "false");
+}
+
+static void conclude_needed(const char *limit)
+{
+    /* Where the driver pins the program's own pages, no alias is missed. */
+    bool slow =
+        fact_is("verdict.large_buffers", "mirrored") && strstr(fact("shim.large_kernel"), "mapped");
+    char text[512];
+
+    snprintf(text, sizeof text, "pinshim is needed here%s. The driver refuses %s. %s",
+             slow               ? ". It gives the right data, but slowly: nothing can be aliased"
+             : child_has_shim() ? ", and it works"
+                                : "",
+             limit,
+             child_has_shim() ? "Start your program with 'pinshim run -- COMMAND'."
+                              : "The shim itself was not tried.");
+    conclude(child_has_shim() ? "needed" : "needed-untried", text);
+}
+
 bool reach_verdict(void)
 {
-    char text[320];
-
     if (!driver_answered())
         return false;
 
@@ -69,14 +92,13 @@ bool reach_verdict(void)
                                "bug report.");
         return false;
     }
-    if (!limit) {
+    if (limit)
+        conclude_needed(limit);
+    else if (needs_host_pointers_always())
+        conclude("not-needed", "pinshim is not needed here to register memory: the driver took "
+                               "every buffer. Only a program that gives kernels host addresses "
+                               "needs it.");
+    else
         conclude("not-needed", "pinshim is not needed here: the driver registered every range.");
-        return true;
-    }
-    snprintf(text, sizeof text, "pinshim is needed here%s. The driver refuses %s. %s",
-             child_has_shim() ? ", and it works" : "", limit,
-             child_has_shim() ? "Start your program with 'pinshim run -- COMMAND'."
-                              : "The shim itself was not tried.");
-    conclude(child_has_shim() ? "needed" : "needed-untried", text);
     return true;
 }

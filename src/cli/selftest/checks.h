@@ -18,7 +18,7 @@ struct scenario {
     bool survives_fork;
 };
 
-struct trial {
+struct check_setup {
     const struct scenario *scenario;
     CUcontext context;
     CUstream stream;
@@ -27,10 +27,13 @@ struct trial {
 
 struct check {
     const char *name;
-    void (*run)(const struct trial *trial);
+    void (*run)(const struct check_setup *setup);
 };
 
 extern const struct check checks[];
 extern const size_t check_count;
+
+/* It needs a process of its own, under --host-pointers always. */
+extern const struct check host_address_check;
 
 #endif

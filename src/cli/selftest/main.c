@@ -1,16 +1,20 @@
 /* pinshim-selftest: runs the checks under each strategy. This process never loads the driver. */
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <unistd.h>
 
 #include "cli/child.h"
 #include "cli/clock.h"
-#include "cli/origin.h"
+#include "cli/driver_origin.h"
 #include "cli/selftest/checks.h"
 #include "cli/selftest/results.h"
+#include "util/output.h"
 
-#define SURVEY_JOB "survey"
+#define FIND_GPU_JOB "find-gpu"
+#define HOST_ADDRESS_DETAIL "host-addresses"
 #define PASS_MARK "passed in "
 #define STRATEGY_TEST "the shim took this strategy"
 
@@ -27,7 +31,7 @@ static const struct scenario scenarios[] = {
 
 /* In a child */
 
-static void survey(void)
+static void describe_gpu(void)
 {
     struct kernels kernels;
     struct buffer buffer = require_buffer(MIB, BUFFER_LIKE_MALLOC, 0);
@@ -39,40 +43,43 @@ static void survey(void)
     bool registers = cu.MemHostRegister(buffer.words, buffer.size, 0) == CUDA_SUCCESS;
     if (registers)
         REQUIRE_CU(MemHostUnregister, buffer.words);
-    printf(SURVEY_JOB " %d %s %s\n", registers, origin_of_driver(), name);
+    printf(FIND_GPU_JOB " %d %s %s\n", registers, driver_origin(), name);
 }
 
-static void run_checks(const struct scenario *scenario, size_t first)
+static void run_checks(const struct scenario *scenario, const struct check *check,
+                       const struct check *end)
 {
-    struct trial trial = {.scenario = scenario};
+    struct check_setup setup = {.scenario = scenario};
 
-    trial.context = require_gpu(&trial.kernels);
-    REQUIRE_CU(StreamCreate, &trial.stream, CU_STREAM_NON_BLOCKING);
-    for (size_t i = first; i < check_count; i++) {
+    setup.context = require_gpu(&setup.kernels);
+    REQUIRE_CU(StreamCreate, &setup.stream, CU_STREAM_NON_BLOCKING);
+    for (; check < end; check++) {
         double start = clock_seconds();
-        checks[i].run(&trial);
+        check->run(&setup);
         printf(PASS_MARK "%f\n", clock_seconds() - start);
         fflush(stdout);
     }
-    REQUIRE_CU(StreamDestroy, trial.stream);
+    REQUIRE_CU(StreamDestroy, setup.stream);
 }
 
 static const struct scenario *find_scenario(const char *strategy)
 {
-    for (size_t i = 0; strategy && i < LENGTH(scenarios); i++)
+    for (size_t i = 0; strategy && i < COUNT_OF(scenarios); i++)
         if (strcasecmp(strategy, scenarios[i].strategy) == 0)
             return &scenarios[i];
     return NULL;
 }
 
-static int run_as_child(const char *job, const char *first)
+static int run_as_child(const char *job, const char *detail)
 {
     const struct scenario *scenario = find_scenario(job);
 
-    if (scenario)
-        run_checks(scenario, strtoul(first, NULL, 10));
+    if (!scenario)
+        describe_gpu();
+    else if (strcmp(detail, HOST_ADDRESS_DETAIL) == 0)
+        run_checks(scenario, &host_address_check, &host_address_check + 1);
     else
-        survey();
+        run_checks(scenario, checks + strtoul(detail, NULL, 10), checks + check_count);
     return EXIT_SUCCESS;
 }
 
@@ -87,12 +94,12 @@ static bool find_gpu(bool *registers)
     char note[256];
     int accepted = 0;
 
-    child_start(&child, &(struct child_request){.job = SURVEY_JOB});
+    child_start(&child, &(struct child_request){.job = FIND_GPU_JOB});
     child_finish(&child);
 
-    const char *line = strstr(child.output, SURVEY_JOB " ");
+    const char *line = strstr(child.output, FIND_GPU_JOB " ");
     if (child.outcome != CHILD_SUCCEEDED || !line ||
-        sscanf(line, SURVEY_JOB " %d %15s %127[^\n]", &accepted, origin, name) != 3) {
+        sscanf(line, FIND_GPU_JOB " %d %15s %127[^\n]", &accepted, origin, name) != 3) {
         results_add("machine", "a GPU starts", FAILED, 0, child.complaint);
         results_note("'pinshim doctor' tells what to do.");
         return false;
@@ -100,7 +107,7 @@ static bool find_gpu(bool *registers)
     *registers = accepted;
     snprintf(note, sizeof note, "GPU: %s.%s", name, child_has_shim() ? "" : " The shim is off.");
     results_note(note);
-    origin_caveat(origin, note, sizeof note);
+    driver_origin_note(origin, note, sizeof note);
     results_note(note);
     results_add("machine", "a GPU starts", PASSED, 0, "");
     return true;
@@ -129,6 +136,7 @@ static size_t run_from(const struct scenario *scenario, size_t next, struct chil
 static void judge_strategy(const struct scenario *scenario, const struct child *child)
 {
     const char *route = child_alias_route(child);
+    uint64_t refused = child_count(child, COUNT_refused_swaps);
     char used[64];
     char detail[640];
 
@@ -139,11 +147,38 @@ static void judge_strategy(const struct scenario *scenario, const struct child *
         right = *used != '\0';
     if (strcmp(scenario->strategy, "mirror") == 0)
         right = strcmp(used, "mapped") == 0 && strcmp(route, "none") == 0;
-    if (*used)
+    if (refused)
+        snprintf(
+            detail, sizeof detail,
+            "an alias route was proved, but %lu swaps of pages did not happen, so those ranges "
+            "were mirrored. --log info tells why",
+            refused);
+    else if (*used)
         snprintf(detail, sizeof detail, "ranges were %s; alias route: %s", used, route);
     else
         snprintf(detail, sizeof detail, "the shim did not load. %s", child->complaint);
-    results_add(scenario->strategy, STRATEGY_TEST, right ? PASSED : FAILED, 0, detail);
+    results_add(scenario->strategy, STRATEGY_TEST, right && !refused ? PASSED : FAILED, 0, detail);
+}
+
+static void try_host_addresses(const struct scenario *scenario)
+{
+    struct child child;
+    char detail[64];
+
+    child_start(&child, &(struct child_request){.job = scenario->strategy,
+                                                .detail = HOST_ADDRESS_DETAIL,
+                                                .with_shim = true,
+                                                .strategy = scenario->strategy,
+                                                .host_pointers = "always"});
+    child_finish(&child);
+
+    bool passed = child.outcome == CHILD_SUCCEEDED;
+    const char *mark = strstr(child.output, PASS_MARK);
+    snprintf(detail, sizeof detail, "%lu launches were translated",
+             child_count(&child, COUNT_translated_launches));
+    results_add(scenario->strategy, host_address_check.name, passed ? PASSED : FAILED,
+                mark ? strtod(mark + strlen(PASS_MARK), NULL) : 0,
+                passed ? detail : child.complaint);
 }
 
 /* A failure ends the child, so the checks after it get a new one; after a hang they get none. */
@@ -164,8 +199,10 @@ static void run_scenario(const struct scenario *scenario)
             all_passed = false;
         }
     }
-    if (all_passed && child_has_shim())
+    if (all_passed && child_has_shim()) {
+        try_host_addresses(scenario);
         judge_strategy(scenario, &child);
+    }
 }
 
 static void run_scenarios(bool registers)
@@ -176,13 +213,24 @@ static void run_scenarios(bool registers)
         run_scenario(child_has_shim() ? chosen : scenarios);
         return;
     }
-    for (size_t i = 0; i < LENGTH(scenarios); i++) {
+    for (size_t i = 0; i < COUNT_OF(scenarios); i++) {
         if (scenarios[i].needs_registration && !registers)
             results_add(scenarios[i].strategy, "all checks", SKIPPED, 0,
                         "this driver registers nothing");
         else
             run_scenario(&scenarios[i]);
     }
+}
+
+/* Standard output can carry only one format, so with "-" the TAP moves to standard error. */
+static FILE *open_junit(const char *path)
+{
+    if (strcmp(path, "-") != 0)
+        return fopen(path, output_is_stream(path, NULL) ? "ae" : "we");
+
+    FILE *file = fdopen(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1), "w");
+    dup2(STDERR_FILENO, STDOUT_FILENO);
+    return file;
 }
 
 int main(int count, char **arguments)
@@ -198,7 +246,7 @@ int main(int count, char **arguments)
     }
 
     /* Opened first, so that an interrupted run does not leave an older run's passes in place. */
-    FILE *junit = path ? fopen(path, "we") : NULL;
+    FILE *junit = path ? open_junit(path) : NULL;
     if (path && !junit)
         give_up("pinshim: cannot write to '%s': %s", path, strerror(errno));
     results_begin();

@@ -40,7 +40,7 @@ void results_note(const char *text)
 void results_add(const char *group, const char *name, enum verdict verdict, double seconds,
                  const char *detail)
 {
-    if (result_count == LENGTH(results))
+    if (result_count == COUNT_OF(results))
         give_up("pinshim: there are more than %zu tests", result_count);
 
     struct result *result = &results[result_count++];

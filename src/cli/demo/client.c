@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "cli/exercise.h"
+#include "cli/round_trip.h"
 
 int main(void)
 {
@@ -18,7 +18,7 @@ int main(void)
     REQUIRE_CU(MemHostRegister, buffer.words, buffer.size, CU_MEMHOSTREGISTER_DEVICEMAP);
 
     printf("the CPU fills it, and a kernel adds 1 to each word in place\n");
-    exercise_kernel(&kernels, NULL, &buffer, 41);
+    round_trip_in_place(&kernels, NULL, &buffer, 41);
 
     REQUIRE_CU(MemHostUnregister, buffer.words);
     require_pattern(&buffer, 42, "after unregistering");

@@ -1,4 +1,4 @@
-#include "cli/origin.h"
+#include "cli/driver_origin.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>
@@ -6,7 +6,7 @@
 
 #include "cli/client.h"
 
-const char *origin_of_driver(void)
+const char *driver_origin(void)
 {
     /* A model loads the real driver under this second name. */
     void *beneath = dlopen("libcuda-real.so.1", RTLD_LAZY | RTLD_NOLOAD);
@@ -18,24 +18,24 @@ const char *origin_of_driver(void)
     return dlsym(client_handle(), "pinshim_board_count") ? "simulator" : "real";
 }
 
-const char *origin_board(void)
+const char *driver_modelled_board(void)
 {
     const char *board = getenv("PINSHIM_BOARD");
 
     return board && *board ? board : "desktop";
 }
 
-void origin_caveat(const char *origin, char *text, size_t size)
+void driver_origin_note(const char *origin, char *text, size_t size)
 {
     *text = '\0';
     if (strcmp(origin, "model") == 0)
         snprintf(text, size,
                  "These answers come from the model '%s' over this machine's GPU, not "
                  "from that board.",
-                 origin_board());
+                 driver_modelled_board());
     else if (strcmp(origin, "simulator") == 0)
         snprintf(text, size,
                  "These answers come from the simulated driver as '%s', not from any "
                  "GPU.",
-                 origin_board());
+                 driver_modelled_board());
 }
