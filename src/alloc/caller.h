@@ -13,6 +13,4 @@ void caller_prepare(void);
 /* `return_address` is where the hook returns to. The rest of the stack is examined as well. */
 bool caller_is_program(const void *return_address);
 
-bool caller_sees_driver(void);
-
 #endif

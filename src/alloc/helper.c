@@ -1,12 +1,13 @@
 #include "alloc/helper.h"
 
-#include <pthread.h>
-#include <signal.h>
-#include <stdatomic.h>
-#include <sys/mman.h>
-#include <time.h>
+#include "alloc/driver_memory.h"
+#include "alloc/freed_blocks.h"
+#include "os/pages.h"
+#include "os/thread_start.h"
 
-#include "alloc/spares.h"
+#include <pthread.h>
+#include <stdatomic.h>
+#include <time.h>
 
 /* Several times what a cold driver needs to create a context, and then to pin the pages. */
 enum {
@@ -14,8 +15,10 @@ enum {
     DEADLINE_BYTES_PER_SECOND = 256 << 20,
 };
 
+#define THREAD_NAME "pinshim-alloc"
+
 struct request {
-    size_t alignment, length;
+    struct block_shape shape;
     struct block block;
     bool succeeded;
     atomic_bool one_side_done; /* whoever finds it set owns the request */
@@ -24,35 +27,23 @@ struct request {
 THREAD_LOCAL bool helper_ordinary_only;
 static atomic_int overdue;
 
-/* Helpers take none of the program's signals. Faults stay open: the shim relies on SIGSEGV. */
-static bool start_thread(pthread_t *thread, void *(*run)(void *), void *argument)
-{
-    sigset_t blocked, before;
-    sigfillset(&blocked);
-    sigdelset(&blocked, SIGSEGV);
-    sigdelset(&blocked, SIGBUS);
-    pthread_sigmask(SIG_SETMASK, &blocked, &before);
-    bool started = pthread_create(thread, NULL, run, argument) == 0;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return started;
-}
-
 static bool try_request(struct request *request)
 {
-    return pinned_allocate(&request->block, request->alignment, request->length);
+    return driver_memory_allocate(request->shape, &request->block);
 }
 
 static void *serve(void *argument)
 {
     struct request *request = argument;
     helper_ordinary_only = true;
-    request->succeeded = try_request(request) || (spares_release_all() && try_request(request));
+    request->succeeded =
+        try_request(request) || (freed_blocks_release_all() && try_request(request));
 
     if (atomic_exchange(&request->one_side_done, true)) {
         overdue--;
         if (request->succeeded)
-            pinned_free(&request->block);
-        munmap(request, sizeof *request);
+            driver_memory_free(request->block.base);
+        pages_unmap((uintptr_t)request, sizeof *request);
     }
     return NULL;
 }
@@ -62,7 +53,7 @@ static bool wait_for(pthread_t thread, struct request *request)
 {
     struct timespec deadline;
     clock_gettime(CLOCK_REALTIME, &deadline);
-    deadline.tv_sec += DEADLINE_SECONDS + request->length / DEADLINE_BYTES_PER_SECOND;
+    deadline.tv_sec += DEADLINE_SECONDS + request->shape.length / DEADLINE_BYTES_PER_SECOND;
     if (pthread_timedjoin_np(thread, NULL, &deadline) == 0)
         return true;
 
@@ -73,41 +64,35 @@ static bool wait_for(pthread_t thread, struct request *request)
     return false;
 }
 
-bool helper_allocate(struct block *block, size_t alignment, size_t length)
+bool helper_allocate(struct block_shape shape, struct block *block)
 {
     if (overdue > 0)
         return false;
 
     /* It may outlive this call. ThreadSanitizer can follow a mapping, but not next()'s memory. */
-    struct request *request =
-        mmap(NULL, sizeof *request, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (request == MAP_FAILED)
+    struct request *request = (struct request *)pages_map(sizeof *request, READ_WRITE);
+    if (!request)
         return false;
-    *request = (struct request){.alignment = alignment, .length = length};
+    request->shape = shape;
 
     pthread_t thread;
-    if (start_thread(&thread, serve, request) && !wait_for(thread, request))
+    if (thread_start_joinable(&thread, serve, request, THREAD_NAME) && !wait_for(thread, request))
         return false;
     bool succeeded = request->succeeded;
     *block = request->block;
-    munmap(request, sizeof *request);
+    pages_unmap((uintptr_t)request, sizeof *request);
     return succeeded;
 }
 
-static void *trim(void *unused)
+static void *release_excess(void *unused)
 {
     helper_ordinary_only = true;
-    spares_release_excess();
+    freed_blocks_release_excess();
     return unused;
 }
 
-void helper_trim_spares(void)
+void helper_release_excess(void)
 {
-    pthread_t thread;
-    if (!spares_claim_excess())
-        return;
-    if (start_thread(&thread, trim, NULL))
-        pthread_detach(thread);
-    else
-        spares_unclaim_excess();
+    if (!thread_start(release_excess, THREAD_NAME))
+        freed_blocks_leave_excess();
 }

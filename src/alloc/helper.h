@@ -6,16 +6,16 @@
 #ifndef PINSHIM_ALLOC_HELPER_H
 #define PINSHIM_ALLOC_HELPER_H
 
-#include "alloc/lock.h"
-#include "alloc/pinned.h"
+#include "alloc/block.h"
+#include "util/basics.h"
 
 /* Set on helper threads, and on any thread while it is inside this library. */
 extern THREAD_LOCAL bool helper_ordinary_only;
 
 /* Fails at once while an earlier helper is still overdue. */
-bool helper_allocate(struct block *block, size_t alignment, size_t length);
+bool helper_allocate(struct block_shape shape, struct block *block);
 
-/* Starts to release the spare blocks that exceed the limit, and does not wait. */
-void helper_trim_spares(void);
+/* Starts to release the freed blocks that exceed the limit, and does not wait. */
+void helper_release_excess(void);
 
 #endif

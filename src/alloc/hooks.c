@@ -1,4 +1,4 @@
-/* The exports. Each tries for born-pinned memory, and otherwise forwards the call as it came. */
+/* The exports. Each tries for pinned memory, and otherwise forwards the call as it came. */
 #include <errno.h>
 #include <malloc.h>
 #include <stdlib.h>
@@ -6,25 +6,17 @@
 #include <unistd.h>
 
 #include "alloc/arena.h"
-#include "alloc/born.h"
-#include "alloc/live.h"
+#include "alloc/for_shim.h"
+#include "alloc/held_blocks.h"
 #include "alloc/next.h"
-#include "alloc/settings.h"
+#include "alloc/pinned_heap.h"
 
 #define EXPORT __attribute__((visibility("default")))
 #define CALLER __builtin_extract_return_addr(__builtin_return_address(0))
 
-static void *try_pinned(size_t alignment, size_t size, const void *caller)
-{
-    bool is_power_of_two = alignment && !(alignment & (alignment - 1));
-    if (!settings_lists(size) || !is_power_of_two)
-        return NULL;
-    return born_allocate(alignment, size, caller);
-}
-
 static size_t usable_size(void *memory)
 {
-    size_t length = live_length(memory);
+    size_t length = held_blocks_length(memory);
     if (length)
         return length;
     return (arena_holds(memory) ? &arena : next())->usable_size(memory);
@@ -32,8 +24,8 @@ static size_t usable_size(void *memory)
 
 static void release(void *memory)
 {
-    if (live_length(memory))
-        born_free(memory);
+    if (held_blocks_length(memory))
+        pinned_heap_free(memory);
     else if (!arena_holds(memory))
         next()->free(memory);
 }
@@ -50,11 +42,11 @@ static void *move_into(void *moved, size_t size, void *memory)
 
 static void *resize(void *memory, size_t size, const void *caller)
 {
-    size_t length = live_length(memory);
+    size_t length = held_blocks_length(memory);
     if (length && size <= length && length - size < (size_t)getpagesize())
         return memory;
 
-    void *pinned = try_pinned(1, size, caller);
+    void *pinned = pinned_heap_allocate(1, size, caller);
     if (pinned)
         return move_into(pinned, size, memory);
     if (!length && !arena_holds(memory))
@@ -67,7 +59,7 @@ static void *resize(void *memory, size_t size, const void *caller)
 
 static void *allocate_aligned(size_t alignment, size_t size, const void *caller)
 {
-    void *pinned = try_pinned(alignment, size, caller);
+    void *pinned = pinned_heap_allocate(alignment, size, caller);
     return pinned ? pinned : next()->memalign(alignment, size);
 }
 
@@ -79,7 +71,7 @@ static void *too_large(void)
 
 EXPORT void *malloc(size_t size)
 {
-    void *pinned = try_pinned(1, size, CALLER);
+    void *pinned = pinned_heap_allocate(1, size, CALLER);
     return pinned ? pinned : next()->malloc(size);
 }
 
@@ -88,7 +80,7 @@ EXPORT void *calloc(size_t nmemb, size_t size)
     size_t total;
     void *pinned = NULL;
     if (!__builtin_mul_overflow(nmemb, size, &total))
-        pinned = try_pinned(1, total, CALLER);
+        pinned = pinned_heap_allocate(1, total, CALLER);
     return pinned ? memset(pinned, 0, total) : next()->calloc(nmemb, size);
 }
 
@@ -105,7 +97,8 @@ EXPORT void *reallocarray(void *ptr, size_t nmemb, size_t size)
 
 EXPORT int posix_memalign(void **memptr, size_t alignment, size_t size)
 {
-    void *pinned = alignment >= sizeof(void *) ? try_pinned(alignment, size, CALLER) : NULL;
+    void *pinned =
+        alignment >= sizeof(void *) ? pinned_heap_allocate(alignment, size, CALLER) : NULL;
     if (!pinned)
         return next()->posix_memalign(memptr, alignment, size);
     *memptr = pinned;
@@ -114,7 +107,7 @@ EXPORT int posix_memalign(void **memptr, size_t alignment, size_t size)
 
 EXPORT void *aligned_alloc(size_t alignment, size_t size)
 {
-    void *pinned = try_pinned(alignment, size, CALLER);
+    void *pinned = pinned_heap_allocate(alignment, size, CALLER);
     return pinned ? pinned : next()->aligned_alloc(alignment, size);
 }
 
@@ -134,7 +127,7 @@ EXPORT void *pvalloc(size_t size)
     size_t page = getpagesize(), padded;
     if (__builtin_add_overflow(size, page - 1, &padded))
         return too_large();
-    void *pinned = try_pinned(page, size, CALLER);
+    void *pinned = pinned_heap_allocate(page, size, CALLER);
     return pinned ? pinned : next()->memalign(page, padded & -page);
 }
 
@@ -148,8 +141,7 @@ EXPORT size_t malloc_usable_size(void *ptr)
     return usable_size(ptr);
 }
 
-/* For libpinshim.so: whether the bytes lie in one live born-pinned allocation. */
-EXPORT bool pinshim_born_pinned(const void *start, size_t size)
+bool pinshim_born_pinned(const void *start, size_t size)
 {
-    return live_is_pinned(start, size);
+    return held_blocks_pin(start, size);
 }

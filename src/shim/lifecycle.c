@@ -1,6 +1,7 @@
 /* The shim's table of what happens at a fork, at the end of a context and at exit. */
 #include "os/lifecycle.h"
 
+#include "alloc/for_shim.h"
 #include "os/child_copy.h"
 #include "os/lock.h"
 #include "os/symbols.h"
@@ -18,6 +19,12 @@
 #include <errno.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+
+static void allocator_fork(enum fork_step step)
+{
+    if (pinshim_alloc_fork)
+        pinshim_alloc_fork(step, child_copy_take);
+}
 
 /*
  * A module needs no row to forget its state in a child: it marks that NOT_INHERITED. The forking
@@ -42,6 +49,7 @@ static const struct {
     {.forked = staging_forked, .context_ended = staging_trim},
     {.fork = coherence_fork},
     {.fork = alias_fork},
+    {.fork = allocator_fork},
     {.forked = report_forget},
     {.fork = symbols_fork},
     {.fork = child_copies_fork},

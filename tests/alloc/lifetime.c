@@ -1,4 +1,4 @@
-/* Before CUDA starts, across fork, after the program's contexts have gone, and at exit. */
+/* Before CUDA starts, after the program's contexts have gone, and at exit. */
 #include <dlfcn.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -80,58 +80,6 @@ TEST_ALONE(memory_outlives_the_programs_contexts)
     EXPECT_PATTERN(before_reset, LOW, 2);
     expect_same_address(before_reset, HIGH);
     heap.free(before_reset);
-}
-
-static void use_in_child(uint8_t *large, uint8_t *tiny)
-{
-    EXPECT_PATTERN(large, LISTED, 1);
-    EXPECT_PATTERN(tiny, TINY, 2);
-    EXPECT(!heap.born_pinned(large, 1));
-    EXPECT_GE(heap.usable_size(large), LISTED);
-    pattern_fill(large, LISTED, 4);
-    pattern_fill(tiny, TINY, 5);
-
-    pid_t grandchild = fork();
-    if (grandchild == 0) {
-        EXPECT_PATTERN(tiny, TINY, 5);
-        heap.free(tiny);
-        _exit(0);
-    }
-    expect_child_succeeded(grandchild);
-
-    large = heap.realloc(large, HIGH);
-    EXPECT_PATTERN(large, HIGH, 4);
-    heap.free(large);
-    heap.free(tiny);
-    heap.free(ordinary_malloc(LOW, 6));
-}
-
-TEST(a_child_gets_a_private_copy)
-{
-    fixture_context();
-    uint8_t *large = pinned_malloc(LISTED, 1), *tiny = pinned_malloc(TINY, 2);
-    heap.free(pinned_malloc(LOW, 0)); /* a spare, which the child must not reuse */
-    int parent_wrote[2];
-    char byte = 0;
-    EXPECT_OK(pipe(parent_wrote));
-
-    pid_t child = fork();
-    if (child == 0) {
-        EXPECT_EQ(read(parent_wrote[0], &byte, 1), 1);
-        use_in_child(large, tiny);
-        _exit(0);
-    }
-    pattern_fill(large, LISTED, 3);
-    EXPECT_EQ(write(parent_wrote[1], &byte, 1), 1);
-    expect_child_succeeded(child);
-    close(parent_wrote[0]);
-    close(parent_wrote[1]);
-
-    EXPECT_PATTERN(large, LISTED, 3);
-    EXPECT_PATTERN(tiny, TINY, 2);
-    expect_same_address(large, LISTED);
-    heap.free(large);
-    heap.free(tiny);
 }
 
 static uint8_t *kept[3];

@@ -1,8 +1,12 @@
 /* Allocations at moments when the driver is busy, or must not be called. */
+#include <dirent.h>
 #include <dlfcn.h>
 #include <pthread.h>
+#include <sched.h>
 #include <semaphore.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "heap.h"
@@ -138,4 +142,64 @@ TEST_ALONE(stuck_allocation_ends_at_the_deadline)
         recovered = heap.born_pinned(memory, LOW);
         heap.free(memory);
     }
+}
+
+static bool is_helper(pid_t thread)
+{
+    char path[64], name[32] = "";
+    snprintf(path, sizeof path, "/proc/self/task/%d/comm", thread);
+    FILE *file = fopen(path, "re");
+    bool named = file && fgets(name, sizeof name, file) && strcmp(name, "pinshim-alloc\n") == 0;
+    if (file)
+        fclose(file);
+    return named;
+}
+
+static pid_t find_helper(void)
+{
+    DIR *threads = opendir("/proc/self/task");
+    pid_t helper = 0;
+    if (!threads)
+        abort();
+    for (struct dirent *entry; !helper && (entry = readdir(threads));) {
+        pid_t thread = (pid_t)strtol(entry->d_name, NULL, 10);
+        helper = is_helper(thread) ? thread : 0;
+    }
+    closedir(threads);
+    return helper;
+}
+
+/* This thread holds the loader, so the helper cannot end before it has been looked at. */
+static void inspect_helper(void)
+{
+    cpu_set_t usual, helpers, callers;
+    pid_t helper;
+    sem_post(&loader_held);
+    while (!(helper = find_helper()))
+        usleep(1000);
+    EXPECT_EQ(sched_getscheduler(helper), SCHED_OTHER);
+    EXPECT_OK(sched_getaffinity(0, sizeof usual, &usual));
+    EXPECT_OK(sched_getaffinity(helper, sizeof helpers, &helpers));
+    EXPECT_OK(sched_getaffinity(getpid(), sizeof callers, &callers));
+    EXPECT(CPU_COUNT(&usual) == 1 || !CPU_EQUAL(&helpers, &callers));
+}
+
+TEST_ALONE(a_helper_has_neither_its_callers_policy_nor_its_core)
+{
+    pthread_t loader;
+    cpu_set_t one_core;
+    fixture_context();
+    sem_init(&loader_held, 0, 0);
+    in_constructor = inspect_helper;
+    EXPECT_OK(pthread_create(&loader, NULL, load_plugin, NULL));
+    sem_wait(&loader_held);
+
+    CPU_ZERO(&one_core);
+    CPU_SET(sched_getcpu(), &one_core);
+    EXPECT_OK(sched_setaffinity(0, sizeof one_core, &one_core));
+    /* Without the right to real time, another policy shows inheritance as well. */
+    if (sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){.sched_priority = 1}) != 0)
+        EXPECT_OK(sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0}));
+    heap.free(pinned_malloc(LOW, 1));
+    EXPECT_OK(pthread_join(loader, NULL));
 }

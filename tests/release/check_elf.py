@@ -13,7 +13,8 @@ GLIBC_LIBRARIES = re.compile(r"(libc|libdl|libpthread|librt|libm|ld-linux.*)\.so
 LINKER_SYMBOLS = {"_init", "_fini", "_end", "_edata", "__bss_start"}
 ALLOCATOR_EXPORTS = {
     *("malloc", "calloc", "realloc", "reallocarray", "free", "malloc_usable_size"),
-    *("posix_memalign", "aligned_alloc", "memalign", "valloc", "pvalloc", "pinshim_born_pinned"),
+    *("posix_memalign", "aligned_alloc", "memalign", "valloc", "pvalloc"),
+    *("pinshim_born_pinned", "pinshim_alloc_fork"),
 }
 
 

@@ -22,12 +22,20 @@ EDGES = {
     "shim/mirror": ["shim/alias", "shim/gpu", *GROUND],
     "shim/alias": ["shim/mirror/merge.h", "shim/gpu", *GROUND],
     "shim/gpu": ["shim/mirror/coherence.h", *GROUND],
-    "alloc": [ABI, *GROUND],
+    "alloc": [ABI, "shim/gpu/driver.h", *GROUND],
     "cli": [ABI, "board/names.h", *GROUND],
     "board": [ABI],
     "os": ["util"],
     "util": ["os/lock.h", "os/lifecycle.h"],
-    "shim": ["shim/api", "shim/registry", "shim/mirror", "shim/alias", "shim/gpu", *GROUND],
+    "shim": [
+        "alloc/for_shim.h",
+        "shim/api",
+        "shim/registry",
+        "shim/mirror",
+        "shim/alias",
+        "shim/gpu",
+        *GROUND,
+    ],
 }
 
 
