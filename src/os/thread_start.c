@@ -13,23 +13,34 @@ void thread_take_only_faults(sigset_t *old)
     pthread_sigmask(SIG_SETMASK, &blocked, old);
 }
 
+static bool start_on(const cpu_set_t *cores, pthread_t *thread, void *(*run)(void *),
+                     void *argument)
+{
+    pthread_attr_t attributes;
+
+    pthread_attr_init(&attributes);
+    pthread_attr_setinheritsched(&attributes, PTHREAD_EXPLICIT_SCHED);
+    pthread_attr_setschedpolicy(&attributes, SCHED_OTHER);
+    /* Unless it is named, the priority is the caller's, and a real-time one is refused. */
+    pthread_attr_setschedparam(&attributes, &(struct sched_param){0});
+    if (cores)
+        pthread_attr_setaffinity_np(&attributes, sizeof *cores, cores);
+    bool started = !pthread_create(thread, &attributes, run, argument);
+    pthread_attr_destroy(&attributes);
+    return started;
+}
+
 /* A real-time thread may never yield its core, and nothing is moved off an isolated one. */
 static bool start_apart(pthread_t *thread, void *(*run)(void *), void *argument)
 {
     int policy = sched_getscheduler(0) & ~SCHED_RESET_ON_FORK;
-    pthread_attr_t attributes;
     cpu_set_t cores;
 
     memset(&cores, 0xff, sizeof cores);
     if (policy == SCHED_FIFO || policy == SCHED_RR)
         CPU_CLR((size_t)sched_getcpu(), &cores);
-    pthread_attr_init(&attributes);
-    pthread_attr_setinheritsched(&attributes, PTHREAD_EXPLICIT_SCHED);
-    pthread_attr_setschedpolicy(&attributes, SCHED_OTHER);
-    pthread_attr_setaffinity_np(&attributes, sizeof cores, &cores);
-    bool started = !pthread_create(thread, &attributes, run, argument);
-    pthread_attr_destroy(&attributes);
-    return started;
+    /* There may be no other core. */
+    return start_on(&cores, thread, run, argument) || start_on(NULL, thread, run, argument);
 }
 
 bool thread_start_joinable(pthread_t *thread, void *(*run)(void *), void *argument,
@@ -38,7 +49,7 @@ bool thread_start_joinable(pthread_t *thread, void *(*run)(void *), void *argume
     sigset_t old;
 
     thread_take_only_faults(&old);
-    /* There may be no other core, or no right to choose. */
+    /* There may be no right to choose. */
     bool started =
         start_apart(thread, run, argument) || !pthread_create(thread, NULL, run, argument);
     pthread_sigmask(SIG_SETMASK, &old, NULL);
