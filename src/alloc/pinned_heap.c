@@ -60,11 +60,11 @@ void *pinned_heap_allocate(size_t alignment, size_t size, const void *return_add
 {
     bool is_power_of_two = alignment && !(alignment & (alignment - 1));
     if (!size_list_has(&options.same_address_sizes, size) || !is_power_of_two ||
-        helper_ordinary_only || held_blocks_are_full())
+        helper_ordinary_only || held_blocks_are_full() || caller_is_runtime(return_address))
         return NULL;
 
     struct thread_state state = enter();
-    bool wanted = driver_memory_is_in_reach() && caller_is_program(return_address);
+    bool wanted = driver_memory_is_in_reach() && !caller_may_hold_locks();
     void *memory = wanted ? allocate(alignment, size) : NULL;
     leave(state);
     return memory;

@@ -1,4 +1,9 @@
 /* Cases that need settings of their own; meson.build runs each group with them. */
+#include <pthread.h>
+#include <semaphore.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
 
 #include "heap.h"
 
@@ -44,6 +49,44 @@ TEST_ALONE(every_size_spares_the_driver_and_the_shim)
         EXPECT_EQ(sim_count("pinned_blocks"), blocks);
     EXPECT_OK(cu.MemHostUnregister(memory));
     heap.free(memory);
+}
+
+static sem_t flushing;
+
+/* libc calls this with its list of streams locked, which a fork takes after every handler. */
+static ssize_t allocate_during_the_fork(void *unused, const char *bytes, size_t size)
+{
+    (void)unused;
+    sem_post(&flushing);
+    usleep(200 * 1000);
+    heap.free(strndup(bytes, size));
+    return (ssize_t)size;
+}
+
+static void *flush_every_stream(void *unused)
+{
+    EXPECT_OK(fflush(NULL));
+    return unused;
+}
+
+TEST_ALONE(every_size_lets_libc_allocate_under_a_lock_that_a_fork_needs)
+{
+    pthread_t thread;
+    require_interposition();
+    fixture_driver();
+    sem_init(&flushing, 0, 0);
+    FILE *stream =
+        fopencookie(NULL, "w", (cookie_io_functions_t){.write = allocate_during_the_fork});
+    EXPECT_GE(fputs("text", stream), 0);
+    EXPECT_OK(pthread_create(&thread, NULL, flush_every_stream, NULL));
+    sem_wait(&flushing);
+    test_deadline(10);
+    pid_t child = fork();
+    if (child == 0)
+        _exit(0);
+    expect_child_succeeded(child);
+    EXPECT_OK(pthread_join(thread, NULL));
+    EXPECT_OK(fclose(stream));
 }
 
 TEST_ALONE(many_allocations_overflow_into_ordinary_memory)
