@@ -101,16 +101,6 @@ TEST_ALONE(mapping_stays_split_when_its_advice_is_restored)
     expect_two_pieces(BY_NAME, pages);
 }
 
-/* By number, because a sanitizer's mlock does nothing. */
-TEST_ALONE(mapping_stays_split_when_it_is_unlocked)
-{
-    int descriptor;
-    uint8_t *pages = pinned_pages(&descriptor);
-    EXPECT_OK(syscall(SYS_mlock, pages, page_size()));
-    EXPECT_OK(syscall(SYS_munlock, pages, page_size()));
-    expect_two_pieces(BY_NAME, pages);
-}
-
 TEST_ALONE(mappings_made_side_by_side_do_not_join)
 {
     int descriptor;

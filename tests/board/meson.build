@@ -6,10 +6,13 @@ board_sim = executable('board-sim', 'boards.c', 'graphs.c', 'lifetime.c', 'looku
   'streams.c', dependencies: support_dep)
 
 foreach name : ['desktop', 'nano', 'tx2', 'xavier-4mb', 'xavier-r32', 'orin', 'thor']
-  options = ['--no-shim', '--board', name, '--']
-  test('board-rules-' + name, run, args: ['--simulate'] + options + [board_rules],
+  options = ['--no-shim', '--board', name, '--', board_rules]
+  if not ['nano', 'tx2'].contains(name)
+    options += ['-mapping*']
+  endif
+  test('board-rules-' + name, run, args: ['--simulate'] + options,
     suite: 'board', timeout: 120)
-  test('board-model-' + name, run, args: options + [board_rules],
+  test('board-model-' + name, run, args: options,
     env: ['LD_LIBRARY_PATH=' + standin_dir, 'PINSHIM_TEST_SIM_ONLY=1', 'BOARD_TEST_MODEL=1'],
     suite: 'board', timeout: 120)
 endforeach

@@ -22,7 +22,6 @@ typedef void *mmap_fn(void *start, size_t size, int protection, int flags, int f
 typedef void *mremap_fn(void *from, size_t old_size, size_t size, int flags, ...);
 
 static change_fn *next_mprotect, *next_madvise;
-static int (*next_mlock)(const void *, size_t), (*next_munlock)(const void *, size_t);
 static mmap_fn *next_mmap;
 static mremap_fn *next_mremap;
 static long (*next_syscall)(long number, ...);
@@ -173,21 +172,6 @@ static int strict_madvise(void *start, size_t size, int advice)
     return strict_madvise_by(next_madvise, start, size, advice);
 }
 
-static int set_locked(void *start, size_t size, int locked)
-{
-    return (locked ? next_mlock : next_munlock)(start, size);
-}
-
-static int strict_mlock(void *start, size_t size)
-{
-    return strict_change_by(set_locked, start, size, true);
-}
-
-static int strict_munlock(void *start, size_t size)
-{
-    return strict_change_by(set_locked, start, size, false);
-}
-
 static void *strict_mremap(void *from, size_t old_size, size_t size, int flags, void *to)
 {
     return strict_mremap_by(next_mremap, from, old_size, size, flags,
@@ -208,11 +192,6 @@ static int raw_mprotect(void *start, size_t size, int protection)
 static int raw_madvise(void *start, size_t size, int advice)
 {
     return (int)next_syscall(SYS_madvise, start, size, (long)advice);
-}
-
-static int raw_set_locked(void *start, size_t size, int locked)
-{
-    return (int)next_syscall(locked ? SYS_mlock : SYS_munlock, start, size);
 }
 
 static void *raw_mremap(void *from, size_t old_size, size_t size, int flags, ...)
@@ -237,9 +216,6 @@ __attribute__((no_sanitize_thread)) static long strict_syscall(long number, void
         return strict_change_by(raw_mprotect, start, size, (int)third);
     case SYS_madvise:
         return strict_madvise_by(raw_madvise, start, size, (int)third);
-    case SYS_mlock:
-    case SYS_munlock:
-        return strict_change_by(raw_set_locked, start, size, number == SYS_mlock);
     case SYS_mremap:
         return (long)strict_mremap_by(raw_mremap, start, size, (size_t)third, (int)fourth,
                                       (void *)fifth);
@@ -253,8 +229,6 @@ void old_kernel_imitate(void)
     redirect("syscall", strict_syscall, (void **)&next_syscall);
     redirect("mprotect", strict_mprotect, (void **)&next_mprotect);
     redirect("madvise", strict_madvise, (void **)&next_madvise);
-    redirect("mlock", strict_mlock, (void **)&next_mlock);
-    redirect("munlock", strict_munlock, (void **)&next_munlock);
     redirect("mremap", strict_mremap, (void **)&next_mremap);
     redirect("mmap", strict_mmap, (void **)&next_mmap);
     /* In libc this is the same function, but not in a sanitizer. */
