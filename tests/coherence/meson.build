@@ -1,5 +1,5 @@
-coherence_lib = static_library('coherence', 'buffer.c', 'process.c', 'work.c', 'writer.c',
-  dependencies: support_dep)
+coherence_lib = static_library('coherence', 'buffer.c', 'bystander.c', 'process.c', 'work.c',
+  'writer.c', dependencies: support_dep)
 
 # Name, launcher options, environment, and what the log says about a large private range.
 # The first runs with no shim, which checks the tests themselves against the driver.

@@ -8,11 +8,13 @@
 #include "model.h"
 
 #include "buffer.h"
+#include "bystander.h"
 #include "process.h"
 
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 enum {
@@ -68,7 +70,34 @@ static void actor_open(struct actor *actor, uint8_t *arena)
     }
 }
 
-TEST(random_operations_match_the_model)
+enum {
+    BYSTANDERS = STARTS_THREADS + 1
+};
+
+static uint32_t acting;
+static pthread_t registrar;
+
+static void *register_the_bystanders_pages(void *pages)
+{
+    fixture_context();
+    while (word_load(&acting)) {
+        EXPECT_OK(
+            cu.MemHostRegister(pages, BYSTANDERS * BYSTANDER_PAGES, CU_MEMHOSTREGISTER_DEVICEMAP));
+        sleep_ns(20 * MILLISECOND);
+        EXPECT_OK(cu.MemHostUnregister(pages));
+        sleep_ns(20 * MILLISECOND);
+    }
+    return NULL;
+}
+
+static void stop_registrar(void *unused)
+{
+    (void)unused;
+    word_store(&acting, false);
+    pthread_join(registrar, NULL);
+}
+
+static void run_model(void)
 {
     static struct actor actors[MAX_THREADS];
     pthread_t threads[MAX_THREADS];
@@ -90,6 +119,28 @@ TEST(random_operations_match_the_model)
     }
     printf("# %llu operations on %u threads, seed %llu\n", done, count, wanted.seed);
     EXPECT_EQ(done, wanted.operations);
+}
+
+TEST(random_operations_match_the_model)
+{
+    struct bystander *bystanders[BYSTANDERS];
+    const char *decision = getenv("PINSHIM_TEST_DECISION");
+
+    if (!decision || !strstr(decision, "aliased")) {
+        run_model();
+        return;
+    }
+    /* Where pages are swapped, it runs beside threads of every awkward kind. */
+    uint8_t *pages = pages_map(BYSTANDERS * BYSTANDER_PAGES);
+    fixture_kernels();
+    for (size_t i = 0; i < BYSTANDERS; i++)
+        bystanders[i] = bystander_start((enum habit)i, pages + i * BYSTANDER_PAGES);
+    word_store(&acting, true);
+    registrar = thread_start(register_the_bystanders_pages, pages);
+    test_defer(stop_registrar, NULL);
+    run_model();
+    for (size_t i = 0; i < BYSTANDERS; i++)
+        bystander_finish(bystanders[i]);
 }
 
 static bool parse(const char *text, unsigned long long *number)

@@ -11,6 +11,7 @@
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <time.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 void for_each_vma(void (*visit)(const struct vma *, void *), void *argument)
@@ -133,6 +134,22 @@ pthread_t thread_start(void *(*body)(void *), void *argument)
     if (pthread_create(&thread, NULL, body, argument) != 0)
         abort();
     return thread;
+}
+
+void coroutine_run(void (*body)(void), void *stack, size_t size)
+{
+    ucontext_t caller, coroutine;
+    getcontext(&coroutine);
+    coroutine.uc_stack = (stack_t){.ss_sp = stack, .ss_size = size};
+    coroutine.uc_link = &caller;
+    makecontext(&coroutine, body, 0);
+    swapcontext(&caller, &coroutine);
+}
+
+void require_ptrace(void)
+{
+    if (getenv("PINSHIM_TEST_EMULATOR"))
+        test_skip("qemu-user has no ptrace, so nothing is aliased");
 }
 
 void block_all_signals(bool blocked)

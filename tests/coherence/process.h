@@ -40,6 +40,10 @@ pid_t child_start(void (*body)(void *), void *argument);
 int child_finish(pid_t child);
 
 pthread_t thread_start(void *(*body)(void *), void *argument);
+/* Runs `body` to its end on this stack. */
+void coroutine_run(void (*body)(void), void *stack, size_t size);
+/* Skips the case under qemu-user, where threads cannot be paused, and so nothing is aliased. */
+void require_ptrace(void);
 void block_all_signals(bool blocked);
 
 uint64_t now_ns(void);

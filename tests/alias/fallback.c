@@ -1,0 +1,116 @@
+/* Where threads cannot be paused no page is swapped, nothing is lost, and the log says why. */
+#include "buffer.h"
+#include "bystander.h"
+#include "pairs.h"
+
+#include <errno.h>
+#include <linux/capability.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <stddef.h>
+#include <sys/prctl.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+static void expect_mirror(const char *reason)
+{
+    struct buffer buffer = {.host = pages_map(2 * BYSTANDER_PAGES), .size = BYSTANDER_PAGES};
+    struct bystander *bystander = bystander_start(BLOCKS_SIGNALS, buffer.host + buffer.size);
+
+    log_capture_begin();
+    fixture_register(buffer.host, 2 * BYSTANDER_PAGES, CU_MEMHOSTREGISTER_DEVICEMAP);
+    EXPECT_TEXT(log_capture_end(), reason);
+    EXPECT(!is_aliased(buffer.host));
+    buffer_get_device(&buffer);
+    buffer_fill_by_gpu(&buffer, 1);
+    EXPECT_PATTERN(buffer.host, buffer.size, 1);
+    buffer_unregister(&buffer);
+    bystander_finish(bystander);
+}
+
+static void prepare(void)
+{
+    alias_pair(pages_map(RANGE), RANGE);
+    fixture_kernels();
+}
+
+static void filter_ptrace(unsigned action)
+{
+    struct sock_filter steps[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_ptrace, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, action),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+
+    prepare();
+    EXPECT_OK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
+    EXPECT_OK(
+        prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){COUNT_OF(steps), steps}));
+}
+
+TEST_ALONE(a_filter_that_refuses_ptrace)
+{
+    filter_ptrace(SECCOMP_RET_ERRNO | EPERM);
+    expect_mirror("cannot be aliased: ptrace is refused");
+}
+
+TEST_ALONE(a_filter_that_kills_for_ptrace)
+{
+    filter_ptrace(SECCOMP_RET_KILL);
+    expect_mirror("cannot be aliased: ptrace is refused");
+}
+
+/* Root may trace anything. */
+static void prepare_without_privileges(void)
+{
+    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
+    struct __user_cap_data_struct none[2] = {{0}};
+
+    EXPECT_OK(syscall(SYS_capset, &header, none));
+    prepare();
+}
+
+TEST_ALONE(a_process_that_is_not_dumpable_stays_so)
+{
+    prepare_without_privileges();
+    EXPECT_OK(prctl(PR_SET_DUMPABLE, 0));
+    expect_mirror("cannot be aliased");
+    EXPECT_EQ(prctl(PR_GET_DUMPABLE), 0);
+}
+
+TEST_ALONE(pages_come_back_by_themselves_once_threads_can_be_paused_again)
+{
+    uint8_t *pages = pages_map(BYSTANDER_PAGES);
+
+    prepare_without_privileges();
+    struct bystander *bystander = bystander_start(BLOCKS_SIGNALS, pages);
+    alias_range(pages, BYSTANDER_PAGES);
+    EXPECT_OK(prctl(PR_SET_DUMPABLE, 0));
+    log_capture_begin();
+    EXPECT_OK(cu.MemHostUnregister(pages));
+    EXPECT_TEXT(log_capture_end(), "stays in pinned memory for now: ptrace is refused");
+    EXPECT(is_aliased(pages));
+
+    EXPECT_OK(prctl(PR_SET_DUMPABLE, 1));
+    while (is_aliased(pages))
+        sleep_ns(MILLISECOND);
+    bystander_finish(bystander);
+    expect_ordinary(pages, BYSTANDER_PAGES, "rw-p");
+}
+
+static void run_under_a_debugger(void *unused)
+{
+    (void)unused;
+    prepare();
+    EXPECT_OK(ptrace(PTRACE_TRACEME, 0, NULL, NULL));
+    expect_mirror("cannot be aliased: ptrace is refused");
+}
+
+/* Any signal would stop the child for us. */
+TEST_ALONE(a_debugger_sees_no_signal)
+{
+    require_ptrace();
+    EXPECT_OK(child_finish(child_start(run_under_a_debugger, NULL)));
+}

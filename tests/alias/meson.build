@@ -1,0 +1,29 @@
+alias_includes = include_directories('../coherence')
+alias_dep = declare_dependency(include_directories: alias_includes, dependencies: support_dep,
+  link_with: static_library('alias-pairs', 'pairs.c', include_directories: alias_includes,
+    link_with: coherence_lib, dependencies: support_dep))
+alias_options = ['--simulate', '--board', 'nano', '--log', 'error', '--']
+alias_early_handler = shared_library('early-handler', 'early_handler.c', dependencies: threads)
+
+alias_afterwards = executable('alias-afterwards', 'afterwards.c', dependencies: alias_dep)
+alias_futexes = executable('alias-futexes', 'futexes.c', dependencies: alias_dep)
+alias_tests = [
+  ['threads', [executable('alias-threads', 'threads.c', 'signals.c', dependencies: alias_dep)]],
+  ['calls', [executable('alias-calls', 'waits.c', 'transfers.c', dependencies: alias_dep)]],
+  ['fallback', [executable('alias-fallback', 'fallback.c', dependencies: alias_dep)]],
+  ['fork', [executable('alias-fork', 'fork.c', link_with: alias_early_handler,
+    c_args: sanitized_flag,
+    dependencies: alias_dep)]],
+  ['afterwards', [alias_afterwards, '-ten_thousand_*']],
+  ['futexes', [alias_futexes]],
+]
+foreach entry : alias_tests
+  test('alias ' + entry[0], run, args: alias_options + entry[1], suite: ['alias', 'kernel'],
+    timeout: 300)
+endforeach
+
+# In the guest, only this route has pages that take a shared futex.
+test('alias futexes by mremap', run, args: alias_options + [alias_futexes],
+  env: ['PINSHIM_BOARD_ALIAS=mremap'], suite: ['alias', 'kernel'], timeout: 300)
+test('alias many pairs', run, args: alias_options + [alias_afterwards, 'ten_thousand_*'],
+  suite: ['alias', 'once'], timeout: 300)

@@ -1,0 +1,95 @@
+#include "pairs.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+bool is_aliased(const void *address)
+{
+    return vma_at(address).access[3] == 's';
+}
+
+void alias_range(uint8_t *start, size_t size)
+{
+    require_ptrace();
+    fixture_context();
+    EXPECT_OK(cu.MemHostRegister(start, size, CU_MEMHOSTREGISTER_DEVICEMAP));
+    if (is_aliased(start + size / 2))
+        return;
+    cu.MemHostUnregister(start);
+    FAIL("the range was not aliased");
+}
+
+void unalias_range(uint8_t *start, size_t size)
+{
+    EXPECT_OK(cu.MemHostUnregister(start));
+    EXPECT_TEXT(vma_at(start + size / 2).access, "p");
+}
+
+void alias_pair(uint8_t *start, size_t size)
+{
+    alias_range(start, size);
+    unalias_range(start, size);
+}
+
+static void *make_call(void *argument)
+{
+    struct caller *caller = argument;
+    uint64_t start = now_ns();
+
+    word_store(&caller->id, (uint32_t)syscall(SYS_gettid));
+    caller->result = caller->call();
+    caller->error = errno;
+    caller->took = now_ns() - start;
+    word_store(&caller->done, true);
+    return NULL;
+}
+
+char thread_state(pid_t process, uint32_t thread)
+{
+    char text[256];
+
+    snprintf(text, sizeof text, "/proc/%d/task/%u/stat", process, thread);
+    FILE *file = fopen(text, "re");
+    if (!file)
+        return '?';
+    const char *name_end = fgets(text, sizeof text, file) ? strrchr(text, ')') : NULL;
+    fclose(file);
+    return (name_end ? name_end : ") ?")[2];
+}
+
+static void await_sleep(const struct caller *caller)
+{
+    while (!word_load(&caller->done) &&
+           !strchr("SD", thread_state(getpid(), word_load(&caller->id))))
+        sleep_ns(MILLISECOND / 10);
+}
+
+/* One that a failed case leaves asleep must not wake in another's place. */
+struct caller *caller_start(long (*call)(void))
+{
+    static struct caller callers[256];
+    static size_t count;
+    struct caller *caller = &callers[count++ % COUNT_OF(callers)];
+
+    require_ptrace();
+    fixture_context();
+    *caller = (struct caller){.call = call};
+    caller->thread = thread_start(make_call, caller);
+    await_sleep(caller);
+    return caller;
+}
+
+void caller_finish(struct caller *caller, uint8_t *pages)
+{
+    for (uint64_t deadline = now_ns() + PATIENCE; !word_load(&caller->done);) {
+        if (now_ns() > deadline)
+            FAIL("the call has not ended");
+        if (pages)
+            alias_pair(pages, RANGE);
+        sleep_ns(MILLISECOND);
+    }
+    pthread_join(caller->thread, NULL);
+}

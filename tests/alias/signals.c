@@ -1,0 +1,136 @@
+/* The program gets all of its own signals during pauses, and sees no signal or child of ours. */
+#include "bystander.h"
+#include "pairs.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/epoll.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static uint32_t heard;
+
+static void hear(int number)
+{
+    (void)number;
+    __atomic_add_fetch(&heard, 1, __ATOMIC_SEQ_CST);
+}
+
+static uint32_t looking;
+
+static long look_for_children(void)
+{
+    while (word_load(&looking)) {
+        if (waitpid(-1, NULL, WNOHANG) != -1 || errno != ECHILD)
+            return true;
+        sleep_ns(MILLISECOND / 20);
+    }
+    return false;
+}
+
+TEST_ALONE(no_child_and_no_signal_shows)
+{
+    uint8_t *pages = pages_map(RANGE);
+    int dumpable = prctl(PR_GET_DUMPABLE);
+
+    signal(SIGCHLD, hear);
+    signal(SIGTRAP, hear);
+    signal(SIGCONT, hear);
+    word_store(&looking, true);
+    struct caller *looker = caller_start(look_for_children);
+    for (int pair = 0; pair < 20; pair++)
+        alias_pair(pages, RANGE);
+    word_store(&looking, false);
+    caller_finish(looker, NULL);
+    EXPECT_EQ(looker->result, false);
+    EXPECT_EQ(word_load(&heard), 0);
+    EXPECT(waitpid(-1, NULL, WNOHANG | __WALL) == -1 && errno == ECHILD);
+    EXPECT_EQ(prctl(PR_GET_DUMPABLE), dumpable);
+}
+
+TEST_ALONE(a_program_may_ignore_sigchld)
+{
+    signal(SIGCHLD, SIG_IGN);
+    alias_pair(pages_map(RANGE), RANGE);
+}
+
+static uint32_t *shared;
+
+static long wait_for_nothing(void)
+{
+    int nothing = epoll_create1(0);
+    long result = epoll_wait(nothing, &(struct epoll_event){0}, 1, 100000);
+    int error = errno;
+
+    close(nothing);
+    errno = error;
+    return result;
+}
+
+/* From another process, which no pause stops. */
+static void signal_while_paused(void *unused)
+{
+    (void)unused;
+    word_store(&shared[1], true);
+    while (thread_state(getppid(), word_load(&shared[0])) != 't')
+        continue;
+    EXPECT_OK(syscall(SYS_tgkill, getppid(), word_load(&shared[0]), SIGUSR1));
+}
+
+TEST_ALONE(a_signal_during_a_pause_interrupts_a_wait)
+{
+#ifdef __SANITIZE_THREAD__
+    test_skip("the sanitizer delivers signals itself");
+#endif
+    uint8_t *pages = pages_map(8 * MIB);
+
+    shared = (uint32_t *)pages_map_shared(page_size());
+    signal(SIGUSR1, hear);
+    struct caller *waiter = caller_start(wait_for_nothing);
+    word_store(&shared[0], word_load(&waiter->id));
+    pid_t sender = child_start(signal_while_paused, NULL);
+    EXPECT(word_await(&shared[1], true));
+    while (!word_load(&heard))
+        alias_pair(pages, 8 * MIB);
+    caller_finish(waiter, NULL);
+    EXPECT(waiter->result == -1 && waiter->error == EINTR);
+    EXPECT_EQ(word_load(&heard), 1);
+    EXPECT_OK(child_finish(sender));
+}
+
+static void pair_until_told(void *unused)
+{
+    uint8_t *pages = pages_map(BYSTANDER_PAGES);
+    struct bystander *bystander = bystander_start(BLOCKS_SIGNALS, pages);
+
+    (void)unused;
+    for (uint32_t pairs = 1; !word_load(&shared[0]); pairs++) {
+        alias_pair(pages, BYSTANDER_PAGES);
+        word_store(&shared[1], pairs);
+    }
+    bystander_finish(bystander);
+}
+
+TEST_ALONE(job_control_stops_and_continues_a_process_that_is_swapping)
+{
+    int status;
+
+    require_ptrace();
+    shared = (uint32_t *)pages_map_shared(page_size());
+    pid_t child = child_start(pair_until_told, NULL);
+    for (uint64_t round = 0; round < 10; round++) {
+        for (uint32_t pairs = word_load(&shared[1]); word_load(&shared[1]) == pairs;)
+            sleep_ns(MILLISECOND / 10);
+        sleep_ns(round * MILLISECOND / 10);
+        EXPECT_OK(kill(child, SIGSTOP));
+        EXPECT(waitpid(child, &status, WUNTRACED) == child && WIFSTOPPED(status));
+        uint32_t pairs = word_load(&shared[1]);
+        sleep_ns(10 * MILLISECOND);
+        EXPECT_EQ(word_load(&shared[1]), pairs);
+        EXPECT_OK(kill(child, SIGCONT));
+    }
+    word_store(&shared[0], true);
+    EXPECT_OK(child_finish(child));
+}
