@@ -253,6 +253,11 @@ class BeyondTheShim(LauncherCase):
         program = compile_c(self.folder / "program", self.PROGRAM, "-fsanitize=address")
         self.assertEqual(self.warning("sh", "-c", program), "")
 
+    def test_a_program_built_with_tsan_starts(self):
+        """It sets fork handlers before it can serve the calls that it intercepts."""
+        program = compile_c(self.folder / "program", self.PROGRAM, "-fsanitize=thread")
+        self.assertEqual(self.warning(program), "")
+
     def test_a_program_with_its_own_asan_options_starts(self):
         defaults = 'const char *__asan_default_options(void) { return "detect_leaks=0"; }'
         source = self.PROGRAM + defaults

@@ -13,7 +13,7 @@ EDGES = {
     "proxy": ["shim/interpose/forms.h", "shim/interpose/hooks.def", "shim/gpu", *GROUND],
     "shim/interpose": [
         *("proxy/proxy.h", "shim/api", "shim/registry", "shim/alias/alias.h", "shim/gpu"),
-        *GROUND,
+        *("alloc/for_shim.h", *GROUND),
     ],
     "shim/api": ["shim/transfer", "shim/registry", "shim/mirror", "shim/gpu", *GROUND],
     "shim/transfer": ["shim/api", "shim/registry", "shim/mirror", "shim/gpu", *GROUND],

@@ -2,6 +2,7 @@
  * Runs the shim's fork handlers innermost: last before the fork and first after it, so that every
  * other handler sees the program's memory whole.
  */
+#include "alloc/for_shim.h"
 #include "os/lifecycle.h"
 #include "os/pages.h"
 #include "os/symbols.h"
@@ -9,12 +10,18 @@
 #include "shim/interpose/hooks.h"
 #include "util/size.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <stdatomic.h>
 #include <ucontext.h>
 #include <unistd.h>
 
 #define SIDE_STACK MIB
+#ifdef __aarch64__
+#define REGISTER_VERSION "GLIBC_2.17"
+#else
+#define REGISTER_VERSION "GLIBC_2.3.2"
+#endif
 
 typedef void handler_fn(void);
 typedef int register_fn(handler_fn *prepare, handler_fn *parent, handler_fn *child, void *library);
@@ -35,13 +42,16 @@ static void in_child(void)
     lifecycle_fork(FORK_CHILD);
 }
 
-/* Sets our handlers at the first call, which is never later than our constructor. */
-static register_fn *register_ours(void)
+/*
+ * Sets our handlers at the first call, which is never later than our constructor. A sanitizer makes
+ * that call before it can serve any that it intercepts, as it does all of symbols_next's.
+ */
+UNCHECKED static register_fn *register_ours(void)
 {
     static register_fn *in_libc;
 
     if (!in_libc) {
-        in_libc = (register_fn *)symbols_next("__register_atfork").address;
+        in_libc = (register_fn *)dlvsym(RTLD_NEXT, "__register_atfork", REGISTER_VERSION);
         in_libc(before_fork, in_parent, in_child, NULL);
     }
     return in_libc;
@@ -54,7 +64,8 @@ __attribute__((constructor)) static void start(void)
 
 /* What pthread_atfork calls. Other libraries' constructors run before ours. */
 EXPORTED register_fn __register_atfork;
-int __register_atfork(handler_fn *prepare, handler_fn *parent, handler_fn *child, void *library)
+UNCHECKED int __register_atfork(handler_fn *prepare, handler_fn *parent, handler_fn *child,
+                                void *library)
 {
     return register_ours()(prepare, parent, child, library);
 }
@@ -75,7 +86,8 @@ static void fork_on_side_stack(void)
     side_result = fork_in_libc();
 }
 
-/* The child's copy of an alias is taken before the fork, so a stack there must rest from then on.
+/* The child's copy of pinned memory is taken before the fork, so a stack there must rest from then
+ * on.
  */
 static pid_t fork_aside(void)
 {
@@ -100,6 +112,8 @@ static pid_t fork_aside(void)
 EXPORTED pid_t fork(void)
 {
     uintptr_t frame = (uintptr_t)__builtin_frame_address(0);
+    bool is_pinned = alias_overlaps(frame - 16 * KIB, frame) ||
+                     (pinshim_born_pinned && pinshim_born_pinned((void *)frame, 1));
 
-    return alias_overlaps(frame - 16 * KIB, frame) ? fork_aside() : fork_in_libc();
+    return is_pinned ? fork_aside() : fork_in_libc();
 }
