@@ -14,6 +14,7 @@
 #include <sys/ioctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
@@ -22,7 +23,9 @@
 
 enum {
     VIDEO_MAJOR = 81,
-    RING_TRIES = 8
+    RING_TRIES = 8,
+    MOST_LISTED = 64,
+    STATX_FROM_CACHE = 0x4000
 };
 
 struct search {
@@ -169,16 +172,31 @@ static void ask_ring(struct search *search, int descriptor)
     suspect(search, HOLD_POSSIBLE, "an io_uring");
 }
 
-/* The name comes first: fstat can wait for a file server, which may be a stopped thread. */
-static bool ask_descriptor(int descriptor, void *data)
+/* Rules out most descriptors at a tenth of the cost of their names. Linux 4.9 has no statx. */
+static bool is_plain_or_closed(int descriptor)
 {
-    struct search *search = data;
+    struct {
+        uint32_t before_mode[7];
+        uint16_t mode;
+        uint64_t inode, size, rest[26];
+    } status = {.mode = 0};
+
+    if (syscall(SYS_statx, descriptor, "", AT_EMPTY_PATH | STATX_FROM_CACHE, 0, &status))
+        return errno == EBADF || fcntl(descriptor, F_GETFD) < 0;
+    return status.size || S_ISSOCK(status.mode) || S_ISFIFO(status.mode);
+}
+
+/* The name comes before fstat, which can wait for a file server that is a stopped thread. */
+static void ask_descriptor(struct search *search, int descriptor)
+{
     char path[64], name[64] = "";
     struct stat status;
 
+    if (is_plain_or_closed(descriptor))
+        return;
     snprintf(path, sizeof path, PROC "fd/%d", descriptor);
     if (readlink(path, name, sizeof name - 1) < 0)
-        return false;
+        return;
     if (after(name, "anon_inode:[io_uring]"))
         ask_ring(search, descriptor);
     else if (strstr(name, "/dev/infiniband/"))
@@ -186,33 +204,15 @@ static bool ask_descriptor(int descriptor, void *data)
     else if (strstr(name, "/dev/") && !fstat(descriptor, &status) && S_ISCHR(status.st_mode) &&
              major(status.st_rdev) == VIDEO_MAJOR)
         ask_video_device(search, descriptor);
-    return false;
 }
 
 /* Any buffer of a queued request on such a file is held, fixed or not. */
-static bool suspect_direct_file(int descriptor, void *search)
+static void suspect_direct_file(struct search *search, int descriptor)
 {
     int flags = fcntl(descriptor, F_GETFL);
-    bool direct = flags >= 0 && (flags & O_DIRECT);
 
-    if (direct)
+    if (flags >= 0 && (flags & O_DIRECT))
         suspect(search, HOLD_POSSIBLE, "an io_uring with an O_DIRECT file");
-    return direct;
-}
-
-static void visit_descriptors(struct search *search, bool (*visit)(int descriptor, void *search))
-{
-    struct rlimit limit = {0};
-
-    if (numbered_entries(PROC "fd", visit, search) != SCAN_FAILED)
-        return;
-    /* With no descriptor to spare for the list, all of them are open. */
-    if (errno == EMFILE)
-        getrlimit(RLIMIT_NOFILE, &limit);
-    for (rlim_t descriptor = 0; descriptor < limit.rlim_cur; descriptor++)
-        if (visit((int)descriptor, search))
-            break;
-    note_unreadable(search);
 }
 
 /* The number after `label` in a file: 0 if no line starts with that, -1 if it cannot be read. */
@@ -228,6 +228,43 @@ static long read_number(const char *path, const char *label)
     if (number)
         return strtol(number, NULL, 10);
     return lines.failed ? -1 : 0;
+}
+
+typedef void visit_fn(struct search *search, int descriptor);
+
+struct listing {
+    struct search *search;
+    visit_fn *visit;
+    int count, next;
+};
+
+static bool visit_listed(int descriptor, void *data)
+{
+    struct listing *listing = data;
+
+    listing->visit(listing->search, descriptor);
+    listing->next = descriptor + 1;
+    return ++listing->count == MOST_LISTED;
+}
+
+/* Listing a descriptor costs as much as trying twenty numbers, so only the first are listed. */
+static void visit_descriptors(struct search *search, visit_fn *visit)
+{
+    struct listing listing = {search, visit, 0, 0};
+    struct rlimit limit = {0};
+
+    if (numbered_entries(PROC "fd", visit_listed, &listing) == SCAN_NONE)
+        return;
+    long end = read_number(PROC "status", "FDSize:");
+    if (end <= 0) {
+        /* With no descriptor to spare, all of them are open. */
+        if (errno == EMFILE)
+            getrlimit(RLIMIT_NOFILE, &limit);
+        end = (long)limit.rlim_cur;
+        note_unreadable(search);
+    }
+    for (int descriptor = listing.next; descriptor < end; descriptor++)
+        visit(search, descriptor);
 }
 
 /* The count covers RDMA, and rings whose descriptor was closed. */

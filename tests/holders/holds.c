@@ -139,6 +139,17 @@ TEST_ALONE(a_hold_is_found_with_no_free_descriptor)
     expect_new_input(buffer);
 }
 
+TEST_ALONE(a_hold_is_found_behind_many_descriptors)
+{
+    uint8_t *buffer = new_buffer();
+    for (int i = 0; i < 500; i++)
+        EXPECT_GE(open("/dev/null", O_RDONLY), 0);
+    holder_open();
+    start_input(buffer);
+    EXPECT_TEXT(register_logged(buffer, HELD_SIZE), holder_name);
+    expect_input(buffer);
+}
+
 TEST_ALONE(a_hold_from_after_unregistering)
 {
     uint8_t *buffer = new_buffer();
