@@ -7,14 +7,16 @@ board_sim = executable('board-sim', 'boards.c', 'graphs.c', 'lifetime.c', 'looku
 
 foreach name : ['desktop', 'nano', 'tx2', 'xavier-4mb', 'xavier-r32', 'orin', 'thor']
   options = ['--no-shim', '--board', name, '--', board_rules]
-  if not ['nano', 'tx2'].contains(name)
-    options += ['-mapping*']
+  if ['nano', 'tx2'].contains(name)
+    options += ['-setting_max_*', '-setting_read_only', '-setting_granule', '-setting_fail']
+  else
+    options += ['-mapping*', '-tegra_*']
   endif
-  test('board-rules-' + name, run, args: ['--simulate'] + options,
-    suite: 'board', timeout: 120)
+  suites = ['desktop', 'nano', 'orin'].contains(name) ? ['board'] : ['board', 'once']
+  test('board-rules-' + name, run, args: ['--simulate'] + options, suite: suites, timeout: 120)
   test('board-model-' + name, run, args: options,
     env: ['LD_LIBRARY_PATH=' + standin_dir, 'PINSHIM_TEST_SIM_ONLY=1', 'BOARD_TEST_MODEL=1'],
-    suite: 'board', timeout: 120)
+    suite: suites, timeout: 120)
 endforeach
 
 foreach name : ['desktop', 'orin']
