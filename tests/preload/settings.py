@@ -13,6 +13,8 @@ RUN, WORKLOAD = (os.path.abspath(path) for path in sys.argv[1:3])
 MIB = 1 << 20
 COPIED = f"{8 * MIB}:0"
 MAPPED = f"{8 * MIB}:2"
+# Within any limit here, also under an emulator, where nothing can be aliased.
+SMALL = "4096:2"
 SHARED = f"{2 * MIB}:2:shared"
 LINE = r"^pinshim: (\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d)\.\d{3}Z workload\[(\d+)\]: "
 
@@ -53,9 +55,7 @@ class WorkloadCase(unittest.TestCase):
 
 class Settings(WorkloadCase):
     def test_silent_unless_asked(self):
-        self.assertEqual(
-            self.work(COPIED, MAPPED, SHARED, codes=[0, 0, 801], MIRROR_LIMIT="1M"), []
-        )
+        self.assertEqual(self.work(COPIED, SMALL, SHARED, codes=[0, 0, 801], MIRROR_LIMIT="1M"), [])
 
     def test_a_bad_value_gives_one_warning_and_the_default(self):
         bad = [
@@ -118,15 +118,15 @@ class Settings(WorkloadCase):
 
 class Log(WorkloadCase):
     def test_one_line_for_each_decision(self):
-        lines = self.work(COPIED, MAPPED, SHARED, codes=[0, 0, 801], LOG="Info", MIRROR_LIMIT="1M")
+        lines = self.work(COPIED, SMALL, SHARED, codes=[0, 0, 801], LOG="Info", MIRROR_LIMIT="1M")
         self.assertEqual(len(lines), 4, lines)
         self.assertRegex(lines[0], LINE + "met the CUDA driver")
         self.assertRegex(lines[1], LINE + "8 MiB at 0x[0-9a-f]+: .*801: pageable")
-        self.assertRegex(lines[2], LINE + "8 MiB at 0x[0-9a-f]+: private .*801: mapped: ")
+        self.assertRegex(lines[2], LINE + "4 KiB at 0x[0-9a-f]+: private .*801: mapped: ")
         self.assertRegex(lines[3], LINE + "2 MiB at .*: declined: .*--mirror-limit")
 
     def test_the_error_level_shows_only_what_was_declined(self):
-        lines = self.work(MAPPED, SHARED, codes=[0, 801], LOG="error", MIRROR_LIMIT="1M")
+        lines = self.work(SMALL, SHARED, codes=[0, 801], LOG="error", MIRROR_LIMIT="1M")
         self.assertEqual([": declined: " in line for line in lines], [True], lines)
 
     def test_a_file_is_appended_to(self):
@@ -143,18 +143,18 @@ class Log(WorkloadCase):
 
 class Report(WorkloadCase):
     def test_json_adds_up(self):
-        report = self.report(
-            COPIED, MAPPED, MAPPED, SHARED, codes=[0, 0, 0, 801], MIRROR_LIMIT="1M"
-        )
+        large = f"{9 * MIB}:2:shared"
+        report = self.report(COPIED, MAPPED, MAPPED, large, codes=[0, 0, 0, 801], MIRROR_LIMIT="8M")
         self.assertEqual(report["version"], 1)
         self.assertEqual(used(report), {"pageable": 1, "mapped": 2})
         self.assertEqual(report["strategies"]["mapped"]["bytes"], 16 * MIB)
         self.assertGreater(report["strategies"]["mapped"]["seconds"], 0)
         self.assertEqual(report["declined"]["registrations"], 1)
-        self.assertEqual(report["declined"]["bytes"], 2 * MIB)
+        self.assertEqual(report["declined"]["bytes"], 9 * MIB)
         self.assertEqual(sum(report["declined"]["reasons"].values()), 1)
-        self.assertEqual(report["alias_route"], "descriptor")
-        self.assertEqual(report["counters"]["aliased_bytes"], 16 * MIB)
+        route, way = ("none", "mirrored") if is_emulated() else ("descriptor", "aliased")
+        self.assertEqual(report["alias_route"], route)
+        self.assertEqual(report["counters"][way + "_bytes"], 16 * MIB)
         self.assertGreaterEqual(report["counters"]["block_reuses"], 1)
 
     def test_text_goes_to_stderr_once(self):
@@ -216,10 +216,13 @@ def used(report):
     return {name: count for name, count in counts.items() if count}
 
 
+def is_emulated():
+    return launch(["--no-shim"], ["env"]).returncode == 77
+
+
 def splits_vmas():
     """Huge-page advice does nothing under an emulator, or on a kernel built without it."""
-    emulated = launch(["--no-shim"], ["env"]).returncode == 77
-    return not emulated and os.path.isdir("/sys/kernel/mm/transparent_hugepage")
+    return not is_emulated() and os.path.isdir("/sys/kernel/mm/transparent_hugepage")
 
 
 if __name__ == "__main__":

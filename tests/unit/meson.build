@@ -1,4 +1,4 @@
-unit_names = ['settings', 'size', 'spanmap', 'box', 'merge', 'memory',
+unit_names = ['report', 'settings', 'size', 'spanmap', 'box', 'merge', 'memory',
   'fault', 'symbols', 'table']
 unit_sources = ['main.c']
 foreach name : unit_names
