@@ -61,7 +61,7 @@ static void *by_proc_address(const struct finder *finder, const struct call *cal
     int version = per_thread ? call->per_thread_version : call->version;
     void *function = NULL;
     EXPECT_OK(finder->lookup(call->name, &function, finder->version ? finder->version : version,
-                            per_thread ? CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM : 0, NULL));
+                             per_thread ? CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM : 0, NULL));
     if (!function)
         abort();
     return function;
@@ -155,7 +155,7 @@ TEST(proc_address_at_a_builds_version)
 TEST(proc_address_as_cudart_11_uses_it)
 {
     expect_rescue((struct finder){.find = by_proc_address,
-                                 .lookup = proc_address_from_itself("cuGetProcAddress", 11030)});
+                                  .lookup = proc_address_from_itself("cuGetProcAddress", 11030)});
 }
 
 TEST(proc_address_as_cudart_12_uses_it)
@@ -163,7 +163,7 @@ TEST(proc_address_as_cudart_12_uses_it)
     for (int version = 11030; version <= 12000; version += 970)
         expect_rescue(
             (struct finder){.find = by_proc_address,
-                           .lookup = proc_address_from_itself("cuGetProcAddress_v2", version)});
+                            .lookup = proc_address_from_itself("cuGetProcAddress_v2", version)});
 }
 
 /* Only linked calls: these are the first that the shim sees, so it has yet to find the driver. */

@@ -52,5 +52,13 @@ foreach setup : deepbind_setups
   test('RTLD_DEEPBIND, ' + setup[0], run, env: setup[3], suite: 'reach', timeout: 120,
     args: ['--simulate', '--log=warn', '--board'] + setup[1] + ['--', deepbind, setup[2]])
 endforeach
+if deepbind_setups.length() > 0
+  test('RTLD_DEEPBIND, over the model', run, env: over_standin, suite: 'reach',
+    args: ['--log=warn', '--board', 'nano', '--proxy', '--', deepbind, 'proxy_*'])
+endif
 test('contract through the proxy', run, suite: 'reach', timeout: 300,
   args: ['--simulate', '--board', 'nano', '--proxy', '--', contract])
+
+test('the simulator says what it lacks', run, env: ['PINSHIM_TEST_SIM_ONLY=1'], suite: 'reach',
+  args: ['--simulate', '--no-shim', '--board', 'nano', '--',
+    executable('lacks', 'lacks.c', dependencies: support_dep)])

@@ -167,9 +167,15 @@ TEST(node_and_its_clone_keep_both_addresses_apart)
 TEST(new_node_that_was_captured_keeps_both_addresses_apart)
 {
     struct addition mixed;
+    CUgraph embedded;
+    CUgraphNode child;
 
     make_mixed(&mixed);
-    expect_reads_back(only_node(capture(&mixed)), &mixed);
+    CUgraph graph = capture(&mixed);
+    expect_reads_back(only_node(graph), &mixed);
+    EXPECT_OK(cu.GraphAddChildGraphNode(&child, new_graph(), NULL, 0, graph));
+    EXPECT_OK(cu.GraphChildGraphNodeGetGraph(child, &embedded));
+    expect_reads_back(only_node(embedded), &mixed);
 }
 
 TEST(node_in_a_child_graph_reads_back_its_host_addresses)
@@ -184,6 +190,45 @@ TEST(node_in_a_child_graph_reads_back_its_host_addresses)
     EXPECT_OK(cu.GraphAddChildGraphNode(&child, parent, NULL, 0, capture(&addition)));
     EXPECT_OK(cu.GraphChildGraphNodeGetGraph(child, &embedded));
     expect_reads_back(only_node(embedded), &addition);
+}
+
+TEST(node_follows_registrations_until_it_is_instantiated)
+{
+    for (enum form form = LIST; form < FORMS; form++) {
+        uint32_t *words = (void *)pages_map_like_numpy(WORDS * sizeof *words);
+        CUgraph parent = new_graph();
+        CUgraphNode child;
+        struct addition addition;
+
+        test_note("form %d", form);
+        addition_make(&addition, form, client_address(words), 1);
+        CUgraph graph = capture(&addition);
+        EXPECT_OK(cu.GraphAddChildGraphNode(&child, parent, NULL, 0, graph));
+        for (int round = 0; round < 2; round++) {
+            /* This one takes the device address that the range had the round before. */
+            uint32_t *other = words_registered(CU_MEMHOSTREGISTER_DEVICEMAP);
+            words_register(words, WORDS, 0);
+            run(instantiate(graph));
+            run(instantiate(parent));
+            words_expect(words, 0, SOME, 2);
+            words_expect(other, 0, SOME, 0);
+            expect_reads_back(only_node(graph), &addition);
+            EXPECT_OK(cu.MemHostUnregister(words));
+        }
+    }
+}
+
+TEST_ALONE(nano_warns_of_a_range_that_is_registered_again_under_a_graph)
+{
+    uint32_t *words = words_registered(0);
+    struct addition addition;
+
+    addition_make(&addition, LIST, client_address(words), 1);
+    instantiate(capture(&addition));
+    EXPECT_OK(cu.MemHostUnregister(words));
+    log_capture_begin();
+    words_register(words, WORDS, 0);
+    EXPECT_TEXT(log_capture_end(), "must not run again");
 }
 
 /* As llama.cpp has done for each token. */

@@ -116,12 +116,16 @@ struct node_edit {
 CUresult api_node_edit(struct call *call, struct node_edit edit, int type, void *params,
                        CUcontext context);
 
+/* kernel_node.c */
+CUresult api_graph_instantiate(struct call *call, CUgraph graph);
+
 /* graph_read.c */
 CUresult api_node_read(struct call *call, CUgraphNode node, int type, void *params);
 CUresult api_node_type(struct call *call, CUgraphNode node, int *type);
 CUresult api_node_destroy(struct call *call, CUgraphNode node);
 CUresult api_graph_destroy(struct call *call, CUgraph graph);
 CUresult api_graph_clone(struct call *call, const CUgraph *clone, CUgraph graph);
+CUresult api_graph_embed(struct call *call, const CUgraphNode *node, CUgraph graph);
 
 /* context.c */
 CUresult api_context_create(struct call *call, const CUcontext *context, CUdevice device,

@@ -76,6 +76,9 @@
     X(GraphAddKernelNode, , CUgraphNode *, CUgraph, const CUgraphNode *, size_t,                   \
       const CUDA_KERNEL_NODE_PARAMS *)                                                             \
     X(GraphKernelNodeGetParams, , CUgraphNode, CUDA_KERNEL_NODE_PARAMS *)                          \
+    X(GraphKernelNodeGetParams_v2, , CUgraphNode, CUDA_KERNEL_NODE_PARAMS *)                       \
+    X(GraphKernelNodeSetParams, , CUgraphNode, const CUDA_KERNEL_NODE_PARAMS *)                    \
+    X(GraphKernelNodeSetParams_v2, , CUgraphNode, const CUDA_KERNEL_NODE_PARAMS *)                 \
     X(GraphAddMemcpyNode, , CUgraphNode *, CUgraph, const CUgraphNode *, size_t,                   \
       const CUDA_MEMCPY3D *, CUcontext)                                                            \
     X(GraphAddMemsetNode, , CUgraphNode *, CUgraph, const CUgraphNode *, size_t,                   \

@@ -3,6 +3,7 @@
 #include "os/lifecycle.h"
 #include "os/lock.h"
 #include "shim/registry/registry.h"
+#include "util/log.h"
 #include "util/spanmap.h"
 
 #include <stdatomic.h>
@@ -10,10 +11,23 @@
 /* A span's value is the other address of its first byte. */
 NOT_INHERITED static struct {
     struct spanmap by_host, in_graphs;
-    struct spanmap ever_merged; /* has no values */
+    struct spanmap ever_merged, ever_in_graphs; /* sets of host addresses, with no values */
     /* Most words of a large argument are no address at all, and need no search. */
     atomic_uintptr_t lowest, highest;
 } state;
+
+/* Needs the lock. */
+static void add_to_set(struct spanmap *set, struct span span)
+{
+    struct span other;
+
+    while (spanmap_overlap(set, span.start, span.end, &other)) {
+        span.start = min_size(span.start, other.start);
+        span.end = max_size(span.end, other.end);
+        spanmap_remove(set, other.start);
+    }
+    spanmap_insert(set, span);
+}
 
 bool translation_any(void)
 {
@@ -73,19 +87,6 @@ uintptr_t translation_back(uintptr_t address)
     return span.value + (address - span.start);
 }
 
-static void note_merged(struct span span)
-{
-    struct span other;
-
-    HOLD(LOCK_TRANSLATIONS);
-    while (spanmap_overlap(&state.ever_merged, span.start, span.end, &other)) {
-        span.start = min_size(span.start, other.start);
-        span.end = max_size(span.end, other.end);
-        spanmap_remove(&state.ever_merged, other.start);
-    }
-    spanmap_insert(&state.ever_merged, span);
-}
-
 /*
  * Without the shim a program would fall back to copies here, even where the driver ends up with the
  * range. Merged mappings stay merged, so the driver takes those at once the next time.
@@ -94,8 +95,10 @@ static bool is_rescue(const struct range *range, const struct backing *backing)
 {
     struct span span = {range->host, range->host + range->size, 0, NULL};
 
-    if (backing->strategy == STRATEGY_MERGED)
-        note_merged(span);
+    if (backing->strategy == STRATEGY_MERGED) {
+        HOLD(LOCK_TRANSLATIONS);
+        add_to_set(&state.ever_merged, span);
+    }
     return backing->strategy != STRATEGY_NATIVE || backing->request.flags != range->flags ||
            spanmap_overlap(&state.ever_merged, span.start, span.end, &span);
 }
@@ -121,6 +124,11 @@ bool translation_follow(const struct range *range, const struct backing *backing
         DRIVER(MemHostGetDevicePointer, &device, (void *)range->host, 0);
     if (device == range->host || (!device && !backing->movable))
         return true;
+    if (spanmap_overlap(&state.ever_in_graphs, range->host, range->host + range->size,
+                        &(struct span){0}))
+        LOG_ONCE(LOG_WARN, "a range is registered again after a graph was given its host address. "
+                           "Its device address may differ now, so a graph that was instantiated "
+                           "before must not run again");
     return enter((struct span){range->host, range->host + range->size,
                                backing->transparent ? device : 0, NULL});
 }
@@ -138,8 +146,10 @@ void translation_forget(uintptr_t host)
     if (!spanmap_find(&state.by_host, host, &span))
         return;
     HOLD(LOCK_TRANSLATIONS);
-    if (spanmap_find(&state.in_graphs, span.value, &noted) && noted.value == host)
+    if (spanmap_find(&state.in_graphs, span.value, &noted) && noted.value == host) {
         spanmap_remove(&state.in_graphs, noted.start);
+        add_to_set(&state.ever_in_graphs, span);
+    }
     spanmap_remove(&state.by_host, host);
     if (!spanmap_overlap(&state.by_host, 0, UINTPTR_MAX, &span))
         state.highest = 0;

@@ -134,15 +134,17 @@ CUresult api_node_type(struct call *call, CUgraphNode node, int *type)
     return result;
 }
 
-CUresult api_node_destroy(struct call *call, CUgraphNode node)
+CUgraph graph_in_node(CUgraphNode node)
 {
-    node_record_drop(node);
-    return call_forward(call);
+    CUgraph child = NULL;
+    int type = GENERIC_NODE;
+
+    if (!DRIVER(GraphNodeGetType, node, &type) && type == CU_GRAPH_NODE_TYPE_GRAPH)
+        DRIVER(GraphChildGraphNodeGetGraph, node, &child);
+    return child;
 }
 
-/* Calls `visit` for each node of a graph, until it fails. */
-static CUresult graph_each_node(CUgraph graph, CUresult (*visit)(CUgraphNode node, void *data),
-                                void *data)
+CUresult graph_each_node(CUgraph graph, CUresult (*visit)(CUgraphNode node, void *data), void *data)
 {
     size_t count = 0;
     CUresult result = DRIVER(GraphGetNodes, graph, NULL, &count);
@@ -160,9 +162,17 @@ static CUresult graph_each_node(CUgraph graph, CUresult (*visit)(CUgraphNode nod
 
 static CUresult drop_record(CUgraphNode node, void *unused)
 {
-    (void)unused;
+    CUgraph child = graph_in_node(node);
+
     node_record_drop(node);
-    return CUDA_SUCCESS;
+    return child ? graph_each_node(child, drop_record, unused) : CUDA_SUCCESS;
+}
+
+CUresult api_node_destroy(struct call *call, CUgraphNode node)
+{
+    if (node && node_record_any())
+        drop_record(node, NULL);
+    return call_forward(call);
 }
 
 CUresult api_graph_destroy(struct call *call, CUgraph graph)
@@ -199,5 +209,16 @@ CUresult api_graph_clone(struct call *call, const CUgraph *clone, CUgraph graph)
         graph_each_node(*clone, drop_record, NULL);
         DRIVER(GraphDestroy, *clone);
     }
+    return result;
+}
+
+/* A child graph is a clone too. Nodes whose records cannot be copied read back by a guess. */
+CUresult api_graph_embed(struct call *call, const CUgraphNode *node, CUgraph graph)
+{
+    CUresult result = call_forward(call);
+    CUgraph child = !result && node_record_any() ? graph_in_node(*node) : NULL;
+
+    if (child)
+        graph_each_node(graph, copy_record, child);
     return result;
 }

@@ -130,20 +130,26 @@ static bool guess_given(struct arguments *arguments)
     return changed;
 }
 
-CUresult kernel_node_restore(CUgraphNode node, CUDA_KERNEL_NODE_PARAMS *params)
+/* A node that was destroyed unseen may have left its record to this one. */
+static struct node_arguments *kept_if_true(CUgraphNode node, const struct arguments *sent)
 {
     struct node_arguments *kept = kept_for(node);
+
+    return kept && arguments_equal(&kept->sent, sent) ? kept : NULL;
+}
+
+CUresult kernel_node_restore(CUgraphNode node, CUDA_KERNEL_NODE_PARAMS *params)
+{
     struct arguments sent, given = {0};
 
     /* This hands out a handle too, and it may be one that no lookup ever gave. */
     layout_forget(params->func);
     layout_forget(params->kern);
-    if (!kept && !translation_any())
+    if (!translation_any() && !kept_for(node))
         return CUDA_SUCCESS;
 
     CUresult result = arguments_copy(&sent, params);
-    if (kept && !arguments_equal(&kept->sent, &sent))
-        kept = NULL;
+    struct node_arguments *kept = kept_if_true(node, &sent);
     if (!result && !kept && !(result = arguments_assign(&given, &sent)) && guess_given(&given) &&
         !(kept = keep(node, &given, &sent)))
         result = CUDA_ERROR_OUT_OF_MEMORY;
@@ -152,4 +158,56 @@ CUresult kernel_node_restore(CUgraphNode node, CUDA_KERNEL_NODE_PARAMS *params)
     arguments_free(&given);
     arguments_free(&sent);
     return result;
+}
+
+/* `params` are the node's, by the calls of CUDA 12 if `is_v2`. */
+static CUresult translate_again(CUgraphNode node, CUDA_KERNEL_NODE_PARAMS *params, bool is_v2)
+{
+    struct arguments held, given = {0}, sent = {0};
+    CUresult result = arguments_copy(&held, params);
+    const struct node_arguments *kept = kept_if_true(node, &held);
+
+    if (!result && !(result = arguments_assign(&given, kept ? &kept->given : &held)) &&
+        !(result = arguments_assign(&sent, &given)) && translate_arguments(&sent, params, true) &&
+        !arguments_equal(&sent, &held)) {
+        arguments_give(&sent, params);
+        result = is_v2 ? DRIVER(GraphKernelNodeSetParams_v2, node, params)
+                       : DRIVER(GraphKernelNodeSetParams, node, params);
+        if (!result)
+            remember(node, &given, &sent);
+    }
+    arguments_free(&held);
+    arguments_free(&given);
+    arguments_free(&sent);
+    return result;
+}
+
+static CUresult refresh(CUgraphNode node, void *has_v2)
+{
+    CUDA_KERNEL_NODE_PARAMS params = {0};
+    CUgraph child = graph_in_node(node);
+    bool is_v2 = *(const bool *)has_v2;
+    int type = GENERIC_NODE;
+
+    if (child)
+        return graph_each_node(child, refresh, has_v2);
+    if (DRIVER(GraphNodeGetType, node, &type) || type != CU_GRAPH_NODE_TYPE_KERNEL ||
+        (is_v2 ? DRIVER(GraphKernelNodeGetParams_v2, node, &params)
+               : DRIVER(GraphKernelNodeGetParams, node, &params)))
+        return CUDA_SUCCESS;
+    /* Only libraries, which came with those calls, have functions that no lookup gave. */
+    if (is_v2)
+        layout_forget(params.func);
+    return translate_again(node, &params, is_v2);
+}
+
+/* On a desktop a node may be made before its range is registered, or registered again. */
+CUresult api_graph_instantiate(struct call *call, CUgraph graph)
+{
+    if (graph && translation_any()) {
+        bool has_v2 = driver_function(DRIVER_GraphKernelNodeGetParams_v2);
+        if (graph_each_node(graph, refresh, &has_v2) == CUDA_ERROR_OUT_OF_MEMORY)
+            return CUDA_ERROR_OUT_OF_MEMORY;
+    }
+    return call_forward(call);
 }

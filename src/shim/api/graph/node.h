@@ -1,4 +1,4 @@
-/* The forms in which calls give a graph node's parameters, as one. Pure. */
+/* The forms in which calls give a graph node's parameters, as one. No state. */
 #ifndef PINSHIM_API_GRAPH_NODE_H
 #define PINSHIM_API_GRAPH_NODE_H
 
@@ -32,6 +32,12 @@ static inline void *node_fields(CUgraphNodeParams *params, int form, size_t *siz
         return params;
     }
 }
+
+/* A child graph node's graph, or NULL for any other node. */
+CUgraph graph_in_node(CUgraphNode node);
+/* Calls `visit` for each node of a graph, until it fails. */
+CUresult graph_each_node(CUgraph graph, CUresult (*visit)(CUgraphNode node, void *data),
+                         void *data);
 
 static inline int node_type_of(int form)
 {

@@ -89,15 +89,22 @@ static bool translate_word(struct scan *scan, size_t index, uint64_t *word, bool
     return true;
 }
 
-CUresult translate_launch(CUDA_KERNEL_NODE_PARAMS *launch, struct arguments *copy, bool for_graph)
+bool translate_arguments(struct arguments *copy, const CUDA_KERNEL_NODE_PARAMS *launch,
+                         bool for_graph)
 {
-    CUresult result = arguments_copy(copy, launch);
     struct scan scan = {launch, copy->layout, 0, {0}};
     bool changed = false;
 
     for (size_t i = 0; i < arguments_words(copy); i++)
         changed |= translate_word(&scan, i, arguments_word(copy, i), for_graph);
-    if (changed) {
+    return changed;
+}
+
+CUresult translate_launch(CUDA_KERNEL_NODE_PARAMS *launch, struct arguments *copy, bool for_graph)
+{
+    CUresult result = arguments_copy(copy, launch);
+
+    if (translate_arguments(copy, launch, for_graph)) {
         arguments_give(copy, launch);
         report_count(COUNT_translated_launches, 1);
     }

@@ -7,6 +7,10 @@
 
 #include "shim/api/launch/arguments.h"
 
+/* Translates a copy of a launch's arguments in place, and says whether any changed. */
+bool translate_arguments(struct arguments *copy, const CUDA_KERNEL_NODE_PARAMS *launch,
+                         bool for_graph);
+
 /*
  * Copies a launch's arguments, and points the launch at the copy if any had to change. Fails only
  * if memory runs out. Either way, free the copy once the driver has taken it.
