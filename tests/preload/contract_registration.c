@@ -2,6 +2,7 @@
 #include "sample.h"
 
 #include <pthread.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -74,6 +75,9 @@ SAMPLE_TEST(register_takes_read_only_pages_with_the_flag)
 
 SAMPLE_TEST(register_takes_the_stack)
 {
+    if (getenv("PINSHIM_TEST_EMULATOR") && page_size() > 4096)
+        test_skip("qemu only pretends to have large pages");
+
     /* Far enough from the stack's end for whole pages of any size around it. */
     uint8_t stack[192 * KIB];
     struct sample on_stack = {stack + 64 * KIB + 3, sample->size < MIB ? 4 : 40000, sample->flags};

@@ -151,6 +151,9 @@ TEST_ALONE(a_runtime_can_be_unloaded_and_another_loaded)
 
 TEST_ALONE(field_ignored_results_leave_no_stale_error)
 {
+    if (getenv("PINSHIM_TEST_EMULATOR") && page_size() > 4096)
+        test_skip("qemu only pretends to have large pages");
+
     const struct runtime_user *user = open_first_user(RUNTIME_USES_DLSYM);
     uint8_t *heap = malloc(SIZE), *back = pages_map(SIZE);
     test_defer(free, heap);

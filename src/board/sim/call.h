@@ -22,11 +22,10 @@ enum needs {
 struct call {
     const char *name; /* the base name */
     int version;
-    bool per_thread;
+    bool per_thread, lack_told;
     unsigned needs;
     void (*function)(void);
     long long uses;
-    bool lack_told;
 };
 
 /* The table, which exports.c builds. */

@@ -59,7 +59,7 @@ enum row {
 
 struct call calls[] = {
 #define FORM(name, symbol, version, per_thread, needs, ...) \
-    {#name, version, per_thread, needs, (void (*)(void))(symbol), 0, false},
+    {#name, version, per_thread, false, needs, (void (*)(void))(symbol), 0},
 #include "board/sim/calls.def"
 #undef FORM
 };

@@ -6,10 +6,10 @@
 #define DRIVER_CALL_NAME(name, suffix, ...) "cu" #name #suffix,
 static const char names[][40] = {DRIVER_CALLS(DRIVER_CALL_NAME)};
 
-static void *functions[DRIVER_CALL_COUNT];
+static void *_Atomic functions[DRIVER_CALL_COUNT];
 
 /* Only attributes that are 0 or 1 are asked for. Each is kept plus one, so that 0 is unknown. */
-static unsigned char attributes[16][128];
+static _Atomic unsigned char attributes[16][128];
 
 void *driver_symbol(const char *name)
 {
@@ -18,11 +18,11 @@ void *driver_symbol(const char *name)
 
 void *driver_function(enum driver_call call)
 {
-    void *function = LOAD(functions[call]);
+    void *function = functions[call];
 
     if (!function) {
         function = driver_symbol(names[call]);
-        STORE(functions[call], function);
+        functions[call] = function;
     }
     return function;
 }
@@ -31,29 +31,29 @@ bool driver_check_unloaded(void)
 {
     size_t call = 0;
 
-    while (call < DRIVER_CALL_COUNT && !LOAD(functions[call]))
+    while (call < DRIVER_CALL_COUNT && !functions[call])
         call++;
-    if (call == DRIVER_CALL_COUNT || LOAD(functions[call]) == driver_symbol(names[call]))
+    if (call == DRIVER_CALL_COUNT || functions[call] == driver_symbol(names[call]))
         return false;
     for (; call < DRIVER_CALL_COUNT; call++)
-        STORE(functions[call], NULL);
+        functions[call] = NULL;
     for (size_t device = 0; device < COUNT_OF(attributes); device++)
         for (size_t i = 0; i < COUNT_OF(attributes[0]); i++)
-            STORE(attributes[device][i], 0);
+            attributes[device][i] = 0;
     return true;
 }
 
 int driver_attribute(CUdevice device, int attribute, int otherwise)
 {
     bool cached = (size_t)device < COUNT_OF(attributes);
-    int value = cached ? LOAD(attributes[device][attribute]) - 1 : -1;
+    int value = cached ? attributes[device][attribute] - 1 : -1;
 
     if (value >= 0)
         return value;
     if (DRIVER(DeviceGetAttribute, &value, attribute, device))
         return otherwise;
     if (cached)
-        STORE(attributes[device][attribute], 1 + (value != 0));
+        attributes[device][attribute] = 1 + (value != 0);
     return value != 0;
 }
 

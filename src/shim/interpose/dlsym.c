@@ -31,27 +31,28 @@ struct verdict {
     void *answer;
 };
 
-dlsym_fn *dlsym_next; /* another preload's, or libc's */
+dlsym_fn *_Atomic dlsym_next; /* another preload's, or libc's */
 struct verdict dlsym_decide(void *handle, const char *name, const void *caller);
 
-static dlsym_fn *libc_dlsym;
+static dlsym_fn *_Atomic libc_dlsym;
 
 EARLY static void find_dlsym(void)
 {
     dlsym_fn *libc = (dlsym_fn *)dlvsym(RTLD_NEXT, "dlsym", GLIBC_BASELINE);
     dlsym_fn *next = (dlsym_fn *)libc(RTLD_NEXT, "dlsym");
 
-    STORE(libc_dlsym, libc);
-    STORE(dlsym_next, next ? next : libc);
+    libc_dlsym = libc;
+    dlsym_next = next ? next : libc;
 }
 
 static void *dlsym_in_libc(void *handle, const char *name)
 {
-    if (!LOAD(libc_dlsym))
+    if (!libc_dlsym)
         find_dlsym();
 
     /* Not a tail call: RTLD_NEXT must count from this library. */
-    void *volatile found = LOAD(libc_dlsym)(handle, name);
+    dlsym_fn *libc = libc_dlsym;
+    void *volatile found = libc(handle, name);
     return found;
 }
 
@@ -107,7 +108,7 @@ static struct verdict instead_of_export(void *export, enum hook hook, const void
 
 static struct verdict look_up(void *handle, const char *name, const void *caller)
 {
-    struct verdict pass = {LOAD(dlsym_next), NULL};
+    struct verdict pass = {dlsym_next, NULL};
     enum hook hook = hook_by_symbol(name);
 
     if (!strcmp(name, "cuInit") && driver_symbol(name))
@@ -148,9 +149,9 @@ __attribute__((noinline)) static struct verdict look_up_quietly(void *handle, co
 
 EARLY struct verdict dlsym_decide(void *handle, const char *name, const void *caller)
 {
-    if (!LOAD(dlsym_next))
+    if (!dlsym_next)
         find_dlsym();
     if (name[0] == 'c' && name[1] == 'u' && ((name[2] >= 'A' && name[2] <= 'Z') || name[2] == 'd'))
         return look_up_quietly(handle, name, caller);
-    return (struct verdict){LOAD(dlsym_next), NULL};
+    return (struct verdict){dlsym_next, NULL};
 }

@@ -7,7 +7,7 @@
 
 #include <errno.h>
 
-void *hook_slots[HOOK_COUNT][RUNTIME_SLOTS];
+void *_Atomic hook_slots[HOOK_COUNT][RUNTIME_SLOTS];
 
 /* The words that the table's rows are written in. */
 #define ALWAYS true
@@ -64,13 +64,13 @@ void *hook_slots[HOOK_COUNT][RUNTIME_SLOTS];
     {                                                                                \
         return row##_run(real, per_thread, &(struct row##_arguments){VALUES types}); \
     }
-#define DEFINE_SLOT(row, symbol, per_thread, types, slot)                                    \
-    static DEFINE_ENTRY(symbol##_in_slot_##slot, row, LOAD(hook_slots[HOOK_##symbol][slot]), \
-                        per_thread, types)
+#define DEFINE_SLOT(row, symbol, per_thread, types, slot)                                          \
+    static DEFINE_ENTRY(symbol##_in_slot_##slot, row, hook_slots[HOOK_##symbol][slot], per_thread, \
+                        types)
 
 static inline void *linked(enum hook hook)
 {
-    void *real = LOAD(hook_slots[hook][BY_LINKING]);
+    void *real = hook_slots[hook][BY_LINKING];
 
     return real ? real : hook_linked(hook, NULL);
 }

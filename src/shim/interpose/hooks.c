@@ -4,6 +4,7 @@
 #include "util/report.h"
 
 #include <errno.h>
+#include <stdatomic.h>
 
 static const struct hook_name names[] = {
 #define HOOK_NAME(base, row, symbol, version, per_thread, types) \
@@ -48,16 +49,14 @@ void *hook_wrap(enum hook hook, enum hook_slot slot, void *real)
 {
     if (names[hook].version) {
         report_met_driver();
-        STORE(hook_slots[hook][slot], real);
+        hook_slots[hook][slot] = real;
         return hook_entry(hook, slot);
     }
 
     /* Several runtimes can be loaded at once, so each gets an entry point of its own. */
     for (slot = BY_DLSYM; slot < RUNTIME_SLOTS; slot++) {
         void *held = NULL;
-        if (__atomic_compare_exchange_n(&hook_slots[hook][slot], &held, real, false,
-                                        __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE) ||
-            held == real)
+        if (atomic_compare_exchange_strong(&hook_slots[hook][slot], &held, real) || held == real)
             return hook_entry(hook, slot);
     }
     return real;
@@ -80,7 +79,7 @@ static void *find_linked(enum hook hook, const void *caller)
         real = next.address;
     if (real && names[hook].version) {
         report_met_driver();
-        STORE(hook_slots[hook][BY_LINKING], real);
+        hook_slots[hook][BY_LINKING] = real;
     }
     return real;
 }
@@ -97,12 +96,12 @@ void *hook_linked(enum hook hook, const void *caller)
 void hooks_forget_linked(void)
 {
     for (enum hook hook = 0; hook < HOOK_COUNT; hook++) {
-        if (LOAD(hook_slots[hook][BY_LINKING]))
-            STORE(hook_slots[hook][BY_LINKING], NULL);
+        if (hook_slots[hook][BY_LINKING])
+            hook_slots[hook][BY_LINKING] = NULL;
         for (enum hook_slot slot = BY_DLSYM; !names[hook].version && slot < RUNTIME_SLOTS; slot++) {
-            void *real = LOAD(hook_slots[hook][slot]);
+            void *real = hook_slots[hook][slot];
             if (real && symbols_rank(real) < 0)
-                STORE(hook_slots[hook][slot], NULL);
+                hook_slots[hook][slot] = NULL;
         }
     }
 }

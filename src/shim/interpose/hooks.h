@@ -53,7 +53,7 @@ void hooks_forget_linked(void);
 
 /* entries.c */
 void *hook_entry(enum hook hook, enum hook_slot slot);
-extern void *hook_slots[HOOK_COUNT][RUNTIME_SLOTS];
+extern void *_Atomic hook_slots[HOOK_COUNT][RUNTIME_SLOTS];
 
 /* proc_address.c: the pointers are to the call's arguments. */
 CUresult proc_address(struct call *call, const char *name, void ***function, int *version,

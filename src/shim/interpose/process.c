@@ -4,7 +4,6 @@
 #include "shim/api/api.h"
 #include "shim/interpose/deepbind.h"
 #include "shim/interpose/hooks.h"
-#include "util/lock.h"
 #include "util/report.h"
 
 #include <dlfcn.h>
@@ -54,11 +53,11 @@ UNCHECKED const char *__asan_default_options(void)
 
 int dlclose_in_libc(void *handle)
 {
-    static void *next;
+    static void *_Atomic next;
 
-    if (!LOAD(next))
-        STORE(next, symbols_next("dlclose").address);
-    return ((int (*)(void *))LOAD(next))(handle);
+    if (!next)
+        next = symbols_next("dlclose").address;
+    return ((int (*)(void *))next)(handle);
 }
 
 /* The shim holds no reference to the driver, so it must notice when the program lets it go. */

@@ -88,10 +88,10 @@ CUresult api_launch_as_set(struct call *call, CUfunction function, CUstream stre
     if (!translation_any() || !recall(function, &given))
         return api_launch(call, stream);
 
+    void *extra[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, given.words, CU_LAUNCH_PARAM_BUFFER_SIZE,
+                     &given.size, CU_LAUNCH_PARAM_END};
     /* With no function, no layout is probed for: that might wipe what the function holds. */
-    CUDA_KERNEL_NODE_PARAMS launch = {.extra = (void *[]){CU_LAUNCH_PARAM_BUFFER_POINTER,
-                                                          given.words, CU_LAUNCH_PARAM_BUFFER_SIZE,
-                                                          &given.size, CU_LAUNCH_PARAM_END}};
+    CUDA_KERNEL_NODE_PARAMS launch = {.extra = extra};
     struct arguments sent;
     CUresult result = translate_launch(&launch, &sent, capture_any());
 
