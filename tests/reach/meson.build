@@ -27,8 +27,10 @@ endforeach
 test('layout probe', run, suite: 'reach', args: ['--no-shim', '--',
   executable('layout-probe', 'probe.c', link_with: shim_core, dependencies: support_dep)])
 
+# By its path: an old linker's run path would go before the proxy.
 shared_library('plugin-linked', 'plugin.c', c_args: '-DLINKED=1',
-  include_directories: src_inc, link_with: sim_driver, dependencies: dl)
+  include_directories: src_inc, dependencies: dl,
+  link_args: ['-Wl,--no-as-needed', sim_driver.full_path()], link_depends: sim_driver)
 shared_library('plugin-looking-up', 'plugin.c', c_args: '-DLINKED=0',
   include_directories: src_inc, dependencies: dl)
 deepbind = executable('deepbind', 'deepbind.c', 'words.c', dependencies: support_dep)
