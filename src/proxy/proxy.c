@@ -8,7 +8,10 @@
 #pragma weak pinshim_proxy_wrap
 #pragma weak pinshim_proxy_loaded
 
-__attribute__((visibility("default"))) const char SYMBOLS_OF_A_PROXY = 0;
+__attribute__((visibility("default"))) void SYMBOLS_OF_A_PROXY(void);
+void SYMBOLS_OF_A_PROXY(void)
+{
+}
 
 static void *resolve(const char *symbol)
 {
