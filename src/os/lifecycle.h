@@ -18,6 +18,8 @@ enum fork_step {
 };
 
 void lifecycle_fork(enum fork_step step);
+/* The context may be about to end: gives back what the driver can still take. */
+void lifecycle_context_ending(void *context);
 /* NULL stands for every context: the driver was unloaded. */
 void lifecycle_context_ended(void *context);
 /* Call once the driver is up: its own exit handler then runs after ours. */

@@ -6,14 +6,13 @@
 #include "os/lock.h"
 #include "os/symbols.h"
 #include "shim/alias/alias.h"
-#include "shim/api/callback.h"
-#include "shim/gpu/fence.h"
-#include "shim/gpu/staging.h"
-#include "shim/gpu/work.h"
-#include "shim/mirror/coherence.h"
-#include "shim/mirror/sweep.h"
-#include "shim/registry/join.h"
-#include "shim/registry/table.h"
+#include "shim/gpu/block.h"
+#include "shim/gpu/capture.h"
+#include "shim/gpu/context_holds.h"
+#include "shim/gpu/lull.h"
+#include "shim/gpu/scratch.h"
+#include "shim/gpu/timeline.h"
+#include "shim/order/push.h"
 #include "util/report.h"
 
 #include <errno.h>
@@ -34,20 +33,19 @@ static void allocator_fork(enum fork_step step)
 static const struct {
     void (*fork)(enum fork_step step);
     void (*forked)(void); /* in the child, once every lock is free */
+    void (*context_ending)(CUcontext context);
     void (*context_ended)(CUcontext context);
     void (*exit)(void);
 } modules[] = {
-    {.forked = table_forked},
-    {.forked = join_forked},
-    {.forked = callback_forked},
-    {.forked = sweep_forked},
-    {.forked = context_forked},
-    {.forked = pool_forked, .context_ended = pool_forget},
-    {.forked = fence_forked, .context_ended = fence_forget_context},
-    {.forked = work_forked, .context_ended = work_forget_context, .exit = work_stop_polling},
-    {.forked = capture_forked, .context_ended = capture_forget_context},
-    {.forked = staging_forked, .context_ended = staging_trim},
-    {.fork = coherence_fork},
+    {.context_ending = push_leave_context, .context_ended = push_context_ended},
+    {.context_ended = lull_context_ended},
+    {.context_ending = timeline_trim,
+     .context_ended = timeline_context_ended,
+     .exit = timeline_stop_polling},
+    {.context_ended = capture_context_ended},
+    {.context_ended = scratch_give_back},
+    {.context_ending = block_trim, .context_ended = block_context_ended},
+    {.context_ended = context_holds_ended},
     {.fork = alias_fork},
     {.fork = allocator_fork},
     {.forked = report_forget},
@@ -71,6 +69,13 @@ void lifecycle_fork(enum fork_step step)
         if (modules[i].forked)
             modules[i].forked();
     errno = saved;
+}
+
+void lifecycle_context_ending(void *context)
+{
+    for (size_t i = 0; i < COUNT_OF(modules); i++)
+        if (modules[i].context_ending)
+            modules[i].context_ending(context);
 }
 
 void lifecycle_context_ended(void *context)

@@ -4,7 +4,7 @@ totals_sources = files('output.c', 'totals.c')
 
 core_sources += options_sources + totals_sources + files(
   'figures.c',
-  'log.c',
+  'cache.c', 'log.c',
   'report.c',
   'report_file.c',
   'settings.c',

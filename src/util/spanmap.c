@@ -1,8 +1,9 @@
 #include "util/spanmap.h"
 
+#include "os/lock.h"
 #include "util/basics.h"
 
-#include <sched.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 
 /* Keys are searched as eight groups of eight, without a branch that could be mispredicted. */
@@ -13,16 +14,16 @@ enum {
 };
 #define NO_KEY UINTPTR_MAX
 
-#define PEEK(variable) __atomic_load_n(&(variable), __ATOMIC_RELAXED)
-#define POKE(variable, value) __atomic_store_n(&(variable), (value), __ATOMIC_RELAXED)
+#define PEEK(variable) atomic_load_explicit(&(variable), memory_order_relaxed)
+#define POKE(variable, value) atomic_store_explicit(&(variable), (value), memory_order_relaxed)
 
 /* In an inner node a key is the lowest start below it, and `owner` is the child. */
 struct spanmap_node {
-    uintptr_t groups[GROUP]; /* every eighth key again, on one cache line */
-    uintptr_t keys[ORDER];
+    atomic_uintptr_t groups[GROUP]; /* every eighth key again, on one cache line */
+    atomic_uintptr_t keys[ORDER];
     struct {
-        uintptr_t end, value;
-        void *owner;
+        atomic_uintptr_t end, value;
+        _Atomic(void *) owner;
     } slots[ORDER];
     unsigned count;
     struct spanmap_node *next_spare;
@@ -36,7 +37,7 @@ struct path {
     } steps[MAX_HEIGHT]; /* the leaf first */
 };
 
-static inline unsigned last_not_above(const uintptr_t *keys, uintptr_t key)
+static inline unsigned last_not_above(const atomic_uintptr_t *keys, uintptr_t key)
 {
     return (PEEK(keys[1]) <= key) + (PEEK(keys[2]) <= key) + (PEEK(keys[3]) <= key) +
            (PEEK(keys[4]) <= key) + (PEEK(keys[5]) <= key) + (PEEK(keys[6]) <= key) +
@@ -75,48 +76,65 @@ static void node_set(struct spanmap_node *node, unsigned i, struct span span)
 static inline bool unchanged(const struct spanmap *map, unsigned version)
 {
 #ifdef __SANITIZE_THREAD__ /* which cannot model a fence, and runs where loads keep their order */
-    __atomic_signal_fence(__ATOMIC_ACQUIRE);
+    atomic_signal_fence(memory_order_acquire);
 #else
-    __atomic_thread_fence(__ATOMIC_ACQUIRE);
+    atomic_thread_fence(memory_order_acquire);
 #endif
     return PEEK(map->version) == version;
 }
 
+/* The last span that starts at or below `last`. False if a change got in the way. */
+static inline bool try_lookup(const struct spanmap *map, uintptr_t last, struct span *found)
+{
+    unsigned version = map->version;
+    unsigned height = PEEK(map->height);
+    const struct spanmap_node *node = PEEK(map->root);
+    struct span span = {0};
+
+    /* A pointer is followed only once it is known to have been a node. */
+    for (; height && !(version & 1) && unchanged(map, version); height--) {
+        span = node_get(node, node_search(node, last));
+        node = span.owner;
+    }
+    *found = span;
+    return !height && !(version & 1) && unchanged(map, version);
+}
+
+__attribute__((cold, noinline)) static void lookup_under_lock(const struct spanmap *map,
+                                                              uintptr_t last, struct span *found)
+{
+    HOLD(LOCK_SPAN_MAPS);
+
+    try_lookup(map, last, found);
+}
+
 bool spanmap_overlap(const struct spanmap *map, uintptr_t start, uintptr_t end, struct span *found)
 {
-    uintptr_t last = end - 1;
-
     if (end <= start)
         return false;
-    for (;; sched_yield()) {
-        unsigned version = LOAD(map->version);
-        unsigned height = PEEK(map->height);
-        const struct spanmap_node *node = PEEK(map->root);
-        struct span span = {0};
+    if (!try_lookup(map, end - 1, found))
+        lookup_under_lock(map, end - 1, found);
+    return found->start < end && found->end > start;
+}
 
-        /* A pointer is followed only once it is known to have been a node. */
-        for (; height && !(version & 1) && unchanged(map, version); height--) {
-            span = node_get(node, node_search(node, last));
-            node = span.owner;
-        }
-        if (!height && !(version & 1) && unchanged(map, version)) {
-            *found = span;
-            return span.start <= last && span.end > start;
-        }
-    }
+bool spanmap_is_empty(const struct spanmap *map)
+{
+    return !PEEK(map->height);
 }
 
 static void change_begin(struct spanmap *map)
 {
-    ADD(map->version, 1);
+    lock_take(LOCK_SPAN_MAPS);
+    map->version++;
 #ifndef __SANITIZE_THREAD__
-    __atomic_thread_fence(__ATOMIC_RELEASE);
+    atomic_thread_fence(memory_order_release);
 #endif
 }
 
 static void change_end(struct spanmap *map)
 {
-    STORE(map->version, map->version + 1);
+    map->version++;
+    lock_drop(LOCK_SPAN_MAPS);
 }
 
 static void node_give(struct spanmap *map, struct spanmap_node *node)

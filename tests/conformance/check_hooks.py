@@ -18,9 +18,8 @@ CONCERNS = re.compile(
 
 NEEDS_NO_HOOK = {
     r"cu(Stream|GraphKernelNode)CopyAttributes": "copies settings, not memory",
-    r"cu(Stream|Ctx|GreenCtx)WaitEvent": "orders work on the GPU; the host learns nothing",
+    r"cu(Ctx|GreenCtx)WaitEvent": "orders work on the GPU; the host learns nothing",
     r"cuGraph(Add|Exec)?EventWaitNode\w*": "the same, in a graph",
-    r"cuWaitExternalSemaphoresAsync": "the same, for another API's semaphore",
     r"cuGraph(Add|Exec)?ExternalSemaphoresWaitNode\w*": "the same, in a graph",
     r"cuMem(DiscardAnd)?Prefetch(Batch)?Async": "moves managed pages, and changes no contents",
     r"cuLogicalEndpointQuery": "asks about a fabric endpoint, not about work",

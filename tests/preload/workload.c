@@ -28,7 +28,13 @@ static bool register_range(const char *description)
     size_t size = strtoul(description, &rest, 10);
     unsigned flags = *rest == ':' ? (unsigned)strtoul(rest + 1, &rest, 10) : 0;
     int sharing = strcmp(rest, ":shared") == 0 ? MAP_SHARED : MAP_PRIVATE;
-    char *start = mmap(NULL, size, PROT_READ | PROT_WRITE, sharing | MAP_ANONYMOUS, -1, 0);
+    /* Ranges of one size in a row have one address, as a block that is reused must. */
+    static char *start;
+    static size_t last_size;
+    bool again = size == last_size;
+    start = mmap(again ? start : NULL, size, PROT_READ | PROT_WRITE,
+                 sharing | MAP_ANONYMOUS | (again ? MAP_FIXED : 0), -1, 0);
+    last_size = size;
     if (start == MAP_FAILED)
         return false;
 
@@ -39,8 +45,7 @@ static bool register_range(const char *description)
         madvise(start + page, size - page, MADV_HUGEPAGE);
     CUresult result = cu.MemHostRegister(start, size, flags);
     printf("%d\n", result);
-    return (result != CUDA_SUCCESS || cu.MemHostUnregister(start) == CUDA_SUCCESS) &&
-           munmap(start, size) == 0;
+    return result != CUDA_SUCCESS || cu.MemHostUnregister(start) == CUDA_SUCCESS;
 }
 
 int main(int argc, char **argv)

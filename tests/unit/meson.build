@@ -1,4 +1,4 @@
-unit_names = ['report', 'settings', 'size', 'spanmap', 'box', 'merge', 'memory',
+unit_names = ['report', 'settings', 'size', 'spanmap', 'box', 'twin', 'memory',
   'fault', 'symbols', 'table']
 unit_sources = ['main.c']
 foreach name : unit_names

@@ -13,7 +13,9 @@ static struct range *install(struct backing *backing, uintptr_t host, size_t siz
     struct sighting conflict;
     struct range *range = NULL;
 
-    *backing = (struct backing){.request = {.host = host, .size = size}, .device = device};
+    *backing = (struct backing){.strategy = &strategies[BY_MAPPING],
+                                .request = {.host = host, .size = size},
+                                .device = device};
     ck_assert_int_eq(table_reserve(&backing->request, &range, &conflict), CUDA_SUCCESS);
     ck_assert(table_install(range, backing));
     return range;

@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 #define UNIT_SUITES(X) \
-    X(report) X(settings) X(size) X(spanmap) X(box) X(merge) X(memory) X(fault) X(symbols) X(table)
+    X(report) X(settings) X(size) X(spanmap) X(box) X(twin) X(memory) X(fault) X(symbols) X(table)
 
 #define DECLARE_SUITE(name) void add_##name##_tests(TCase *tests);
 UNIT_SUITES(DECLARE_SUITE)

@@ -3,15 +3,14 @@
 #define PINSHIM_API_API_H
 
 #include "shim/api/call.h"
-#include "shim/transfer/queue.h"
-#include "shim/transfer/transfer.h"
+#include "shim/transfer/submit.h"
 
 /* register.c */
 CUresult api_register(struct call *call, void *host, size_t size, unsigned flags);
 CUresult api_unregister(struct call *call, void *host);
 CUresult api_device_pointer(struct call *call, CUdeviceptr *device, void *host, unsigned flags);
 CUresult api_free(struct call *call, uintptr_t address);
-CUresult api_device_attribute(struct call *call, int *value, int attribute);
+CUresult api_device_attribute(struct call *call, int *value, int attribute, CUdevice device);
 /* How often this thread has reached one of the first three. */
 unsigned api_registration_calls(void);
 
@@ -66,17 +65,23 @@ CUresult api_memop(struct call *call, CUdeviceptr *address, size_t size, bool wr
 CUresult api_memops(struct call *call, CUstreamBatchMemOpParams **operations, unsigned count,
                     CUstream stream);
 
-/* order.c */
-bool api_follows_work(void);
+/* launch/queue.c */
 CUresult api_launch(struct call *call, CUstream stream);
+CUresult api_launch_graph(struct call *call, CUstream stream);
 CUresult api_launch_many(struct call *call, const CUDA_LAUNCH_PARAMS *launches, unsigned count);
+
+/* wait.c */
 CUresult api_wait(struct call *call);
 CUresult api_wait_event(struct call *call);
 CUresult api_wait_stream(struct call *call, CUstream stream, bool blocks);
 CUresult api_wait_context(struct call *call, CUcontext context);
+
+/* stream.c. A callback has one form or the other, and NULL for the argument that it lacks. */
 CUresult api_stream_destroy(struct call *call, CUstream stream);
 CUresult api_begin_capture(struct call *call, CUstream stream);
 CUresult api_end_capture(struct call *call, CUstream stream);
+CUresult api_callback(struct call *call, CUstream stream, CUhostFn *function,
+                      CUstreamCallback *callback, void **data);
 
 /* launch/launch.c; `list` and `extra` point to the arguments, and `extra` may be NULL */
 CUresult api_launch_kernel(struct call *call, const CUDA_KERNEL_NODE_PARAMS *given, void ***list,
@@ -91,9 +96,13 @@ CUresult api_param_set(struct call *call, CUfunction function, int offset, const
                        unsigned size);
 CUresult api_launch_as_set(struct call *call, CUfunction function, CUstream stream);
 
-/* callback.c */
-CUresult api_host_function(struct call *call, CUstream stream, CUhostFn *function, void **data);
-CUresult api_stream_callback(struct call *call, CUstreamCallback *function, void **data);
+/* event.c. `shared` with other processes, as every signal and what is awaited are. */
+CUresult api_event_create(struct call *call, const CUevent *event, bool shared);
+CUresult api_event_destroy(struct call *call, CUevent event);
+CUresult api_event_record(struct call *call, CUevent event, CUstream stream);
+CUresult api_event_await(struct call *call, CUstream stream, CUevent event);
+CUresult api_signal(struct call *call, CUstream stream);
+CUresult api_await(struct call *call, CUstream stream);
 
 /* graph.c. `params` points to the argument, which points to parameters of the node's `type`. */
 enum {

@@ -3,11 +3,10 @@
  * numbers the items as the program did. An item that it cannot make in one piece is replaced by a
  * copy of one scratch byte, and queued after it: items of a batch have no order among themselves.
  */
+#include "os/lock.h"
 #include "shim/api/api.h"
-#include "shim/gpu/pool.h"
-#include "shim/gpu/work.h"
+#include "shim/gpu/scratch.h"
 #include "shim/transfer/submit.h"
-#include "util/lock.h"
 #include "util/size.h"
 
 #include <stdlib.h>
@@ -29,6 +28,7 @@ struct form {
     void (*write)(const struct form *form, size_t index, const struct box *box);
     const struct batch *batch;
     CUDA_MEMCPY3D_BATCH_OP *operations;
+    struct item *items;
 };
 
 static CUresult open_items(const struct form *form, struct item *items, bool capturing)
@@ -45,25 +45,25 @@ static CUresult open_items(const struct form *form, struct item *items, bool cap
         struct box box = transfer->box;
         items[i].invalid = transfer_open(transfer, &box, holding) != CUDA_SUCCESS;
         holding |= transfer_is_rescued(transfer);
-        items[i].apart = transfer_is_pageable(transfer, FROM) ||
-                         transfer_is_pageable(transfer, TO) || !transfer_as_one(transfer, &box);
+        items[i].apart = transfer->cpu_side != SIDES || !transfer_as_one(transfer, &box);
         items[i].invalid |= items[i].apart && transfer_check_whole(transfer);
     }
     return result;
 }
 
-static CUresult rewrite(const struct form *form, size_t index, const struct item *item)
+static CUresult rewrite(const struct form *form, size_t index, const struct work *work)
 {
-    struct lease scratch = {0};
+    const struct item *item = &form->items[index];
+    uintptr_t scratch = 0;
     CUresult result = CUDA_SUCCESS;
     struct box box;
 
     if (item->apart || item->invalid) {
-        result = pool_scratch(context_current(), &scratch);
-        box = box_linear(CU_MEMORYTYPE_UNIFIED, scratch.host + 1, CU_MEMORYTYPE_UNIFIED,
-                         scratch.host, item->invalid ? BEYOND_SCRATCH : 1);
+        result = scratch_get(context_current(), &scratch);
+        box = box_linear(CU_MEMORYTYPE_UNIFIED, scratch + 1, CU_MEMORYTYPE_UNIFIED, scratch,
+                         item->invalid ? BEYOND_SCRATCH : 1);
     } else {
-        transfer_before(&item->transfer);
+        transfer_touches(&item->transfer, work);
         transfer_as_one(&item->transfer, &box);
     }
     form->write(form, index, &box);
@@ -79,9 +79,10 @@ static bool mark_refused(struct item *items, size_t count)
     return false;
 }
 
-static CUresult queue_items(const struct form *form, struct item *items, CUstream stream,
-                            bool capturing)
+static CUresult queue_items(struct work *work, void *data)
 {
+    const struct form *form = data;
+    struct item *items = form->items;
     CUresult result = CUDA_SUCCESS;
     bool any_invalid = false;
     bool must_finish = false;
@@ -89,7 +90,7 @@ static CUresult queue_items(const struct form *form, struct item *items, CUstrea
     for (size_t i = 0; i < form->count && !result; i++) {
         any_invalid |= items[i].invalid;
         if (items[i].invalid || transfer_is_rescued(&items[i].transfer))
-            result = rewrite(form, i, &items[i]);
+            result = rewrite(form, i, work);
     }
 
     /* The driver makes the copies that come before a bad one. */
@@ -97,33 +98,30 @@ static CUresult queue_items(const struct form *form, struct item *items, CUstrea
     if (answer &&
         !(answer == CUDA_ERROR_INVALID_VALUE && (any_invalid || mark_refused(items, form->count))))
         return answer;
+    work->partly_queued = true;
     for (size_t i = 0; i < form->count && !result && !items[i].invalid; i++) {
         if (items[i].apart) {
-            result = submit_apart(&items[i].transfer, (struct queue){stream, false});
+            result =
+                submit_open(&(struct submission){.transfer = &items[i].transfer, .work = work});
             must_finish |= items[i].order == CU_MEMCPY_SRC_ACCESS_ORDER_DURING_API_CALL;
         }
-        if (!result && !capturing)
-            result = transfer_after(&items[i].transfer, stream);
+        if (!result)
+            result = transfer_touched(&items[i].transfer, work);
     }
     if (!result && must_finish)
-        result = stream_wait(stream);
+        result = stream_wait(work->stream);
     return answer ? answer : result;
 }
 
-static CUresult submit_batch(const struct form *form, CUstream stream)
+static CUresult submit_batch(struct form *form, CUstream stream)
 {
     DEFER_CANCELLATION();
     bool capturing = stream_is_capturing(stream);
-    struct item *items = calloc(form->count, sizeof *items);
+    struct item *items = form->items = calloc(form->count, sizeof *items);
     CUresult result = items ? open_items(form, items, capturing) : CUDA_ERROR_OUT_OF_MEMORY;
 
-    if (!result) {
-        struct lane *lane = work_begin(stream);
-        result = lane ? queue_items(form, items, stream, capturing) : CUDA_ERROR_OUT_OF_MEMORY;
-        /* A batch that fails may have queued some of its copies. */
-        if (lane)
-            queue_submitted(lane, result == CUDA_ERROR_INVALID_VALUE ? CUDA_SUCCESS : result);
-    }
+    if (!result)
+        result = work_queue(stream, WORK_PLAIN, queue_items, form);
     for (size_t i = 0; items && i < form->count; i++)
         transfer_close(&items[i].transfer);
     free(items);
@@ -154,8 +152,9 @@ static void write_linear(const struct form *form, size_t index, const struct box
 
 static CUresult submit_linear(struct call *call, const struct batch *batch, CUstream stream)
 {
-    return submit_batch(&(struct form){call, batch->count, read_linear, write_linear, batch, NULL},
-                        call_stream(call, stream));
+    return submit_batch(
+        &(struct form){call, batch->count, read_linear, write_linear, batch, NULL, NULL},
+        call_stream(call, stream));
 }
 
 static void *duplicate(const void *array, size_t count, size_t size)
@@ -262,8 +261,9 @@ CUresult api_batch_3d(struct call *call, CUDA_MEMCPY3D_BATCH_OP **items, size_t 
     if (!(*items = duplicate(*items, count, sizeof **items)))
         return CUDA_ERROR_OUT_OF_MEMORY;
 
-    CUresult result = submit_batch(&(struct form){call, count, read_3d, write_3d, NULL, *items},
-                                   call_stream(call, stream));
+    CUresult result =
+        submit_batch(&(struct form){call, count, read_3d, write_3d, NULL, *items, NULL},
+                     call_stream(call, stream));
     free(*items);
     return result;
 }

@@ -6,6 +6,8 @@
 #ifndef PINSHIM_API_CALL_H
 #define PINSHIM_API_CALL_H
 
+#include "os/lock.h"
+#include "shim/order/work.h"
 #include "shim/registry/registry.h"
 
 #include <string.h>
@@ -22,6 +24,15 @@ struct call {
  * preload or a driver that wraps another, and must then not be handled twice.
  */
 extern THREAD_LOCAL bool call_inside;
+
+/* It may also be a signal handler's, whose exit never returns to the handler that it interrupted.
+ */
+static inline bool call_is_nested(void)
+{
+    if (call_inside)
+        lock_strand_held();
+    return call_inside;
+}
 
 static inline CUresult call_forward(const struct call *call)
 {
@@ -45,6 +56,9 @@ static inline CUstream call_stream(const struct call *call, CUstream handle)
         return handle;
     return call->per_thread ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY;
 }
+
+/* Makes the call as it is, as work of that kind. */
+CUresult call_queue(struct call *call, CUstream stream, enum work_kind kind);
 
 /* Address arguments are pointers in some calls and integers in others. */
 static inline uintptr_t address_in(const void *argument)

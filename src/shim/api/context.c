@@ -1,5 +1,6 @@
 /* The beginnings and ends of contexts, and the unloading of the driver. */
 #include "shim/api/api.h"
+#include "shim/gpu/context_holds.h"
 
 CUresult api_context_create(struct call *call, const CUcontext *context, CUdevice device,
                             bool primary)

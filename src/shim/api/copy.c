@@ -1,5 +1,6 @@
 /* Turns each form of copy into a box, and a translated box back into the same form. */
 #include "shim/api/api.h"
+#include "shim/gpu/capture.h"
 #include "shim/registry/translation.h"
 #include "shim/transfer/submit.h"
 

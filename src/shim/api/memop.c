@@ -1,8 +1,7 @@
 #include "shim/api/memop.h"
 
 #include "shim/api/api.h"
-#include "shim/gpu/pool.h"
-#include "shim/gpu/work.h"
+#include "shim/gpu/block.h"
 #include "shim/registry/translation.h"
 
 #include <stdlib.h>
@@ -12,40 +11,52 @@ enum {
     MEM_OP_ATOMIC_REDUCTION = 8
 };
 
-static CUresult translate(CUdeviceptr *address, size_t size, bool writes, bool for_graph)
+/* `work` is NULL for a graph's node. */
+static CUresult translate(CUdeviceptr *address, size_t size, bool writes, const struct work *work)
 {
+    bool for_graph = !work || !work->timeline;
+    enum need in_graph = writes ? NEED_GRAPH_WRITE : NEED_GRAPH_READ;
     size_t offset;
 
     *address = translation_for_driver(*address, for_graph);
-    /* As in a graph, nothing tells when the GPU is done with the word: it must not move later. */
-    CUresult result = registry_promote(*address, NEED_GRAPH);
+    CUresult result = registry_promote(*address, for_graph ? in_graph : NEED_FIXED);
     struct range *range = result ? NULL : table_use(*address, &offset, false);
     /* The driver would accept the rest of the block that backs a range. */
     if (!range)
-        return !result && pool_device_address(*address) ? CUDA_ERROR_INVALID_VALUE : result;
+        return !result && block_device_address(*address) ? CUDA_ERROR_INVALID_VALUE : result;
 
     struct backing *backing = range->backing;
-    struct segment segment = backing->ops->segment(backing, offset);
+    struct segment segment = backing->strategy->segment(backing, offset);
     if (segment.size < size || !segment.device || (writes && !range_is_writable(range))) {
         result = CUDA_ERROR_INVALID_VALUE;
-    } else if (!for_graph && backing->ops->before) {
-        backing->ops->before(backing, offset, size, writes);
+    } else if (!for_graph) {
+        work_touches(work, range, offset, size, writes);
     }
     *address = segment.device;
     table_unuse(range);
     return result;
 }
 
+struct one_word {
+    struct call *call;
+    CUdeviceptr *address;
+    size_t size;
+    bool writes;
+};
+
+static CUresult queue_one(struct work *work, void *data)
+{
+    const struct one_word *word = data;
+    CUresult result = translate(word->address, word->size, word->writes, work);
+
+    return result ? result : call_forward(word->call);
+}
+
 CUresult api_memop(struct call *call, CUdeviceptr *address, size_t size, bool writes,
                    CUstream stream)
 {
-    stream = call_stream(call, stream);
-
-    struct lane *lane = work_begin(stream);
-    if (!lane)
-        return CUDA_ERROR_OUT_OF_MEMORY;
-    CUresult result = translate(address, size, writes, stream_is_capturing(stream));
-    return queue_submitted(lane, result ? result : call_forward(call));
+    return work_queue(call_stream(call, stream), WORK_PLAIN, queue_one,
+                      &(struct one_word){call, address, size, writes});
 }
 
 CUdeviceptr *memop_address(CUstreamBatchMemOpParams *operation)
@@ -63,7 +74,7 @@ CUdeviceptr *memop_address(CUstreamBatchMemOpParams *operation)
     }
 }
 
-static CUresult translate_operation(CUstreamBatchMemOpParams *operation, bool for_graph)
+static CUresult translate_operation(CUstreamBatchMemOpParams *operation, const struct work *work)
 {
     int kind = operation->operation;
     bool narrow = kind == CU_STREAM_MEM_OP_WAIT_VALUE_32 || kind == CU_STREAM_MEM_OP_WRITE_VALUE_32;
@@ -74,19 +85,19 @@ static CUresult translate_operation(CUstreamBatchMemOpParams *operation, bool fo
     if (kind == MEM_OP_ATOMIC_REDUCTION)
         narrow = *address % sizeof(uint64_t) ||
                  table_peek(*address + sizeof(uint32_t)).start != table_peek(*address).start;
-    return address
-               ? translate(address, narrow ? sizeof(uint32_t) : sizeof(uint64_t), !waits, for_graph)
-               : CUDA_SUCCESS;
+    return address ? translate(address, narrow ? sizeof(uint32_t) : sizeof(uint64_t), !waits, work)
+                   : CUDA_SUCCESS;
 }
 
-CUresult memops_translate(CUstreamBatchMemOpParams **operations, unsigned count, bool for_graph)
+CUresult memops_translate(CUstreamBatchMemOpParams **operations, unsigned count,
+                          const struct work *work)
 {
     CUstreamBatchMemOpParams *copy = calloc(count, sizeof *copy);
     CUresult result = copy ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 
     for (unsigned i = 0; i < count && !result; i++) {
         copy[i] = (*operations)[i];
-        result = translate_operation(&copy[i], for_graph);
+        result = translate_operation(&copy[i], work);
     }
     if (result)
         free(copy);
@@ -95,20 +106,29 @@ CUresult memops_translate(CUstreamBatchMemOpParams **operations, unsigned count,
     return result;
 }
 
+struct many_words {
+    struct call *call;
+    CUstreamBatchMemOpParams **operations;
+    unsigned count;
+};
+
+static CUresult queue_many(struct work *work, void *data)
+{
+    const struct many_words *words = data;
+    CUresult result = memops_translate(words->operations, words->count, work);
+
+    if (!result) {
+        result = call_forward(words->call);
+        free(*words->operations);
+    }
+    return result;
+}
+
 CUresult api_memops(struct call *call, CUstreamBatchMemOpParams **operations, unsigned count,
                     CUstream stream)
 {
     if (!count || !*operations)
         return call_forward(call);
-    stream = call_stream(call, stream);
-
-    struct lane *lane = work_begin(stream);
-    if (!lane)
-        return CUDA_ERROR_OUT_OF_MEMORY;
-    CUresult result = memops_translate(operations, count, stream_is_capturing(stream));
-    if (!result) {
-        result = call_forward(call);
-        free(*operations);
-    }
-    return queue_submitted(lane, result);
+    return work_queue(call_stream(call, stream), WORK_PLAIN, queue_many,
+                      &(struct many_words){call, operations, count});
 }

@@ -6,7 +6,11 @@
 
 /* Where an operation keeps its address, or NULL if it has none. */
 CUdeviceptr *memop_address(CUstreamBatchMemOpParams *operation);
-/* Points `*operations` to a translated copy, which the caller frees if this succeeds. */
-CUresult memops_translate(CUstreamBatchMemOpParams **operations, unsigned count, bool for_graph);
+/*
+ * Points `*operations` to a translated copy, which the caller frees if this succeeds.
+ * `work` is NULL for a graph's node.
+ */
+CUresult memops_translate(CUstreamBatchMemOpParams **operations, unsigned count,
+                          const struct work *work);
 
 #endif

@@ -4,7 +4,7 @@
  */
 #include "os/pages.h"
 #include "shim/api/api.h"
-#include "shim/gpu/pool.h"
+#include "shim/gpu/scratch.h"
 
 /* Far above the driver's own identifiers, which count up from 1. */
 #define FIRST_IDENTIFIER (1ULL << 40)
@@ -29,8 +29,6 @@ static uintptr_t stranger(void)
 /* Holds the rescued range at the argument's address, and points the argument at its stand-in. */
 static CUresult subject_open(struct subject *subject, void *argument)
 {
-    struct lease scratch;
-
     subject->address = address_in(argument);
     subject->range = table_use(subject->address, &subject->offset, false);
     if (!subject->range) {
@@ -40,13 +38,13 @@ static CUresult subject_open(struct subject *subject, void *argument)
     }
 
     const struct backing *backing = subject->range->backing;
-    struct segment segment = backing->ops->segment(backing, subject->offset);
+    struct segment segment = backing->strategy->segment(backing, subject->offset);
     CUresult result =
-        segment.device ? CUDA_SUCCESS : pool_scratch(subject->range->context, &scratch);
+        segment.device ? CUDA_SUCCESS : scratch_get(subject->range->context, &segment.host);
     if (result)
         table_unuse(subject->range);
     else
-        set_address(argument, segment.device ? segment.host : scratch.host);
+        set_address(argument, segment.host);
     return result;
 }
 
@@ -72,14 +70,14 @@ static void correct(const struct subject *subject, int attribute, void *value)
         break;
     case CU_POINTER_ATTRIBUTE_DEVICE_POINTER:
         if (range->backing->device)
-            table_publish(range);
+            range_publish(range);
         put_word(value, range->backing->device ? range->backing->device + subject->offset : 0);
         break;
     case CU_POINTER_ATTRIBUTE_HOST_POINTER:
         put_word(value, range->host + subject->offset);
         break;
     case CU_POINTER_ATTRIBUTE_SYNC_MEMOPS:
-        *(unsigned char *)value = LOAD(range->sync_memops);
+        *(unsigned char *)value = range->sync_memops;
         break;
     case CU_POINTER_ATTRIBUTE_BUFFER_ID:
     case CU_POINTER_ATTRIBUTE_MEMORY_BLOCK_ID:
@@ -151,7 +149,7 @@ CUresult api_set_attribute(struct call *call, const void *value, int attribute, 
     if (result)
         return result;
     if (subject.range && value && attribute == CU_POINTER_ATTRIBUTE_SYNC_MEMOPS)
-        STORE(subject.range->sync_memops, *(const unsigned char *)value != 0);
+        subject.range->sync_memops = *(const unsigned char *)value != 0;
     else
         result = call_forward(call);
     return subject_close(&subject, result);

@@ -20,7 +20,7 @@ CUresult api_unregister(struct call *call, void *host)
 
     CUresult result = registry_unregister((uintptr_t)host, call_original(call));
     if (!result)
-        queue_awaited();
+        work_awaited();
     return result;
 }
 
@@ -55,13 +55,20 @@ CUresult api_free(struct call *call, uintptr_t address)
     return api_wait(call);
 }
 
-/* Programs skip registration, or their tests of it, unless this attribute is set. */
-CUresult api_device_attribute(struct call *call, int *value, int attribute)
+/* Programs skip registration, or their tests of it, unless these attributes are set. */
+static bool is_claimed(int attribute, CUdevice device)
+{
+    if (attribute == CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED)
+        return strategy_stand_ins_allowed();
+    return attribute == CU_DEVICE_ATTRIBUTE_READ_ONLY_HOST_REGISTER_SUPPORTED &&
+           strategy_stand_ins_allowed() && strategy_may_stand_in(device, false);
+}
+
+CUresult api_device_attribute(struct call *call, int *value, int attribute, CUdevice device)
 {
     CUresult result = call_forward(call);
 
-    if (!result && attribute == CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED &&
-        (settings()->strategy == STRATEGY_AUTO || settings()->strategy >= STRATEGY_PAGEABLE))
+    if (!result && is_claimed(attribute, device))
         *value = 1;
     /* Programs that see this one may also store host addresses in memory, so the user must ask. */
     if (!result && attribute == CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM &&

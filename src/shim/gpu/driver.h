@@ -31,12 +31,16 @@
     X(StreamIsCapturing, , CUstream, int *)                                                        \
     X(StreamGetCaptureInfo, _v2, CUstream, int *, uint64_t *, CUgraph *, const CUgraphNode **,     \
       size_t *)                                                                                    \
+    X(StreamCreate, , CUstream *, unsigned)                                                        \
+    X(StreamDestroy, _v2, CUstream)                                                                \
+    X(StreamWaitEvent, , CUstream, CUevent, unsigned)                                              \
     X(StreamGetCtx, , CUstream, CUcontext *)                                                       \
     X(StreamGetFlags, , CUstream, unsigned *)                                                      \
     X(StreamQuery, , CUstream)                                                                     \
     X(StreamSynchronize, , CUstream)                                                               \
     X(LaunchHostFunc, , CUstream, CUhostFn, void *)                                                \
     X(EventCreate, , CUevent *, unsigned)                                                          \
+    X(EventDestroy, _v2, CUevent)                                                                  \
     X(EventRecord, , CUevent, CUstream)                                                            \
     X(EventQuery, , CUevent)                                                                       \
     X(EventSynchronize, , CUevent)                                                                 \
@@ -106,6 +110,12 @@ void *driver_function(enum driver_call call);
         driver_##name##_fn *function_ = (driver_##name##_fn *)driver_function(DRIVER_##name); \
         function_ ? function_(__VA_ARGS__) : CUDA_ERROR_NOT_SUPPORTED;                        \
     })
+
+/*
+ * For a call that undoes one of ours. Its failure can be reported to nobody, and would leave memory
+ * pinned or a thread in our context for good, so it is made a second time.
+ */
+#define DRIVER_UNDO(name, ...) ((void)(DRIVER(name, __VA_ARGS__) && DRIVER(name, __VA_ARGS__)))
 
 /* The loaded driver's definition of a symbol, or NULL. */
 void *driver_symbol(const char *name);

@@ -1,9 +1,13 @@
 core_sources += files(
+  'block.c',
+  'capture.c',
   'context.c',
+  'context_holds.c',
   'driver.c',
-  'fence.c',
+  'lull.c',
   'pool.c',
+  'scratch.c',
   'staging.c',
   'stream.c',
-  'work.c',
+  'timeline.c',
 )

@@ -1,15 +1,15 @@
 /*
- * Pinned memory from the driver. Small leases share slabs; the others get a block each, and a few
- * of those are kept for reuse. Blocks belong to a context. One lock guards the pool, and is never
- * held across a driver call.
+ * Leases of pinned memory. Small ones share slabs; the others get a block each. LOCK_POOL guards
+ * the slabs.
  */
 #ifndef PINSHIM_GPU_POOL_H
 #define PINSHIM_GPU_POOL_H
 
-#include "shim/gpu/context.h"
+#include "shim/gpu/block.h"
 
 struct lease {
     struct block *block;
+    struct slab *slab; /* NULL if the block is all its own */
     uintptr_t host;
     CUdeviceptr device;
     size_t size;
@@ -17,7 +17,10 @@ struct lease {
 
 enum lease_kind {
     LEASE_ANY,
-    /* Whole pages that nobody else has, and at least one more page of the block before them. */
+    /*
+     * For an alias: whole pages that have served no other addresses than these, and at least one
+     * more page of the block before them.
+     */
     LEASE_EXCLUSIVE,
 };
 
@@ -27,24 +30,14 @@ enum lease_kind {
  */
 CUresult pool_take(CUcontext context, size_t size, uintptr_t like, enum lease_kind kind,
                    struct lease *lease);
-/* May wait for the GPU, as freeing pinned memory does. */
+/* All of an idle block that has at least `size` bytes, if there is one. */
+bool pool_take_idle(CUcontext context, size_t size, struct lease *lease);
+/* Makes no driver call: block_trim frees what is not worth keeping. */
 void pool_give(struct lease *lease);
-bool pool_lease_is_in(const struct lease *lease, CUcontext context);
 
-/* Two pinned bytes that last as long as the context, for questions and copies that need any. */
-CUresult pool_scratch(CUcontext context, struct lease *lease);
-/* Makes an allocation in the caller's capture mode, to learn whether that forbids one. */
-CUresult pool_probe_capture(CUcontext context);
-/* Frees a block for the sake of its wait, the one for a whole context that spares a capture. */
-CUresult pool_await_gpu(CUcontext context);
-
-/* The device address for a host or device address in any block; else 0. Takes no lock. */
-CUdeviceptr pool_device_address(uintptr_t address);
-
-/* Frees the context's unused blocks. */
-void pool_trim(CUcontext context);
-/* The context has ended, and taken its blocks along. NULL stands for every context. */
-void pool_forget(CUcontext context);
-void pool_forked(void);
+static inline bool pool_lease_is_in(const struct lease *lease, CUcontext context)
+{
+    return lease->block && lease->block->context == context;
+}
 
 #endif

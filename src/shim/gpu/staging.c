@@ -1,187 +1,117 @@
 #include "shim/gpu/staging.h"
 
-#include "os/fault.h"
+#include "os/lifecycle.h"
+#include "os/lock.h"
 #include "os/pages.h"
-#include "shim/mirror/coherence.h"
-#include "util/lock.h"
+#include "util/size.h"
 
 #include <stdlib.h>
 
+/* This much of the budget goes in small buffers only, so that hundreds of streams can have one. */
+#define RESERVE (30 * MIB)
+/* For the rest of a slab, and for threads that take a buffer at the same moment. */
+#define SLACK MIB
+
 struct staging {
-    struct link link;
-    struct stream_id stream;
+    LIST_ENTRY(staging) link;
+    struct chore chore;
+    const struct timeline *timeline;
     struct lease buffer;
-    unsigned users; /* callers, and their queued copies; any stream may take it when this is 0 */
-    pthread_mutex_t queueing;
+    atomic_bool open;
 };
 
-struct job {
-    struct rows rows;
-    unsigned promotions;
-};
+NOT_INHERITED static LIST_HEAD(, staging) stagings;
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct link *stagings;
-static unsigned promotions;
-
-static struct staging *find(struct stream_id stream)
+static ptrdiff_t charge_for(const struct lease *buffer)
 {
-    struct staging *staging;
-    struct staging *unused = NULL;
-
-    FOR_EACH (staging, stagings, link) {
-        if (staging->users && stream_same(staging->stream, stream))
-            return staging;
-        if (!staging->users && staging->stream.context == stream.context)
-            unused = staging;
-    }
-    return unused;
+    return (ptrdiff_t)(buffer->slab ? buffer->size : buffer->block->size);
 }
 
-static CUresult add_staging(CUcontext context)
+static void give_back(struct chore *chore)
 {
+    struct staging *staging = CONTAINER_OF(chore, struct staging, chore);
+    ptrdiff_t charge = charge_for(&staging->buffer);
+
+    lock_take(LOCK_STAGING);
+    LIST_REMOVE(staging, link);
+    lock_drop(LOCK_STAGING);
+    pool_give(&staging->buffer);
+    block_budget_charge(-charge);
+    free(staging);
+}
+
+static struct staging *open_own(const struct timeline *timeline, size_t size, bool *any_other)
+{
+    struct staging *staging;
+    HOLD(LOCK_STAGING);
+
+    LIST_FOREACH (staging, &stagings, link) {
+        *any_other |= staging->timeline != timeline;
+        if (staging->timeline == timeline && staging->buffer.size >= size &&
+            !atomic_exchange(&staging->open, true))
+            break;
+    }
+    return staging;
+}
+
+/* Powers of two, so that one stream's buffer fits the next. 0 if there is no room for a page. */
+static size_t size_within_budget(size_t wanted)
+{
+    size_t left = block_budget_left();
+    size_t most = left > RESERVE ? max_size((left - RESERVE) / 2, left / 64) : left / 64;
+    size_t size = page_size();
+
+    while (size < wanted && 2 * size <= most)
+        size *= 2;
+    return left >= size + SLACK ? size : 0;
+}
+
+static CUresult open_new(struct timeline *timeline, size_t wanted, size_t size,
+                         struct staging **opened)
+{
+    CUcontext context = timeline->id.context;
     struct staging *staging = malloc(sizeof *staging);
+    CUresult result = CUDA_SUCCESS;
 
     if (!staging)
         return CUDA_ERROR_OUT_OF_MEMORY;
-    *staging = (struct staging){.stream.context = context, .queueing = PTHREAD_MUTEX_INITIALIZER};
-    CUresult result = pool_take(context, STAGING_BYTES, 0, LEASE_ANY, &staging->buffer);
-    if (result) {
+    *staging = (struct staging){.chore.run = give_back, .timeline = timeline, .open = true};
+    if (!pool_take_idle(context, wanted, &staging->buffer) &&
+        !pool_take_idle(context, max_size(size, 1), &staging->buffer) && size)
+        result = pool_take(context, size, 0, LEASE_ANY, &staging->buffer);
+    if (!staging->buffer.block) {
         free(staging);
         return result;
     }
-    pthread_mutex_lock(&lock);
-    link_insert(&stagings, &staging->link);
-    pthread_mutex_unlock(&lock);
+    block_budget_charge(charge_for(&staging->buffer));
+    timeline_defer(timeline, &staging->chore);
+    *opened = staging;
+
+    HOLD(LOCK_STAGING);
+    LIST_INSERT_HEAD(&stagings, staging, link);
     return CUDA_SUCCESS;
 }
 
-CUresult staging_open(CUstream stream, struct staging **opened, struct lease *buffer)
+CUresult staging_open(struct timeline *timeline, size_t wanted, const struct lease **buffer)
 {
-    struct stream_id id = stream_identify(stream);
-    /* The buffer must last as long as the stream's context, which need not be the current one. */
-    CUresult result = id.context && stream_is_default(stream)
-                          ? CUDA_SUCCESS
-                          : DRIVER(StreamGetCtx, stream, &id.context);
+    bool any_other = false;
+    struct staging *staging = open_own(timeline, wanted, &any_other);
+    CUresult result = CUDA_SUCCESS;
 
-    while (!result) {
-        pthread_mutex_lock(&lock);
-        struct staging *staging = find(id);
-        if (staging && !staging->users++)
-            staging->stream = id;
-        pthread_mutex_unlock(&lock);
-        if (staging) {
-            pthread_mutex_lock(&staging->queueing);
-            *opened = staging;
-            *buffer = staging->buffer;
-            break;
-        }
-        result = add_staging(id.context);
+    if (!staging) {
+        /* Streams that have run dry give their buffers back. */
+        if (any_other)
+            timeline_poll();
+
+        size_t size = size_within_budget(wanted);
+        if (!(staging = open_own(timeline, size, &any_other)))
+            result = open_new(timeline, wanted, size, &staging);
     }
+    *buffer = staging ? &staging->buffer : NULL;
     return result;
 }
 
-static void copy_rows(void *data)
+void staging_close(const struct lease *buffer)
 {
-    const struct rows *rows = data;
-
-    for (size_t z = 0; z < rows->depth; z++)
-        for (size_t y = 0; y < rows->height; y++)
-            pages_copy(rows->to + z * rows->to_plane + y * rows->to_pitch,
-                       rows->from + z * rows->from_plane + y * rows->from_pitch, rows->width);
-}
-
-/* Guarded, because a program may free registered memory while a copy from it is queued. */
-static void run_job(void *data)
-{
-    struct job *job = data;
-    struct fault_scope scope;
-    struct fault fault;
-
-    if (job->promotions != LOAD(promotions))
-        coherence_pull();
-    fault_scope_open(&scope);
-    fault_try(copy_rows, &job->rows, &fault);
-    fault_scope_close(&scope);
-    if (job->promotions != LOAD(promotions))
-        coherence_push();
-    free(job);
-}
-
-CUresult staging_queue(struct staging *staging, const struct rows *rows)
-{
-    struct job *job = malloc(sizeof *job);
-
-    if (!job)
-        return CUDA_ERROR_OUT_OF_MEMORY;
-    *job = (struct job){*rows, LOAD(promotions)};
-    CUresult result = DRIVER(LaunchHostFunc, staging->stream.handle, run_job, job);
-    if (result)
-        free(job);
-    return result;
-}
-
-static void drop_user(void *data)
-{
-    struct staging *staging = data;
-
-    pthread_mutex_lock(&lock);
-    staging->users--;
-    pthread_mutex_unlock(&lock);
-}
-
-/* The last step is tried twice: without it, the buffer stays with this stream for good. */
-void staging_close(struct staging *staging)
-{
-    CUstream stream = staging->stream.handle;
-
-    pthread_mutex_unlock(&staging->queueing);
-    if (DRIVER(LaunchHostFunc, stream, drop_user, staging))
-        DRIVER(LaunchHostFunc, stream, drop_user, staging);
-}
-
-void staging_note_promotion(void)
-{
-    ADD(promotions, 1);
-}
-
-void staging_stream_destroying(CUstream stream)
-{
-    struct staging *staging;
-
-    pthread_mutex_lock(&lock);
-    FOR_EACH (staging, stagings, link)
-        if (staging->stream.handle == stream && !stream_is_default(stream))
-            staging->stream.handle = NULL;
-    pthread_mutex_unlock(&lock);
-}
-
-void staging_trim(CUcontext context)
-{
-    struct link *doomed = NULL;
-    struct staging *staging;
-
-    pthread_mutex_lock(&lock);
-    FOR_EACH (staging, stagings, link) {
-        if (context && staging->stream.context != context)
-            continue;
-        /* One that a stream still names is kept, but where no stream or context can find it. */
-        if (staging->users) {
-            staging->stream = (struct stream_id){0};
-            continue;
-        }
-        link_remove(&staging->link);
-        link_insert(&doomed, &staging->link);
-    }
-    pthread_mutex_unlock(&lock);
-    FOR_EACH (staging, doomed, link) {
-        pool_give(&staging->buffer);
-        free(staging);
-    }
-}
-
-void staging_forked(void)
-{
-    lock_reset(&lock);
-    ABANDON(stagings);
+    CONTAINER_OF(buffer, struct staging, buffer)->open = false;
 }

@@ -1,29 +1,34 @@
 #include "shim/gpu/stream.h"
 
-#include "util/lock.h"
+#include "os/lock.h"
+#include "shim/gpu/capture.h"
 
-#include <sched.h>
-#include <stdlib.h>
+#include <stdatomic.h>
 
-struct capture {
-    struct link link;
-    struct stream_id id;
-};
+static uint64_t thread_number(void)
+{
+    static _Atomic uint64_t last;
+    static THREAD_LOCAL uint64_t number;
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct link *captures;
-static int capture_count, preventers;
-static THREAD_LOCAL char this_thread;
+    if (!number)
+        number = ++last;
+    return number;
+}
 
 struct stream_id stream_identify(CUstream handle)
 {
-    return (struct stream_id){handle, context_current(),
-                              handle == CU_STREAM_PER_THREAD ? &this_thread : NULL};
+    struct stream_id id = {handle, NULL, handle == CU_STREAM_PER_THREAD ? thread_number() : 0};
+
+    /* Work can be queued on a stream of a context that is not current. */
+    if (stream_is_default(handle) || stream_is_capturing(handle) ||
+        DRIVER(StreamGetCtx, handle, &id.context))
+        id.context = context_current();
+    return id;
 }
 
 bool stream_is_reachable(struct stream_id id)
 {
-    return id.handle && (!id.thread || id.thread == &this_thread);
+    return id.handle && (!id.thread || id.thread == thread_number());
 }
 
 bool stream_is_capturing(CUstream handle)
@@ -46,97 +51,20 @@ bool stream_is_blocking(CUstream handle)
 
 bool stream_is_idle(CUstream handle)
 {
-    if (!capture_prevent())
-        return false;
+    HOLD(LOCK_POLLING);
 
     /* A blocking stream's next operation also waits for the legacy stream. */
-    bool idle = !DRIVER(StreamQuery, handle) &&
-                (handle == CU_STREAM_LEGACY || !stream_is_blocking(handle) ||
-                 !DRIVER(StreamQuery, CU_STREAM_LEGACY));
-    capture_allow();
-    return idle;
+    return !capture_any() && !DRIVER(StreamQuery, handle) &&
+           (handle == CU_STREAM_LEGACY || !stream_is_blocking(handle) ||
+            !DRIVER(StreamQuery, CU_STREAM_LEGACY));
 }
 
 CUresult stream_wait(CUstream handle)
 {
-    struct visit visit;
+    struct context_scope scope;
 
-    context_enter(NULL, &visit);
+    context_enter(NULL, &scope);
     CUresult result = DRIVER(StreamSynchronize, handle);
-    context_leave(&visit);
+    context_leave(&scope);
     return result;
-}
-
-bool capture_beginning(struct stream_id id)
-{
-    struct capture *capture = malloc(sizeof *capture);
-
-    if (!capture)
-        return false;
-    capture->id = id;
-    pthread_mutex_lock(&lock);
-    link_insert(&captures, &capture->link);
-    ADD(capture_count, 1);
-    pthread_mutex_unlock(&lock);
-    while (__atomic_load_n(&preventers, __ATOMIC_SEQ_CST))
-        sched_yield();
-    return true;
-}
-
-static void drop(struct capture *capture)
-{
-    link_remove(&capture->link);
-    free(capture);
-    ADD(capture_count, -1);
-}
-
-void capture_ended(struct stream_id id)
-{
-    struct capture *capture;
-
-    pthread_mutex_lock(&lock);
-    FOR_EACH (capture, captures, link) {
-        if (stream_same(capture->id, id)) {
-            drop(capture);
-            break;
-        }
-    }
-    pthread_mutex_unlock(&lock);
-}
-
-void capture_forget_context(CUcontext context)
-{
-    struct capture *capture;
-
-    pthread_mutex_lock(&lock);
-    FOR_EACH (capture, captures, link)
-        if (!context || capture->id.context == context)
-            drop(capture);
-    pthread_mutex_unlock(&lock);
-}
-
-void capture_forked(void)
-{
-    lock_reset(&lock);
-    ABANDON(captures);
-    capture_count = preventers = 0;
-}
-
-bool capture_any(void)
-{
-    return __atomic_load_n(&capture_count, __ATOMIC_SEQ_CST) != 0;
-}
-
-bool capture_prevent(void)
-{
-    ADD(preventers, 1);
-    if (!capture_any())
-        return true;
-    capture_allow();
-    return false;
-}
-
-void capture_allow(void)
-{
-    ADD(preventers, -1);
 }

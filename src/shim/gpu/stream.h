@@ -1,7 +1,4 @@
-/*
- * Names streams, and knows whether any is being captured: many calls that look harmless, a query
- * among them, would invalidate a capture. A leaf lock guards the list of captures.
- */
+/* Names streams, and asks about them in ways that leave a capture valid. No state. */
 #ifndef PINSHIM_GPU_STREAM_H
 #define PINSHIM_GPU_STREAM_H
 
@@ -11,7 +8,7 @@
 struct stream_id {
     CUstream handle;
     CUcontext context;
-    const void *thread;
+    uint64_t thread; /* a number that no later thread will have; 0 for the other streams */
 };
 
 /* `handle` is never NULL here: hooks turn that into the default stream that it stands for. */
@@ -37,17 +34,5 @@ bool stream_is_blocking(CUstream handle);
 bool stream_is_idle(CUstream handle);
 /* Waits for a stream on the shim's own account, which leaves another stream's capture valid. */
 CUresult stream_wait(CUstream handle);
-
-/* Call before the driver begins the capture. False if memory ran out. */
-bool capture_beginning(struct stream_id id);
-void capture_ended(struct stream_id id);
-/* NULL stands for every context. */
-void capture_forget_context(CUcontext context);
-void capture_forked(void);
-bool capture_any(void);
-
-/* If it returns true, no capture is under way or begins until capture_allow. Keep that short. */
-bool capture_prevent(void);
-void capture_allow(void);
 
 #endif

@@ -13,8 +13,7 @@ void *_Atomic hook_slots[HOOK_COUNT][RUNTIME_SLOTS];
 #define ALWAYS true
 #define RESCUED table_ever_rescued()
 #define CONCEALING api_conceals()
-#define FOLLOWED api_follows_work()
-#define LAUNCHING (FOLLOWED || translation_any())
+#define FOLLOWED work_is_followed()
 #define A(n) (arguments->a##n)
 #define HOST(n) ((struct end){CU_MEMORYTYPE_HOST, (void *)&A(n), 0, NULL})
 #define DEVICE(n) ((struct end){CU_MEMORYTYPE_DEVICE, &A(n), 0, NULL})
@@ -47,7 +46,7 @@ void *_Atomic hook_slots[HOOK_COUNT][RUNTIME_SLOTS];
     {                                                                                      \
         if (!real)                                                                         \
             return CUDA_ERROR_NOT_SUPPORTED;                                               \
-        if (call_inside || !(when))                                                        \
+        if (call_is_nested() || !(when))                                                   \
             return row##_invoke(real, arguments);                                          \
                                                                                            \
         struct call *call = &(struct call){real, arguments, row##_invoke, per_thread};     \

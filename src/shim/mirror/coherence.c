@@ -1,36 +1,54 @@
 #include "shim/mirror/coherence.h"
 
 #include "os/fault.h"
-#include "shim/gpu/work.h"
-#include "util/lock.h"
+#include "os/lifecycle.h"
+#include "os/lock.h"
+#include "shim/gpu/timeline.h"
 #include "util/report.h"
 #include "util/size.h"
 
 #define SMALL_MIRROR (64 * KIB)
-/* What visiting a mirror costs a sweep, however few its bytes. */
-#define VISIT_COST 64
+/* What comparing a mirror costs, however few its bytes. */
+#define COST_OF_A_MIRROR 64
 
-struct group {
-    struct link *mirrors;
-    size_t cost;
-    struct link *cursor; /* the sweep's place */
+struct flight {
+    LIST_HEAD(, mirror) mirrors;
+    struct mirror *cursor; /* the sweep's place */
     size_t offset;
-    size_t owed; /* what the sweep must still cover, now that the GPU is idle */
 };
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct state {
-    struct group groups[MIRROR_CLASSES];
-    size_t count;
-    struct link *exposed;
-    bool all_exposed, any_exposed;
-    bool finishing;     /* `owed` is counting down */
-    bool sweep_faulted; /* so its last pass proves nothing */
+NOT_INHERITED static struct {
+    LIST_HEAD(, mirror) published;
+    struct flight flights[MIRROR_CLASSES];
+    atomic_size_t published_bytes, in_flight, exposed;
+    _Atomic uint64_t pulled_at; /* the timelines' progress */
 } state;
 
-static struct group *group_of(const struct mirror *mirror)
+struct access {
+    struct fault_scope faults;
+    uint64_t started;
+};
+
+static bool enter(struct access *access)
 {
-    return &state.groups[mirror->size <= SMALL_MIRROR ? SMALL_MIRRORS : LARGE_MIRRORS];
+    if (!lock_take_unless_stranded(LOCK_MIRRORS))
+        return false;
+    access->started = nanoseconds();
+    fault_scope_open(&access->faults);
+    return true;
+}
+
+static void leave(const struct access *access, enum counter counter)
+{
+    fault_scope_close(&access->faults);
+    lock_drop(LOCK_MIRRORS);
+    report_count(counter, 1);
+    report_count(COUNT_compare_nanoseconds, nanoseconds() - access->started);
+}
+
+static struct flight *flight_of(const struct mirror *mirror)
+{
+    return &state.flights[mirror->size <= SMALL_MIRROR ? SMALL_MIRRORS : LARGE_MIRRORS];
 }
 
 static struct stretch whole(const struct mirror *mirror)
@@ -38,248 +56,218 @@ static struct stretch whole(const struct mirror *mirror)
     return (struct stretch){0, mirror->size};
 }
 
-static void enter(struct fault_scope *scope)
+/* Returns whether anything had changed. */
+static bool push(struct mirror *mirror, struct stretch stretch)
 {
-    pthread_mutex_lock(&lock);
-    fault_scope_open(scope);
+    bool shared = !stretch_is_empty(stretch_within(stretch, mirror->exposed));
+
+    return mirror_carry(mirror, shared ? TWIN_PUSH_SHARED : TWIN_PUSH, stretch).changed;
 }
 
-static void leave(const struct fault_scope *scope)
+/* A destination is pushed too: the GPU may write the very value that the twin still holds. */
+static void take_off(struct mirror *mirror, struct stretch stretch, bool writes)
 {
-    fault_scope_close(scope);
-    STORE(state.any_exposed, state.count && (state.all_exposed || state.exposed));
-    pthread_mutex_unlock(&lock);
-}
-
-static void expose(struct mirror *mirror, struct stretch stretch)
-{
-    stretch_widen(&mirror->exposed, stretch);
-    if (!mirror->exposed_link.back)
-        link_insert(&state.exposed, &mirror->exposed_link);
-    state.finishing = false;
-}
-
-static void cover(struct mirror *mirror)
-{
-    mirror->exposed = (struct stretch){0};
-    link_remove(&mirror->exposed_link);
-}
-
-static struct stretch exposed_part(const struct mirror *mirror)
-{
-    return state.all_exposed ? whole(mirror) : mirror->exposed;
-}
-
-static void push(struct mirror *mirror, struct stretch stretch)
-{
-    struct stretch exposed = exposed_part(mirror);
-    bool shared = exposed.from < stretch.to && stretch.from < exposed.to;
-
-    mirror_merge(mirror, shared ? MERGE_PUSH_SHARED : MERGE_PUSH, stretch);
-}
-
-static void push_all(void)
-{
-    struct mirror *mirror;
-
-    for (size_t i = 0; i < MIRROR_CLASSES; i++)
-        FOR_EACH (mirror, state.groups[i].mirrors, link)
-            push(mirror, whole(mirror));
-    report_count(COUNT_pushes, 1);
-}
-
-void coherence_add(struct mirror *mirror)
-{
-    struct group *group = group_of(mirror);
-
-    pthread_mutex_lock(&lock);
-    link_insert(&group->mirrors, &mirror->link);
-    group->cost += mirror->size + VISIT_COST;
-    state.finishing = false;
-    ADD(state.count, 1);
-    /* Work that is already running may yet be handed the address. */
-    if (work_is_pending())
-        expose(mirror, whole(mirror));
-    STORE(state.any_exposed, state.all_exposed || state.exposed);
-    pthread_mutex_unlock(&lock);
-}
-
-void coherence_remove(struct mirror *mirror, bool pull)
-{
-    struct group *group = group_of(mirror);
-    struct fault_scope scope;
-
-    enter(&scope);
-    if (pull)
-        mirror_merge(mirror, MERGE_PULL, exposed_part(mirror));
-    if (group->cursor == &mirror->link) {
-        group->cursor = mirror->link.next;
-        group->offset = 0;
+    push(mirror, stretch);
+    if (stretch_is_empty(mirror->in_use)) {
+        LIST_INSERT_HEAD(&flight_of(mirror)->mirrors, mirror, flight_link);
+        state.in_flight++;
     }
-    cover(mirror);
-    link_remove(&mirror->link);
-    group->cost -= mirror->size + VISIT_COST;
-    if (!ADD(state.count, -1))
-        state.all_exposed = false;
-    leave(&scope);
+    stretch_widen(&mirror->in_use, stretch);
+    mirror->quiet = false;
+    if (!writes || !mirror->gpu_writes)
+        return;
+    if (stretch_is_empty(mirror->exposed))
+        state.exposed++;
+    stretch_widen(&mirror->exposed, stretch);
 }
 
-bool coherence_has_mirrors(void)
+static void land(struct mirror *mirror)
 {
-    return __atomic_load_n(&state.count, __ATOMIC_SEQ_CST) != 0;
+    struct flight *flight = flight_of(mirror);
+
+    if (flight->cursor == mirror) {
+        flight->cursor = LIST_NEXT(mirror, flight_link);
+        flight->offset = 0;
+    }
+    LIST_REMOVE(mirror, flight_link);
+    state.in_flight--;
+    if (!stretch_is_empty(mirror->exposed))
+        state.exposed--;
+    mirror->in_use = mirror->exposed = (struct stretch){0};
+}
+
+void coherence_publish(struct mirror *mirror, bool writes)
+{
+    struct access access;
+
+    if (!enter(&access))
+        return;
+    mirror->kernels_write |= writes;
+    if (!mirror->published) {
+        mirror->published = true;
+        LIST_INSERT_HEAD(&state.published, mirror, published_link);
+        state.published_bytes += mirror->size + COST_OF_A_MIRROR;
+    }
+    /* A kernel that is already running may yet be handed the address. */
+    if (timeline_any_busy())
+        take_off(mirror, whole(mirror), mirror->kernels_write);
+    leave(&access, COUNT_pushes);
+}
+
+void coherence_forget(struct mirror *mirror, bool pull)
+{
+    struct access access;
+
+    if (!enter(&access))
+        return;
+    if (pull)
+        mirror_carry(mirror, TWIN_PULL, mirror->exposed);
+    if (!stretch_is_empty(mirror->in_use))
+        land(mirror);
+    if (mirror->published) {
+        LIST_REMOVE(mirror, published_link);
+        state.published_bytes -= mirror->size + COST_OF_A_MIRROR;
+    }
+    leave(&access, COUNT_pulls);
+}
+
+size_t coherence_published_bytes(void)
+{
+    return state.published_bytes;
+}
+
+bool coherence_any_in_flight(void)
+{
+    return state.in_flight;
 }
 
 bool coherence_is_exposed(void)
 {
-    return LOAD(state.any_exposed);
+    return state.exposed;
 }
 
-void coherence_before_kernel(void)
+static void push_published(void)
 {
-    struct fault_scope scope;
+    struct mirror *mirror;
 
-    if (!coherence_has_mirrors())
-        return;
-    enter(&scope);
-    push_all();
-    state.all_exposed = state.count != 0;
-    state.finishing = false;
-    leave(&scope);
+    LIST_FOREACH (mirror, &state.published, published_link)
+        take_off(mirror, whole(mirror), mirror->kernels_write);
 }
 
-/* A destination is pushed too: the GPU may write the very value that the twin still holds. */
-void coherence_before_access(const struct access *accesses, size_t count, bool writes)
+void coherence_push_for_kernels(void)
 {
-    struct fault_scope scope;
+    struct access access;
 
-    if (!count)
+    if (!enter(&access))
         return;
-    enter(&scope);
-    for (size_t i = 0; i < count; i++) {
-        push(accesses[i].mirror, accesses[i].stretch);
-        if (writes)
-            expose(accesses[i].mirror, accesses[i].stretch);
+    push_published();
+    leave(&access, COUNT_pushes);
+}
+
+void coherence_push_for_copy(struct mirror *mirrors, size_t count, uintptr_t start, size_t size,
+                             bool writes)
+{
+    struct access access;
+    bool entered = false;
+
+    for (struct mirror *mirror = mirrors; mirror < mirrors + count; mirror++) {
+        uintptr_t from = max_size(start, mirror->host);
+        uintptr_t to = min_size(start + size, mirror->host + mirror->size);
+        if (mirror->twin && from < to && (entered || (entered = enter(&access))))
+            take_off(mirror, (struct stretch){from - mirror->host, to - mirror->host}, writes);
     }
-    report_count(COUNT_pushes, 1);
-    leave(&scope);
+    if (entered)
+        leave(&access, COUNT_pushes);
 }
 
-void coherence_push(void)
+void coherence_push_for_queued(void)
 {
-    struct fault_scope scope;
+    struct access access;
+    struct mirror *mirror;
 
-    if (!coherence_has_mirrors())
+    if (!(state.published_bytes || state.in_flight) || !enter(&access))
         return;
-    enter(&scope);
-    push_all();
-    leave(&scope);
-}
-
-static void pull(struct mirror *mirror, struct stretch stretch, bool idle)
-{
-    if (!mirror_merge(mirror, MERGE_PULL, stretch))
-        expose(mirror, stretch);
-    else if (idle)
-        cover(mirror);
+    for (size_t i = 0; i < MIRROR_CLASSES; i++)
+        LIST_FOREACH (mirror, &state.flights[i].mirrors, flight_link)
+            if (!mirror->published)
+                push(mirror, mirror->in_use);
+    push_published();
+    leave(&access, COUNT_pushes);
 }
 
 void coherence_pull(void)
 {
-    struct fault_scope scope;
-    struct mirror *mirror;
+    struct access access;
+    bool complete = true;
 
-    if (!coherence_is_exposed())
+    if (!coherence_is_exposed() || !enter(&access))
         return;
-    enter(&scope);
 
-    /* Work that begins after this must take the lock to push, and so exposes its mirrors anew. */
-    bool idle = !work_is_pending();
-    if (state.all_exposed) {
-        for (size_t i = 0; i < MIRROR_CLASSES; i++)
-            FOR_EACH (mirror, state.groups[i].mirrors, link)
-                pull(mirror, whole(mirror), idle);
-        state.all_exposed = !idle;
-    } else {
-        FOR_EACH (mirror, state.exposed, exposed_link)
-            pull(mirror, mirror->exposed, idle);
+    /* Work that begins after this must take the lock to push, and so takes off anew. */
+    uint64_t progress = timeline_progress();
+    bool idle = !timeline_any_busy();
+    for (size_t i = 0; i < MIRROR_CLASSES; i++) {
+        for (struct mirror *mirror = LIST_FIRST(&state.flights[i].mirrors), *next; mirror;
+             mirror = next) {
+            next = LIST_NEXT(mirror, flight_link);
+            if (!mirror_carry(mirror, TWIN_PULL, mirror->exposed).complete)
+                complete = false;
+            else if (idle)
+                land(mirror);
+        }
     }
-    report_count(COUNT_pulls, 1);
-    leave(&scope);
+    state.pulled_at = complete ? progress : 0;
+    leave(&access, COUNT_pulls);
 }
 
-/* Returns the cost of the step. Steps end on a line, so that no word is read in two parts. */
-static size_t sweep_step(struct group *group, size_t budget, bool idle)
+bool coherence_is_up_to_date(void)
 {
-    struct mirror *mirror =
-        CONTAINER_OF(group->cursor ? group->cursor : group->mirrors, struct mirror, link);
-    size_t limit = round_up(mirror->host + group->offset + budget, MERGE_LINE) - mirror->host;
-    struct stretch step = {group->offset, min_size(limit, mirror->size)};
-    struct stretch exposed = exposed_part(mirror);
-    bool last = step.to == mirror->size;
-
-    exposed = (struct stretch){max_size(exposed.from, step.from), min_size(exposed.to, step.to)};
-    state.sweep_faulted |= !mirror_merge(mirror, MERGE_PULL, exposed);
-    if (!idle)
-        push(mirror, step);
-    group->cursor = last ? mirror->link.next : &mirror->link;
-    group->offset = last ? 0 : step.to;
-    return step.to - step.from + (last ? VISIT_COST : 0);
+    return state.pulled_at == timeline_progress();
 }
 
-/* Once the GPU is idle, one more pass over everything brings its last writes to a polling host. */
-static void begin_last_pass(void)
+/*
+ * Returns the cost of the step. Steps end on a line, so that no word is read in two parts. A mirror
+ * lands once a whole pass over it, begun with the GPU idle, has brought its last writes across.
+ */
+static size_t sweep_step(struct flight *flight, size_t budget, struct sweep_outcome *outcome)
 {
-    for (size_t i = 0; i < MIRROR_CLASSES; i++)
-        state.groups[i].owed = state.groups[i].cost;
-    state.finishing = true;
-    state.sweep_faulted = false;
+    struct mirror *mirror = flight->cursor;
+    size_t from = max_size(flight->offset, mirror->in_use.from);
+    size_t limit = round_up(mirror->host + from + budget, TWIN_LINE) - mirror->host;
+    struct stretch step = {from, min_size(limit, mirror->in_use.to)};
+    bool busy = timeline_any_busy();
+
+    if (!flight->offset)
+        mirror->quiet = !busy;
+
+    struct carried pull = mirror_carry(mirror, TWIN_PULL, stretch_within(step, mirror->exposed));
+    mirror->quiet &= pull.complete;
+    outcome->pulled |= pull.changed && mirror->published;
+    if (busy)
+        outcome->pushed |= push(mirror, step) && mirror->published;
+
+    flight->offset = step.to;
+    if (step.to == mirror->in_use.to) {
+        flight->cursor = LIST_NEXT(mirror, flight_link);
+        flight->offset = 0;
+        if (mirror->quiet)
+            land(mirror);
+    }
+    return step.to - step.from + COST_OF_A_MIRROR;
 }
 
-static void end_last_pass(void)
+void coherence_sweep(enum mirror_class which, size_t budget, struct sweep_outcome *outcome)
 {
-    struct mirror *mirror;
+    struct flight *flight = &state.flights[which];
+    struct access access;
 
-    if (state.sweep_faulted) {
-        state.finishing = false;
+    outcome->more = false;
+    if (!enter(&access))
         return;
-    }
-    state.all_exposed = false;
-    FOR_EACH (mirror, state.exposed, exposed_link)
-        cover(mirror);
-}
-
-bool coherence_sweep(enum mirror_class which, size_t budget)
-{
-    struct group *group = &state.groups[which];
-    struct fault_scope scope;
-    size_t done = 0;
-
-    enter(&scope);
-    bool idle = !work_is_pending();
-    if (!idle)
-        state.finishing = false;
-    else if (!state.finishing)
-        begin_last_pass();
-
-    size_t due = idle ? min_size(group->owed, group->cost) : group->cost;
-    if (idle && !state.all_exposed && !state.exposed)
-        due = 0;
-    while (done < min_size(budget, due))
-        done += sweep_step(group, min_size(budget, due) - done, idle);
-    if (done)
-        report_count(COUNT_sweeps, 1);
-
-    group->owed = due - min_size(done, due);
-    if (idle && !state.groups[SMALL_MIRRORS].owed && !state.groups[LARGE_MIRRORS].owed)
-        end_last_pass();
-    leave(&scope);
-    return done < due;
-}
-
-/* The child keeps the host's bytes as they are, and has no GPU to keep them equal to. */
-void coherence_fork(enum fork_step step)
-{
-    lock_across_fork(&lock, step);
-    if (step == FORK_CHILD && state.count)
-        state = (struct state){0};
+    if (!flight->cursor)
+        flight->cursor = LIST_FIRST(&flight->mirrors);
+    for (size_t done = 0; flight->cursor && done < budget;)
+        done += sweep_step(flight, budget - done, outcome);
+    outcome->more = flight->cursor != NULL;
+    leave(&access, COUNT_sweeps);
 }

@@ -1,33 +1,36 @@
 /*
- * Owns the set of live mirrors, and decides which bytes to push before GPU work and to pull after.
- * Its lock guards them all, and is never held across a driver call.
+ * Decides which mirrored bytes to push before GPU work, and to pull after it. LOCK_MIRRORS guards
+ * every mirror that it knows.
  *
- * A mirror is "exposed" from the moment work that may write it is queued, until a pull that began
- * with no work pending. Only exposed bytes are ever read from pinned memory.
+ * Kernels can reach only published mirrors, whose device address has left the shim. A mirror is in
+ * flight from the push for some work until a pull that began with no work unfinished. Only mirrors
+ * in flight are pulled or swept, and only in the bytes that the work may have written.
  */
 #ifndef PINSHIM_MIRROR_COHERENCE_H
 #define PINSHIM_MIRROR_COHERENCE_H
 
-#include "os/lifecycle.h"
 #include "shim/mirror/mirror.h"
 
-void coherence_add(struct mirror *mirror);
+/* `writes` is false as long as only graphs know the address, and copy from it. */
+void coherence_publish(struct mirror *mirror, bool writes);
 /* With a last pull, unless the pinned memory is already gone. */
-void coherence_remove(struct mirror *mirror, bool pull);
-bool coherence_has_mirrors(void);
+void coherence_forget(struct mirror *mirror, bool pull);
+
+/* What a push for kernels costs, in bytes. */
+size_t coherence_published_bytes(void);
+bool coherence_any_in_flight(void);
 bool coherence_is_exposed(void);
 
-struct access {
-    struct mirror *mirror;
-    struct stretch stretch;
-};
+/* Call these while the work's timeline is busy. */
+void coherence_push_for_kernels(void);
+void coherence_push_for_copy(struct mirror *mirrors, size_t count, uintptr_t start, size_t size,
+                             bool writes);
+/* For all the work that is queued, after host code has run in the midst of it. */
+void coherence_push_for_queued(void);
 
-/* Call these two after work_begin: for work that can reach any byte, and for work on a few. */
-void coherence_before_kernel(void);
-void coherence_before_access(const struct access *accesses, size_t count, bool writes);
-
-void coherence_push(void);
 void coherence_pull(void);
+/* Whether no ticket has passed since the last pull began. */
+bool coherence_is_up_to_date(void);
 
 /* Small mirrors are swept apart from large ones, which would otherwise keep them waiting. */
 enum mirror_class {
@@ -36,9 +39,11 @@ enum mirror_class {
     MIRROR_CLASSES
 };
 
-/* Merges up to `budget` bytes both ways, going on where it stopped. True if more are waiting. */
-bool coherence_sweep(enum mirror_class which, size_t budget);
-
-void coherence_fork(enum fork_step step);
+struct sweep_outcome {
+    bool more;           /* are waiting */
+    bool pushed, pulled; /* changes, in a mirror that kernels can reach */
+};
+/* Compares up to `budget` bytes both ways, going on where it stopped. */
+void coherence_sweep(enum mirror_class which, size_t budget, struct sweep_outcome *outcome);
 
 #endif

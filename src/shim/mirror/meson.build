@@ -1,6 +1,7 @@
 core_sources += files(
   'coherence.c',
-  'merge.c',
+  'comparers.c',
   'mirror.c',
   'sweep.c',
+  'twin.c',
 )

@@ -3,6 +3,7 @@
 #include "os/fault.h"
 #include "os/pages.h"
 #include "shim/alias/alias.h"
+#include "shim/mirror/comparers.h"
 #include "util/log.h"
 #include "util/report.h"
 #include "util/size.h"
@@ -17,7 +18,7 @@
 
 static size_t twin_bytes(const struct mirror *mirror)
 {
-    return round_up(mirror->host % MERGE_LINE + mirror->size, MERGE_LINE);
+    return round_up(mirror->host % TWIN_LINE + mirror->size, TWIN_LINE);
 }
 
 /* Pinned memory is filled from the twin, so that the two agree whatever the host does meanwhile. */
@@ -37,7 +38,7 @@ static uintptr_t twin_allocate(size_t bytes)
     void *small = NULL;
 
     if (bytes < LARGE_TWIN)
-        return posix_memalign(&small, MERGE_LINE, bytes) ? 0 : (uintptr_t)small;
+        return posix_memalign(&small, TWIN_LINE, bytes) ? 0 : (uintptr_t)small;
 
     uintptr_t twin = pages_map(bytes, PROT_READ | PROT_WRITE);
     if (twin) {
@@ -49,16 +50,17 @@ static uintptr_t twin_allocate(size_t bytes)
 }
 
 bool mirror_open(struct mirror *mirror, uintptr_t host, uintptr_t pinned, size_t size,
-                 bool writable)
+                 bool gpu_writes)
 {
     struct fault_scope scope;
     struct fault fault;
 
-    *mirror = (struct mirror){.host = host, .pinned = pinned, .size = size, .writable = writable};
+    *mirror =
+        (struct mirror){.host = host, .pinned = pinned, .size = size, .gpu_writes = gpu_writes};
     uintptr_t twin = fault_handler_ensure() ? twin_allocate(twin_bytes(mirror)) : 0;
     if (!twin)
         return false;
-    mirror->twin = twin + host % MERGE_LINE;
+    mirror->twin = twin + host % TWIN_LINE;
 
     fault_scope_open(&scope);
     bool seeded = fault_try(seed, mirror, &fault);
@@ -74,7 +76,7 @@ bool mirror_open(struct mirror *mirror, uintptr_t host, uintptr_t pinned, size_t
 
 void mirror_close(struct mirror *mirror)
 {
-    uintptr_t twin = round_down(mirror->twin, MERGE_LINE);
+    uintptr_t twin = round_down(mirror->twin, TWIN_LINE);
 
     if (twin_bytes(mirror) < LARGE_TWIN)
         free((void *)twin);
@@ -83,82 +85,74 @@ void mirror_close(struct mirror *mirror)
     mirror->twin = 0;
 }
 
-void stretch_widen(struct stretch *stretch, struct stretch by)
+static bool try_pass(const struct mirror *mirror, enum twin_way way, struct stretch stretch,
+                     struct carried *carried, struct fault *fault)
 {
-    if (stretch->from < stretch->to)
-        by = (struct stretch){min_size(stretch->from, by.from), max_size(stretch->to, by.to)};
-    *stretch = by;
-}
+    const struct twin_pass whole = {
+        .way = way, .host = mirror->host, .twin = mirror->twin, .pinned = mirror->pinned};
+    struct twin_pass pass = twin_pass_part(&whole, stretch.from, stretch.to);
+    bool finished =
+        (carried->complete && stretch_is_empty(mirror->gone) && comparers_share(&pass)) ||
+        fault_try(twin_carry, &pass, fault);
 
-static void run(void *merge)
-{
-    merge_run(merge);
-}
-
-static bool try_merge(const struct mirror *mirror, enum merge_way way, size_t from, size_t to,
-                      struct fault *fault)
-{
-    struct merge merge = {.way = way,
-                          .host = mirror->host + from,
-                          .twin = mirror->twin + from,
-                          .pinned = mirror->pinned + from,
-                          .size = to - from};
-    bool finished = fault_try(run, &merge, fault);
-
-    report_count(COUNT_pinned_bytes_read, merge.pinned_read);
-    report_count(COUNT_pinned_bytes_written, merge.pinned_written);
+    carried->changed |= pass.changed;
+    report_count(COUNT_pinned_bytes_read, pass.pinned_read);
+    report_count(COUNT_pinned_bytes_written, pass.pinned_written);
     return finished;
 }
 
 /* A fault costs only its own page. */
-static bool merge_around_faults(struct mirror *mirror, enum merge_way way, size_t from, size_t to)
+static void carry_around_faults(struct mirror *mirror, enum twin_way way, struct stretch rest,
+                                struct carried *carried)
 {
     struct fault fault;
-    bool complete = true;
 
-    while (from < to && !try_merge(mirror, way, from, to, &fault)) {
+    while (!stretch_is_empty(rest) && !try_pass(mirror, way, rest, carried, &fault)) {
         uintptr_t page = page_down(fault.address);
-        if (page + page_size() <= mirror->host + from || page >= mirror->host + to)
-            return false;
+        if (page + page_size() <= mirror->host + rest.from || page >= mirror->host + rest.to) {
+            carried->complete = false;
+            return;
+        }
 
         struct stretch lost = {max_size(page, mirror->host) - mirror->host,
                                min_size(page + page_size() - mirror->host, mirror->size)};
         if (fault.unmapped)
             stretch_widen(&mirror->gone, lost);
-        complete &= fault.unmapped;
-        from = lost.to;
+        carried->complete &= fault.unmapped;
+        rest.from = lost.to;
     }
-    return complete;
 }
 
 /* What a pull has delivered is in the twin too. */
-static void tell_loss(struct mirror *mirror, size_t from, size_t to)
+static void tell_loss(struct mirror *mirror, struct stretch stretch)
 {
-    if (mirror->loss_told || from >= to ||
-        !memcmp((void *)(mirror->pinned + from), (void *)(mirror->twin + from), to - from))
+    size_t size = stretch.to - stretch.from;
+
+    if (mirror->loss_told || stretch_is_empty(stretch) ||
+        !memcmp((void *)(mirror->pinned + stretch.from), (void *)(mirror->twin + stretch.from),
+                size))
         return;
     mirror->loss_told = true;
-    log_range(LOG_ERROR, mirror->host + from, to - from,
+    log_range(LOG_ERROR, mirror->host + stretch.from, size,
               "the GPU's writes cannot be delivered: the pages are unmapped or not writable");
 }
 
-bool mirror_merge(struct mirror *mirror, enum merge_way way, struct stretch stretch)
+struct carried mirror_carry(struct mirror *mirror, enum twin_way way, struct stretch stretch)
 {
-    if (way == MERGE_PULL && !mirror->writable)
-        return true;
-    if (way == MERGE_PULL && mirror->alias &&
-        !alias_still_at(mirror->alias, mirror->aliased_line)) {
+    struct carried carried = {.complete = true};
+
+    if (stretch_is_empty(stretch))
+        return carried;
+    if (way == TWIN_PULL && mirror->alias && !alias_still_at(mirror->alias, mirror->aliased_line)) {
         mirror->gone = (struct stretch){0, mirror->size};
         mirror->alias = NULL;
     }
 
-    struct stretch gone = mirror->gone;
-    bool below = merge_around_faults(mirror, way, stretch.from, min_size(stretch.to, gone.from));
-    bool above = merge_around_faults(mirror, way, max_size(stretch.from, gone.to), stretch.to);
-    if (way == MERGE_PULL && below && above)
-        tell_loss(mirror, max_size(stretch.from, mirror->gone.from),
-                  min_size(stretch.to, mirror->gone.to));
-    else if (way == MERGE_PULL)
-        tell_loss(mirror, stretch.from, stretch.to);
-    return below && above;
+    struct stretch below = {0, mirror->gone.from};
+    struct stretch above = {mirror->gone.to, mirror->size};
+    carry_around_faults(mirror, way, stretch_within(stretch, below), &carried);
+    carry_around_faults(mirror, way, stretch_within(stretch, above), &carried);
+    if (way == TWIN_PULL)
+        tell_loss(mirror, carried.complete ? stretch_within(stretch, mirror->gone) : stretch);
+    return carried;
 }

@@ -1,12 +1,13 @@
 #include "shim/mirror/sweep.h"
 
+#include "os/lifecycle.h"
+#include "os/lock.h"
 #include "os/thread_start.h"
-#include "shim/gpu/work.h"
+#include "shim/gpu/timeline.h"
 #include "shim/mirror/coherence.h"
-#include "util/lock.h"
+#include "util/log.h"
+#include "util/report.h"
 #include "util/size.h"
-
-#include <stdlib.h>
 
 enum {
     TICK_NS = 2000000,
@@ -16,14 +17,38 @@ enum {
 #define SMALL_BUDGET (96 * KIB)
 #define SLICE (128 * KIB)
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static pthread_cond_t woken = PTHREAD_COND_INITIALIZER;
-static bool has_sweeper, has_watcher;
-static int sleepers;
+NOT_INHERITED static struct {
+    bool has_sweeper, has_watcher;
+    atomic_int sleepers;
+    struct {
+        atomic_uint begun, ended;
+    } excuses[SWEEP_EXCUSES];
+    /* The timelines' clock when work was last seen running, and when bytes last moved unasked. */
+    _Atomic uint64_t running_at, moved_at;
+} state;
 
-static bool is_busy(void)
+void sweep_excuse_begin(enum sweep_excuse excuse)
 {
-    return coherence_has_mirrors() && (work_is_pending() || coherence_is_exposed());
+    state.excuses[excuse].begun++;
+}
+
+void sweep_excuse_end(enum sweep_excuse excuse)
+{
+    state.excuses[excuse].ended++;
+}
+
+/* Whether the excuse has held at any time since `ended` was read. */
+static bool is_excused(enum sweep_excuse excuse, unsigned ended)
+{
+    return state.excuses[excuse].begun != ended;
+}
+
+static void count_exchange(void)
+{
+    report_count(COUNT_unordered_exchanges, 1);
+    LOG_ONCE(LOG_WARN, "mirrored memory changed while a kernel was running. If the kernel and the "
+                       "host signal each other there, a flag can show before its data: wait with a "
+                       "CUDA call, or use whole pages of a private buffer");
 }
 
 /* Returns at the next tick that has something to do. */
@@ -31,16 +56,16 @@ static void await_tick(void)
 {
     for (unsigned idle = 0;; idle++) {
         nanosleep(&(struct timespec){.tv_nsec = TICK_NS}, NULL);
-        if (is_busy())
+        if (coherence_any_in_flight())
             return;
         if (idle < LINGER_TICKS)
             continue;
-        pthread_mutex_lock(&lock);
-        ADD(sleepers, 1);
-        if (!is_busy())
-            pthread_cond_wait(&woken, &lock);
-        ADD(sleepers, -1);
-        pthread_mutex_unlock(&lock);
+
+        HOLD(LOCK_SWEEP);
+        state.sleepers++;
+        if (!coherence_any_in_flight())
+            lock_wait(LOCK_SWEEP);
+        state.sleepers--;
         idle = 0;
     }
 }
@@ -54,6 +79,20 @@ static int64_t cpu_time(void)
  * Small mirrors that fit one tick's budget are swept at every tick. Everything else is paid for
  * from a credit of CPU time, which grows with the clock and cannot be saved up.
  */
+static bool sweep_once(int64_t *credit, struct sweep_outcome *outcome)
+{
+    int64_t start = cpu_time();
+
+    coherence_sweep(SMALL_MIRRORS, SMALL_BUDGET, outcome);
+    bool backlog = outcome->more;
+    if (!backlog)
+        start = cpu_time();
+    for (bool more = *credit > 0; more; more = outcome->more && cpu_time() - start < *credit)
+        coherence_sweep(LARGE_MIRRORS, SLICE, outcome);
+    *credit -= cpu_time() - start;
+    return backlog;
+}
+
 static void *sweeper(void *unused)
 {
     const int64_t most_credit = TICK_NS / CORE_SHARE;
@@ -61,6 +100,9 @@ static void *sweeper(void *unused)
     bool backlog = false;
 
     for (uint64_t last = nanoseconds(), now;; last = now) {
+        struct sweep_outcome outcome = {0};
+        unsigned waits = state.excuses[HOST_WAITS].ended;
+
         await_tick();
         now = nanoseconds();
         credit += (int64_t)(now - last) / CORE_SHARE;
@@ -68,13 +110,18 @@ static void *sweeper(void *unused)
         if (backlog && credit <= 0)
             continue;
 
-        int64_t start = cpu_time();
-        backlog = coherence_sweep(SMALL_MIRRORS, SMALL_BUDGET);
-        if (!backlog)
-            start = cpu_time();
-        for (bool more = credit > 0; more;)
-            more = coherence_sweep(LARGE_MIRRORS, SLICE) && cpu_time() - start < credit;
-        credit -= cpu_time() - start;
+        unsigned pushes = state.excuses[PUSH_IS_QUEUED].ended;
+        uint64_t clock = timeline_clock();
+        bool was_running = state.running_at == clock;
+        backlog = sweep_once(&credit, &outcome);
+        outcome.pushed &= !is_excused(PUSH_IS_QUEUED, pushes);
+        outcome.pulled &= !is_excused(HOST_WAITS, waits);
+
+        /* A kernel may end on the host's word. One whose own last writes were pulled has ended. */
+        if (outcome.pushed && was_running)
+            count_exchange();
+        else if (outcome.pushed || outcome.pulled)
+            state.moved_at = clock;
     }
     return unused;
 }
@@ -83,7 +130,14 @@ static void *watcher(void *unused)
 {
     for (;;) {
         await_tick();
-        work_poll();
+
+        uint64_t moved_at = atomic_exchange(&state.moved_at, 0);
+        uint64_t clock = timeline_clock();
+        timeline_poll();
+        state.running_at = timeline_any_busy() && clock == timeline_clock() ? clock : 0;
+        if (moved_at && moved_at == state.running_at)
+            count_exchange();
+        report_refresh();
         nanosleep(&(struct timespec){.tv_nsec = TICK_NS}, NULL);
     }
     return unused;
@@ -91,28 +145,19 @@ static void *watcher(void *unused)
 
 bool sweep_start(void)
 {
-    pthread_mutex_lock(&lock);
-    has_sweeper = has_sweeper || thread_start(sweeper, "pinshim-sweep");
-    lifecycle_expect_exit();
-    has_watcher = has_watcher || thread_start(watcher, "pinshim-watch");
-    bool started = has_sweeper && has_watcher;
-    pthread_mutex_unlock(&lock);
-    return started;
+    HOLD(LOCK_SWEEP);
+
+    if (!state.has_watcher)
+        lifecycle_expect_exit();
+    state.has_sweeper = state.has_sweeper || thread_start(sweeper, "pinshim-sweep");
+    state.has_watcher = state.has_watcher || thread_start(watcher, "pinshim-watch");
+    return state.has_sweeper && state.has_watcher;
 }
 
 void sweep_wake(void)
 {
-    if (!__atomic_load_n(&sleepers, __ATOMIC_SEQ_CST) || !coherence_has_mirrors())
+    if (!state.sleepers || !coherence_any_in_flight() || !lock_take_unless_stranded(LOCK_SWEEP))
         return;
-    pthread_mutex_lock(&lock);
-    pthread_cond_broadcast(&woken);
-    pthread_mutex_unlock(&lock);
-}
-
-void sweep_forked(void)
-{
-    lock_reset(&lock);
-    condition_reset(&woken);
-    has_sweeper = has_watcher = false;
-    sleepers = 0;
+    lock_notify(LOCK_SWEEP);
+    lock_drop(LOCK_SWEEP);
 }

@@ -1,17 +1,29 @@
 /*
- * Two background threads for programs that poll mirrored memory: one merges while GPU work is
- * outstanding, the other asks the driver when it has finished. They are apart because a driver
- * call can block behind the very kernel that is waiting for the merge. A leaf lock guards sleep.
+ * Two background threads for programs that poll mirrored memory: one compares the mirrors in
+ * flight, the other asks the driver when their work has finished. They are apart because a driver
+ * call can block behind the very kernel that is waiting for the comparison. Between them they
+ * notice a running kernel and the host exchanging data. LOCK_SWEEP guards their start and sleep.
  */
 #ifndef PINSHIM_MIRROR_SWEEP_H
 #define PINSHIM_MIRROR_SWEEP_H
 
-#include "util/basics.h"
+#include <stdbool.h>
 
 /* False if the threads cannot be started. */
 bool sweep_start(void);
-/* Call after queueing work. It costs one load unless they have been idle for a while. */
+/* Call after a push. It costs one load unless they have been idle for a while. */
 void sweep_wake(void);
-void sweep_forked(void);
+
+/*
+ * Brackets a time in which bytes that the sweep moves are no exchange: the host is waiting with a
+ * CUDA call, or a push is queued that would have moved them in order.
+ */
+enum sweep_excuse {
+    HOST_WAITS,
+    PUSH_IS_QUEUED,
+    SWEEP_EXCUSES
+};
+void sweep_excuse_begin(enum sweep_excuse excuse);
+void sweep_excuse_end(enum sweep_excuse excuse);
 
 #endif

@@ -1,10 +1,12 @@
 core_sources += files(
   'choose.c',
-  'join.c',
-  'lifetime.c',
+  'context_end.c',
+  'neighbours.c',
   'promote.c',
-  'registry.c',
+  'range.c',
+  'register.c',
   'stale.c',
   'table.c',
   'translation.c',
+  'validate.c',
 )

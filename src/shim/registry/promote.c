@@ -1,74 +1,88 @@
-/* Moves a range to `mapped` when a call needs more of it than its strategy can give. */
-#include "shim/gpu/staging.h"
-#include "shim/gpu/work.h"
+/* Moves a range to the strategy that its own may be promoted to, when a call needs more of it. */
+#include "os/lock.h"
+#include "shim/gpu/timeline.h"
 #include "shim/registry/registry.h"
-#include "shim/registry/stale.h"
-#include "util/lock.h"
 #include "util/log.h"
-#include "util/report.h"
+
+static atomic_uint promotions;
+
+unsigned registry_promotions(void)
+{
+    return promotions;
+}
 
 static bool serves(const struct backing *backing, enum need need)
 {
     if (need == NEED_PINNED)
-        return backing->ops->segment(backing, 0).device != 0;
+        return backing->strategy->copying != COPIED_BY_CPU;
     if (need == NEED_POINTER)
         return backing->device != 0;
-    return !LOAD(backing->movable) || (backing->device && !backing->has_seams);
+    return !backing->promotable || (backing->device && !backing->has_seams);
 }
 
 /* The range's context is current, and it is claimed. */
-static CUresult promote(struct range *range, struct remark *remark)
+static bool promote(struct range *range, struct explanation *explanation)
 {
     struct backing *old = range->backing;
-    struct backing *mapped = NULL;
+    struct backing *promoted = NULL;
+    struct request request = old->request;
 
-    if (old->ops->settle && old->ops->settle(old)) {
-        remark->reason = "its queued copies failed";
-        return CUDA_ERROR_OUT_OF_MEMORY;
+    if (timeline_await_mark(NULL, old)) {
+        explanation->reason = "its queued copies failed";
+        return false;
     }
-    staging_note_promotion();
-    if (mapped_create(&old->request, &mapped, remark))
-        return CUDA_ERROR_OUT_OF_MEMORY;
-    if (!table_install(range, mapped)) {
-        mapped->ops->release(mapped, ENDING_ORDINARY);
-        *remark = (struct remark){.reason = "out of memory"};
-        return CUDA_ERROR_OUT_OF_MEMORY;
+    promotions++;
+    request.flags = range->flags;
+    if (old->strategy->promoted_to->create(&request, &promoted, explanation))
+        return false;
+    if (!range_install(range, promoted)) {
+        backing_release(promoted, ENDING_UNDONE);
+        *explanation = (struct explanation){.reason = "out of memory"};
+        return false;
     }
-    stale_mark(range);
-
-    /* Unregistering pieces waits for the GPU, which may be waiting for this thread. */
-    work_poll();
-    if (work_is_pending() || capture_any())
-        range->outgrown = old;
-    else
-        old->ops->release(old, ENDING_ORDINARY);
-    return CUDA_SUCCESS;
+    backing_retire(old);
+    return true;
 }
 
 static CUresult promote_and_tell(struct range *range)
 {
-    struct remark remark = {.reason = "it was accepted for copies only"};
-    enum strategy from = range->backing->strategy;
+    struct explanation why = {.reason = "it was accepted for copies only"};
+    const char *from = strategy_name(range->backing->strategy->name);
     uint64_t started = nanoseconds();
-    CUresult result = CUDA_ERROR_OUT_OF_MEMORY;
-    struct visit visit;
+    struct context_scope scope;
+    bool promoted = false;
 
-    if (range->backing->movable) {
-        remark.reason = "its context cannot be entered";
-        if (!context_enter(range->context, &visit))
-            result = promote(range, &remark);
-        context_leave(&visit);
+    if (range->backing->promotable) {
+        why.reason = "its context cannot be entered";
+        promoted = !context_enter(range->context, &scope) && promote(range, &why);
+        context_leave(&scope);
     }
-    if (result) {
-        log_range(LOG_ERROR, range->host, range->size, "stays %s, with no device pointer: %s",
-                  strategy_name(from), *remark.detail ? remark.detail : remark.reason);
-        return result;
+    if (!promoted) {
+        log_range(LOG_ERROR, range->host, range->size, "stays %s, with no device pointer: %s", from,
+                  *why.detail ? why.detail : why.reason);
+        return CUDA_ERROR_OUT_OF_MEMORY;
     }
+
+    enum strategy to = range->backing->strategy->name;
     report_count(COUNT_promotions, 1);
-    report_time(STRATEGY_MAPPED, nanoseconds() - started);
-    log_range(LOG_INFO, range->host, range->size, "promoted from %s: mapped: %s",
-              strategy_name(from), remark.detail);
+    report_time(to, nanoseconds() - started);
+    log_range(LOG_INFO, range->host, range->size, "promoted from %s: %s: %s", from,
+              strategy_name(to), why.detail);
     return CUDA_SUCCESS;
+}
+
+/* Whether the range serves as it is. If it does, it stays so for as long as the need lasts. */
+static bool settle(struct range *range, uintptr_t address, enum need need)
+{
+    bool in_graph = need == NEED_GRAPH_READ || need == NEED_GRAPH_WRITE;
+
+    if (!serves(range->backing, need))
+        return false;
+    if (in_graph || need == NEED_FIXED)
+        range_fix_in_place(range, in_graph, need == NEED_GRAPH_WRITE);
+    if (in_graph && address - range->host < range->size)
+        range->host_address_in_graph = true;
+    return true;
 }
 
 CUresult registry_promote(uintptr_t address, enum need need)
@@ -76,20 +90,15 @@ CUresult registry_promote(uintptr_t address, enum need need)
     DEFER_CANCELLATION();
     size_t offset;
     struct range *range = table_use(address, &offset, false);
-    uintptr_t host = range && !serves(range->backing, need) ? range->host : 0;
+    uintptr_t host = range && !settle(range, address, need) ? range->host : 0;
+    CUresult result = CUDA_SUCCESS;
 
-    /* One that serves a graph as it is must stay as it is, and remembers how it was addressed. */
-    if (range && need == NEED_GRAPH && !host)
-        STORE(range->backing->movable, false);
-    if (range && need == NEED_GRAPH && address == range->host + offset)
-        STORE(range->host_address_in_graph, true);
     table_unuse(range);
     if (!host || !(range = table_claim(host)))
         return CUDA_SUCCESS;
-
-    CUresult result = range->backing->transparent || serves(range->backing, need)
-                          ? CUDA_SUCCESS
-                          : promote_and_tell(range);
+    if (backing_is_rescued(range->backing) && !settle(range, address, need) &&
+        !(result = promote_and_tell(range)))
+        settle(range, address, need);
     table_unclaim(range);
     return result;
 }
@@ -101,7 +110,7 @@ CUresult registry_device_pointer(uintptr_t address, CUdeviceptr *device)
     struct range *range = result ? NULL : table_use(address, &offset, false);
 
     if (range && range->backing->device) {
-        table_publish(range);
+        range_publish(range);
         *device = range->backing->device + offset;
     } else if (!result) {
         result = CUDA_ERROR_INVALID_VALUE;

@@ -2,7 +2,6 @@
 #ifndef PINSHIM_REGISTRY_REGISTRY_H
 #define PINSHIM_REGISTRY_REGISTRY_H
 
-#include "shim/registry/choose.h"
 #include "shim/registry/table.h"
 
 CUresult registry_register(uintptr_t host, size_t size, unsigned flags, struct original original);
@@ -11,10 +10,16 @@ CUresult registry_unregister(uintptr_t host, struct original original);
 enum need {
     NEED_PINNED,  /* memory that the GPU can reach, seams or not */
     NEED_POINTER, /* one device pointer for all of it */
-    NEED_GRAPH,   /* memory that a replay can use, without seams if that can still be had */
+    /* Memory that never moves again, since nothing tells when the GPU is done with it. */
+    NEED_FIXED,
+    /* The same, for a graph that may read or write it at any launch. */
+    NEED_GRAPH_READ,
+    NEED_GRAPH_WRITE,
 };
-/* Promotes the range at `address` to `mapped` if the need calls for it. Hold no range. */
+/* Promotes the range at `address` if the need calls for it, or it has seams. Hold no range. */
 CUresult registry_promote(uintptr_t address, enum need need);
+/* Grows before each promotion. */
+unsigned registry_promotions(void);
 /* INVALID_VALUE if `address` is in no rescued range. Hold no range. */
 CUresult registry_device_pointer(uintptr_t address, CUdeviceptr *device);
 
@@ -36,7 +41,12 @@ CUresult registry_end_context(const struct context_ending *ending);
 /* The driver was unloaded, and every context with it. */
 void registry_forget_driver(void);
 
-/* For the files of this folder: ends a claimed range. */
+/* range.c. Its device address is about to leave the shim. Any hold will do for these two. */
+void range_publish(struct range *range);
+void range_fix_in_place(struct range *range, bool in_graph, bool writes);
+/* These need the claim. Installing fails only if memory runs out, and changes nothing. */
+bool range_install(struct range *range, struct backing *backing);
+void range_report(struct range *range);
 void range_end(struct range *range, enum ending ending);
 
 #endif

@@ -1,7 +1,8 @@
 #include "shim/registry/table.h"
 
+#include "os/lifecycle.h"
+#include "os/lock.h"
 #include "shim/registry/translation.h"
-#include "util/lock.h"
 #include "util/spanmap.h"
 
 #include <stdlib.h>
@@ -12,26 +13,17 @@ enum {
     VALUE_UNPUBLISHED
 };
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
-static struct state {
+NOT_INHERITED static struct {
     struct spanmap by_host, by_device;
-    struct link *ranges;
-    uint64_t serial;
-    bool ever_rescued;
+    struct ranges ranges;
+    _Atomic uint64_t serial;
+    unsigned context_claimers;
+    atomic_bool ever_rescued;
 } state;
-
-/* A thread that was cancelled here would end with the lock held. */
-static void await_change(void)
-{
-    DEFER_CANCELLATION();
-
-    pthread_cond_wait(&changed, &lock);
-}
 
 bool table_ever_rescued(void)
 {
-    return LOAD(state.ever_rescued);
+    return state.ever_rescued;
 }
 
 static struct sighting sighting_of(const struct span *span, bool by_device)
@@ -68,7 +60,7 @@ struct range *table_use(uintptr_t address, size_t *offset, bool holding_another)
 
     if (table_peek(address).what != SEEN_RESCUED)
         return NULL;
-    pthread_mutex_lock(&lock);
+    lock_take(LOCK_TABLE);
     while ((spanmap_find(&state.by_host, address, &span) ||
             spanmap_find(&state.by_device, address, &span)) &&
            span.value != VALUE_TRANSPARENT) {
@@ -80,9 +72,9 @@ struct range *table_use(uintptr_t address, size_t *offset, bool holding_another)
             *offset = address - span.start;
             break;
         }
-        await_change();
+        lock_wait(LOCK_TABLE);
     }
-    pthread_mutex_unlock(&lock);
+    lock_drop(LOCK_TABLE);
     return range;
 }
 
@@ -90,10 +82,10 @@ void table_unuse(struct range *range)
 {
     if (!range)
         return;
-    pthread_mutex_lock(&lock);
-    if (!--range->users && range->claimed)
-        pthread_cond_broadcast(&changed);
-    pthread_mutex_unlock(&lock);
+    lock_take(LOCK_TABLE);
+    if (!--range->users && (range->claimed || state.context_claimers))
+        lock_notify(LOCK_TABLE);
+    lock_drop(LOCK_TABLE);
 }
 
 /* Waits until no other thread has claimed the highest range among these bytes. */
@@ -103,7 +95,7 @@ static bool find_unclaimed(uintptr_t start, uintptr_t end, struct span *span)
 
     while ((found = spanmap_overlap(&state.by_host, start, end, span)) &&
            ((struct range *)span->owner)->claimed)
-        await_change();
+        lock_wait(LOCK_TABLE);
     return found;
 }
 
@@ -115,7 +107,7 @@ CUresult table_reserve(const struct request *request, struct range **reserved,
     struct span other;
     CUresult result = CUDA_SUCCESS;
 
-    pthread_mutex_lock(&lock);
+    lock_take(LOCK_TABLE);
     if (find_unclaimed(span.start, span.end, &other)) {
         *conflict = sighting_of(&other, false);
         result = CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED;
@@ -123,15 +115,15 @@ CUresult table_reserve(const struct request *request, struct range **reserved,
         *range = (struct range){.host = request->host,
                                 .size = request->size,
                                 .flags = request->flags,
-                                .serial = ADD(state.serial, 1),
+                                .serial = ++state.serial,
                                 .claimed = true,
                                 .exclusive = true};
-        link_insert(&state.ranges, &range->link);
+        LIST_INSERT_HEAD(&state.ranges, range, link);
         *reserved = range;
     } else {
         result = CUDA_ERROR_OUT_OF_MEMORY;
     }
-    pthread_mutex_unlock(&lock);
+    lock_drop(LOCK_TABLE);
     if (result)
         free(range);
     return result;
@@ -140,7 +132,7 @@ CUresult table_reserve(const struct request *request, struct range **reserved,
 static void await_users(struct range *range)
 {
     while (range->users)
-        await_change();
+        lock_wait(LOCK_TABLE);
     range->exclusive = true;
 }
 
@@ -151,13 +143,13 @@ struct range *table_claim(uintptr_t host)
 
     if (!spanmap_find(&state.by_host, host, &span))
         return NULL;
-    pthread_mutex_lock(&lock);
+    lock_take(LOCK_TABLE);
     if (find_unclaimed(host, host + 1, &span)) {
         range = span.owner;
         range->claimed = true;
         await_users(range);
     }
-    pthread_mutex_unlock(&lock);
+    lock_drop(LOCK_TABLE);
     return range;
 }
 
@@ -171,12 +163,12 @@ struct range *table_try_claim(uintptr_t host)
     struct range *range = NULL;
     struct span span;
 
-    pthread_mutex_lock(&lock);
+    lock_take(LOCK_TABLE);
     if (spanmap_find(&state.by_host, host, &span) && !is_held(span.owner)) {
         range = span.owner;
         range->claimed = range->exclusive = true;
     }
-    pthread_mutex_unlock(&lock);
+    lock_drop(LOCK_TABLE);
     return range;
 }
 
@@ -189,40 +181,39 @@ static bool any_held(CUcontext context)
 {
     struct range *range;
 
-    FOR_EACH (range, state.ranges, link)
+    LIST_FOREACH (range, &state.ranges, link)
         if (belongs(range, context) && is_held(range))
             break;
     return range != NULL;
 }
 
 /* All at once, when none is held: claiming one by one could trap a user of two. */
-void table_claim_context(CUcontext context, struct link **claimed)
+void table_claim_context(CUcontext context, struct ranges *claimed)
 {
     struct range *range;
 
-    if (!LOAD(state.serial))
+    if (!state.serial)
         return;
-    pthread_mutex_lock(&lock);
-    while (any_held(context)) {
-        pthread_mutex_unlock(&lock);
-        nanosleep(&(struct timespec){.tv_nsec = 100000}, NULL);
-        pthread_mutex_lock(&lock);
-    }
-    FOR_EACH (range, state.ranges, link) {
+    lock_take(LOCK_TABLE);
+    state.context_claimers++;
+    while (any_held(context))
+        lock_wait(LOCK_TABLE);
+    state.context_claimers--;
+    LIST_FOREACH (range, &state.ranges, link) {
         if (belongs(range, context)) {
             range->claimed = range->exclusive = true;
-            link_insert(claimed, &range->claim_link);
+            LIST_INSERT_HEAD(claimed, range, claim_link);
         }
     }
-    pthread_mutex_unlock(&lock);
+    lock_drop(LOCK_TABLE);
 }
 
 void table_unclaim(struct range *range)
 {
-    pthread_mutex_lock(&lock);
+    lock_take(LOCK_TABLE);
     range->claimed = range->exclusive = false;
-    pthread_cond_broadcast(&changed);
-    pthread_mutex_unlock(&lock);
+    lock_notify(LOCK_TABLE);
+    lock_drop(LOCK_TABLE);
 }
 
 static void unindex(struct range *range)
@@ -239,7 +230,7 @@ bool table_install(struct range *range, struct backing *backing)
 
     if (!range->backing && !translation_follow(range, backing))
         return false;
-    pthread_mutex_lock(&lock);
+    lock_take(LOCK_TABLE);
     /* A range that is ending has given its device addresses back before it leaves the table. */
     while (device && spanmap_overlap(&state.by_device, device, device + range->size, &stale))
         unindex(stale.owner);
@@ -251,40 +242,31 @@ bool table_install(struct range *range, struct backing *backing)
         range->indexed = device;
         range->backing = backing;
         range->context = backing->request.context;
-        if (!backing->transparent)
+        if (backing_is_rescued(backing))
             spanmap_set_value(&state.by_host, range->host, VALUE_UNPUBLISHED);
-        if (!backing->transparent || translation_any())
-            STORE(state.ever_rescued, true);
+        if (backing_is_rescued(backing) || translation_any())
+            state.ever_rescued = true;
     }
-    pthread_mutex_unlock(&lock);
+    lock_drop(LOCK_TABLE);
     return installed;
 }
 
 void table_publish(struct range *range)
 {
-    pthread_mutex_lock(&lock);
-    STORE(range->backing->movable, false);
+    lock_take(LOCK_TABLE);
     spanmap_set_value(&state.by_host, range->host, range->backing->device);
     translation_publish(range);
-    pthread_mutex_unlock(&lock);
+    lock_drop(LOCK_TABLE);
 }
 
 void table_remove(struct range *range)
 {
-    pthread_mutex_lock(&lock);
+    lock_take(LOCK_TABLE);
     translation_forget(range->host);
     spanmap_remove(&state.by_host, range->host);
     unindex(range);
-    link_remove(&range->link);
-    pthread_cond_broadcast(&changed);
-    pthread_mutex_unlock(&lock);
+    LIST_REMOVE(range, link);
+    lock_notify(LOCK_TABLE);
+    lock_drop(LOCK_TABLE);
     free(range);
-}
-
-/* A child cannot use its parent's contexts, so it starts with an empty table. */
-void table_forked(void)
-{
-    lock_reset(&lock);
-    condition_reset(&changed);
-    ABANDON(state);
 }

@@ -1,6 +1,6 @@
 /*
- * The table of registered byte ranges, by host and by device address. Its lock guards the list
- * and the holds, and is never kept across a driver call. Peeking takes no lock.
+ * The table of registered byte ranges, by host and by device address. LOCK_TABLE guards the list
+ * and the holds. Peeking takes no lock, unless it meets a change.
  *
  * A range is held shared while a call uses it, and claimed by one thread while it is made,
  * promoted or ended. A thread that holds one range may use a second, but must claim none.
@@ -9,6 +9,9 @@
 #define PINSHIM_REGISTRY_TABLE_H
 
 #include "shim/strategy/backing.h"
+#include "util/report.h"
+
+#include <sys/queue.h>
 
 struct range {
     uintptr_t host;
@@ -17,17 +20,17 @@ struct range {
     CUcontext context;
     uint64_t serial;
     struct backing *backing;
-    struct backing *outgrown; /* what a promotion could not release yet */
-    CUdeviceptr indexed;      /* the device address under which the table knows it, or 0 */
+    CUdeviceptr indexed; /* the device address under which the table knows it, or 0 */
 
-    /* Atomic, since users set them. */
-    bool sync_memops;
-    bool host_address_in_graph;
+    struct report_row row;
+    atomic_bool sync_memops, host_address_in_graph; /* set by users */
 
-    struct link link, claim_link;
+    LIST_ENTRY(range) link, claim_link;
     unsigned users;
     bool claimed, exclusive;
 };
+
+LIST_HEAD(ranges, range);
 
 static inline bool range_is_writable(const struct range *range)
 {
@@ -68,15 +71,13 @@ struct range *table_claim(uintptr_t host);
 /* The same, but NULL too if anybody holds it. */
 struct range *table_try_claim(uintptr_t host);
 /* Links them through `claim_link`. NULL stands for every context. */
-void table_claim_context(CUcontext context, struct link **claimed);
+void table_claim_context(CUcontext context, struct ranges *claimed);
 void table_unclaim(struct range *range);
 
 /* These two need the claim. Installing fails only if memory runs out, and changes nothing. */
 bool table_install(struct range *range, struct backing *backing);
 void table_remove(struct range *range);
-/* From now on lookups give the device address, which can no longer move. Any hold will do. */
+/* From now on lookups give the device address. Any hold will do. */
 void table_publish(struct range *range);
-
-void table_forked(void);
 
 #endif

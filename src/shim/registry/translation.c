@@ -95,11 +95,11 @@ static bool is_rescue(const struct range *range, const struct backing *backing)
 {
     struct span span = {range->host, range->host + range->size, 0, NULL};
 
-    if (backing->strategy == STRATEGY_MERGED) {
+    if (backing->strategy == &strategies[BY_MERGING]) {
         HOLD(LOCK_TRANSLATIONS);
         add_to_set(&state.ever_merged, span);
     }
-    return backing->strategy != STRATEGY_NATIVE || backing->request.flags != range->flags ||
+    return backing->strategy != &strategies[BY_NATIVE] || backing->request.flags != range->flags ||
            spanmap_overlap(&state.ever_merged, span.start, span.end, &span);
 }
 
@@ -116,13 +116,12 @@ static bool enter(struct span span)
 bool translation_follow(const struct range *range, const struct backing *backing)
 {
     enum host_pointers mode = settings()->host_pointers;
-    CUdeviceptr device = backing->device;
 
     if (mode == HOST_POINTERS_NEVER || (mode == HOST_POINTERS_AUTO && !is_rescue(range, backing)))
         return true;
-    if (backing->transparent)
-        DRIVER(MemHostGetDevicePointer, &device, (void *)range->host, 0);
-    if (device == range->host || (!device && !backing->movable))
+
+    CUdeviceptr device = backing_device_address(backing);
+    if (device == range->host || (!device && !backing->promotable))
         return true;
     if (spanmap_overlap(&state.ever_in_graphs, range->host, range->host + range->size,
                         &(struct span){0}))
@@ -130,7 +129,7 @@ bool translation_follow(const struct range *range, const struct backing *backing
                            "Its device address may differ now, so a graph that was instantiated "
                            "before must not run again");
     return enter((struct span){range->host, range->host + range->size,
-                               backing->transparent ? device : 0, NULL});
+                               backing_is_rescued(backing) ? 0 : device, NULL});
 }
 
 void translation_publish(const struct range *range)

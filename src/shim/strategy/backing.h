@@ -1,6 +1,7 @@
 /*
- * What stands behind a registered range: one interface for every strategy. The registry's hold on
- * the range guards its backing: shared to use it, exclusive to settle, suspend or release it.
+ * What stands behind a registered range, and the one table of strategies for making it. The
+ * registry's hold on the range guards its backing: shared to use it, exclusive to suspend or end
+ * it.
  */
 #ifndef PINSHIM_STRATEGY_BACKING_H
 #define PINSHIM_STRATEGY_BACKING_H
@@ -8,6 +9,8 @@
 #include "os/memory.h"
 #include "shim/gpu/stream.h"
 #include "util/settings.h"
+
+#include <stdatomic.h>
 
 struct request {
     uintptr_t host;
@@ -18,8 +21,14 @@ struct request {
     struct memory memory;
 };
 
+/* The program's own call to the driver, made just as it came. */
+struct original {
+    CUresult (*call)(void *data);
+    void *data;
+};
+
 /* What a strategy tells the log. */
-struct remark {
+struct explanation {
     const char *reason; /* a literal: why it failed */
     char detail[200];
 };
@@ -27,60 +36,99 @@ struct remark {
 /* Where the driver can reach a range's bytes, from some offset to the next seam. */
 struct segment {
     uintptr_t host;
-    CUdeviceptr device; /* 0 for pageable memory, which the GPU cannot reach */
+    CUdeviceptr device; /* 0 for memory that the GPU cannot reach */
     size_t size;
 };
 
 enum ending {
     ENDING_ORDINARY,
+    ENDING_UNDONE,       /* the program was never told of the registration */
     ENDING_STALE,        /* its addresses belong to other memory now */
     ENDING_WITH_CONTEXT, /* the driver has let go of everything already */
 };
 
 struct backing {
-    const struct backing_ops *ops;
+    const struct strategy_row *strategy;
     struct request request;
-    enum strategy strategy;
     CUdeviceptr device; /* of the first byte, if one pointer reaches them all; else 0 */
-    bool transparent;   /* the driver knows the range as it is, so calls on it pass through */
     bool has_seams;
-    bool has_mirrors;
-    bool movable; /* `mapped` may take over, as long as the program has no device pointer */
+    atomic_bool promotable; /* until the GPU is given an address that must stay valid */
+
+    /* For `pinshim status`. */
+    size_t aliased, mirrored;
+    const char *why_slow; /* a literal; NULL on the fast path */
 };
 
-/* Only `release` is required, and `segment` unless the backing is transparent. */
-struct backing_ops {
+/* In the order of how much of a copy is the shim's work. */
+enum copying {
+    COPIED_BY_DRIVER,   /* it knows the range as it is, so every call on it passes through */
+    COPIED_IN_SEGMENTS, /* by the GPU, at the addresses that `segment` gives */
+    COPIED_BY_CPU,      /* the GPU cannot reach the bytes */
+};
+
+/* Makes a backing, or fails and leaves nothing behind. The request's context is current. */
+typedef CUresult backing_create_fn(const struct request *request, struct backing **created,
+                                   struct explanation *explanation);
+
+struct strategy_row {
+    enum strategy name;  /* for options, the log and the report */
+    bool pins_own_pages; /* or the GPU works on other memory, where host addresses are not valid */
+    enum copying copying;
+    const struct strategy_row *promoted_to;
+
+    backing_create_fn *create;
+    /* Does the driver's part of the program's call to unregister, and gives its result. */
+    CUresult (*unregister)(struct backing *backing, struct original original);
+    void (*release)(struct backing *backing, enum ending ending);
     struct segment (*segment)(const struct backing *backing, size_t offset);
-    /* Before and after work on the range is queued. */
-    void (*before)(struct backing *backing, size_t offset, size_t size, bool writes);
-    CUresult (*after)(struct backing *backing, CUstream stream);
-    /* Waits for queued work that another backing could not take over. */
-    CUresult (*settle)(struct backing *backing);
+
+    /* The rest may be NULL. Work on some bytes is about to be queued; or any kernel may use all. */
+    void (*touch)(struct backing *backing, size_t offset, size_t size, bool writes);
+    void (*publish)(struct backing *backing, bool writes);
     /* Leaves the data in the program's own pages, in case the context ends; and undoes that. */
     void (*suspend)(struct backing *backing);
     bool (*resume)(struct backing *backing);
-    void (*release)(struct backing *backing, enum ending ending);
 };
 
-/* Each makes a backing, or fails and leaves nothing behind. The request's context is current. */
-typedef CUresult backing_create_fn(const struct request *request, struct backing **created,
-                                   struct remark *remark);
-backing_create_fn native_create, merged_create, chunked_create, pageable_create, mapped_create,
-    same_address_create;
+enum strategy_id {
+    BY_NATIVE,
+    BY_MERGING,
+    BY_SHARING_PAGES,
+    BY_CHUNKS,
+    BY_PAGEABLE,
+    BY_SNAPSHOT,
+    BY_MAPPING,
+    BY_SAME_ADDRESS,
+    STRATEGY_ROWS
+};
+extern const struct strategy_row strategies[STRATEGY_ROWS];
 
-/* A backing with no state of its own, whose `release` may be backing_free. */
-CUresult backing_create_plain(const struct backing *model, struct backing **created);
-void backing_free(struct backing *backing, enum ending ending);
-/* The `segment` of a backing that leaves the bytes where they are, with no seam. */
-struct segment backing_in_place(const struct backing *backing, size_t offset);
+/* The one that --strategy names, or NULL if the choice is ours. */
+const struct strategy_row *strategy_forced(void);
+/* Whether the choice is ours, or names this one. */
+bool strategy_is_allowed(enum strategy_id id);
+/* Whether it allows those that do not pin the program's own pages. */
+bool strategy_stand_ins_allowed(void);
+/*
+ * Whether other memory may stand in for the program's own. Where programs may give host addresses
+ * to kernels, only a real registration keeps them valid. `otherwise` is for a driver not yet up.
+ */
+bool strategy_may_stand_in(CUdevice device, bool otherwise);
 
-/* Records a range that the driver holds as it is. */
-CUresult native_record(const struct request *request, struct backing **created);
-/* Tries twice: a registration left behind would pin stale pages and refuse new ones. */
-void native_unregister(uintptr_t host);
+static inline bool backing_is_rescued(const struct backing *backing)
+{
+    return backing->strategy->copying != COPIED_BY_DRIVER;
+}
 
-/* Whether the allocator for equal addresses made these bytes. Takes no lock of ours. */
-bool same_address_owns(uintptr_t host, size_t size);
+static inline void backing_release(struct backing *backing, enum ending ending)
+{
+    backing->strategy->release(backing, ending);
+}
+
+/* Releases one that another has replaced, as soon as that cannot wait for a running kernel. */
+void backing_retire(struct backing *backing);
+/* Of its first byte, asking the driver where only that knows; 0 if there is none. */
+CUdeviceptr backing_device_address(const struct backing *backing);
 
 /* The driver's error code for a refusal is unknown on some boards, so these count alike. */
 static inline bool is_refusal(CUresult result)
@@ -88,5 +136,14 @@ static inline bool is_refusal(CUresult result)
     return result == CUDA_ERROR_INVALID_VALUE || result == CUDA_ERROR_OUT_OF_MEMORY ||
            result == CUDA_ERROR_OPERATING_SYSTEM || result == CUDA_ERROR_NOT_SUPPORTED;
 }
+
+/* native.c: records a range that the driver has just accepted. */
+CUresult native_record(const struct request *request, struct backing **created);
+/* same_address.c: whether the allocator for equal addresses made these bytes. Takes no lock. */
+bool same_address_owns(uintptr_t host, size_t size);
+/* shared_pages.c: a backing that takes over the driver's registration from `native`; or NULL. */
+struct backing *shared_pages_adopt(const struct backing *native);
+/* The largest page that Arm and POWER kernels use, and so that a driver might register whole. */
+#define LARGEST_PAGE ((size_t)64 * 1024)
 
 #endif

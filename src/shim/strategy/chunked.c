@@ -1,8 +1,8 @@
 /* Registers a range in pieces that the driver accepts, all of them or none. */
 #include "os/pages.h"
 #include "os/vma.h"
-#include "shim/gpu/fence.h"
-#include "shim/strategy/backing.h"
+#include "shim/strategy/operations.h"
+#include "util/report.h"
 #include "util/size.h"
 
 #include <stdio.h>
@@ -20,10 +20,11 @@ struct chunked {
     struct backing backing;
     struct piece *pieces;
     size_t count, capacity;
+    size_t pinned; /* bytes */
 };
 
 /* The largest piece known to work on each device, or 0. */
-static size_t ceilings[16];
+static atomic_size_t ceilings[16];
 
 static struct chunked *chunked_of(const struct backing *backing)
 {
@@ -44,7 +45,7 @@ static size_t piece_index(const struct chunked *chunked, uintptr_t host)
     return low;
 }
 
-static struct segment segment(const struct backing *backing, size_t offset)
+struct segment chunked_segment(const struct backing *backing, size_t offset)
 {
     const struct chunked *chunked = chunked_of(backing);
     uintptr_t host = backing->request.host + offset;
@@ -56,31 +57,16 @@ static struct segment segment(const struct backing *backing, size_t offset)
                             end - host};
 }
 
-/* A queued copy holds the present pages, so `mapped` must not replace them before it has run. */
-static CUresult after(struct backing *backing, CUstream stream)
-{
-    return LOAD(backing->movable) ? fence_record(backing, stream) : CUDA_SUCCESS;
-}
-
-static CUresult settle(struct backing *backing)
-{
-    return fence_wait(backing);
-}
-
-static void release(struct backing *backing, enum ending ending)
+void chunked_release(struct backing *backing, enum ending ending)
 {
     struct chunked *chunked = chunked_of(backing);
 
     for (size_t i = chunked->count; i-- && ending != ENDING_WITH_CONTEXT;)
-        native_unregister(chunked->pieces[i].host);
-    fence_forget_owner(backing);
-
+        DRIVER_UNDO(MemHostUnregister, (void *)chunked->pieces[i].host);
+    report_pinned(-(ptrdiff_t)chunked->pinned);
     free(chunked->pieces);
     free(chunked);
 }
-
-static const struct backing_ops ops = {
-    .segment = segment, .after = after, .settle = settle, .release = release};
 
 static size_t under_xavier_limit(void)
 {
@@ -129,6 +115,8 @@ static CUresult add_pieces(struct chunked *chunked, uintptr_t start, uintptr_t e
 
         struct piece *piece = &chunked->pieces[chunked->count++];
         piece->host = start;
+        chunked->pinned += size;
+        report_pinned((ptrdiff_t)size);
         if ((result = DRIVER(MemHostGetDevicePointer, &piece->device, (void *)start, 0)))
             return result;
         start += size;
@@ -166,34 +154,34 @@ static CUdeviceptr base_pointer(const struct chunked *chunked)
 }
 
 CUresult chunked_create(const struct request *request, struct backing **created,
-                        struct remark *remark)
+                        struct explanation *explanation)
 {
-    size_t *ceiling = &ceilings[(size_t)request->device % COUNT_OF(ceilings)];
-    size_t limit = LOAD(*ceiling) ? LOAD(*ceiling) : SIZE_MAX;
-    struct chunked *chunked = malloc(sizeof *chunked);
+    atomic_size_t *ceiling = &ceilings[(size_t)request->device % COUNT_OF(ceilings)];
+    size_t limit = strategy_forced() ? under_xavier_limit() : *ceiling;
+    struct backing model = {.strategy = &strategies[BY_CHUNKS], .request = *request};
+    struct backing *backing = backing_allocate(&model, sizeof(struct chunked), explanation);
 
-    remark->reason = "the driver refuses its pieces too";
-    if (!chunked)
+    if (!backing)
         return CUDA_ERROR_OUT_OF_MEMORY;
-    *chunked = (struct chunked){
-        .backing = {.ops = &ops, .request = *request, .strategy = STRATEGY_CHUNKED}};
-    if (settings()->strategy == STRATEGY_CHUNKED)
-        limit = under_xavier_limit();
+    limit = limit ? limit : SIZE_MAX;
 
+    struct chunked *chunked = chunked_of(backing);
     CUresult result = add_all_pieces(chunked, &limit);
     if (result) {
-        release(&chunked->backing, ENDING_ORDINARY);
+        explanation->reason = "the driver refuses its pieces too";
+        chunked_release(backing, ENDING_UNDONE);
         return result;
     }
     /* A lower limit is more likely a passing shortage, and would slow every later range. */
     if (limit != SIZE_MAX && limit >= under_xavier_limit())
-        STORE(*ceiling, limit);
+        *ceiling = limit;
 
-    chunked->backing.device = base_pointer(chunked);
-    chunked->backing.has_seams = chunked->count > 1;
-    chunked->backing.movable = true;
-    snprintf(remark->detail, sizeof remark->detail, "%zu piece%s, %s on the device", chunked->count,
-             chunked->count == 1 ? "" : "s", chunked->backing.device ? "adjacent" : "apart");
-    *created = &chunked->backing;
+    backing->device = base_pointer(chunked);
+    backing->has_seams = chunked->count > 1;
+    backing->promotable = true;
+    snprintf(explanation->detail, sizeof explanation->detail, "%zu piece%s, %s on the device",
+             chunked->count, chunked->count == 1 ? "" : "s",
+             backing->device ? "adjacent" : "apart");
+    *created = backing;
     return CUDA_SUCCESS;
 }

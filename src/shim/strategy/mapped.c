@@ -4,10 +4,9 @@
  */
 #include "os/pages.h"
 #include "shim/alias/alias.h"
-#include "shim/gpu/work.h"
 #include "shim/mirror/coherence.h"
 #include "shim/mirror/sweep.h"
-#include "shim/strategy/backing.h"
+#include "shim/strategy/operations.h"
 #include "util/size.h"
 
 #include <stdio.h>
@@ -19,6 +18,7 @@ struct mapped {
     struct alias *alias;
     struct alias_plan plan;
     struct mirror mirrors[2]; /* before and after the alias; unused ones have no twin */
+    atomic_bool published, kernels_write;
 };
 
 static struct mapped *mapped_of(const struct backing *backing)
@@ -26,28 +26,40 @@ static struct mapped *mapped_of(const struct backing *backing)
     return CONTAINER_OF(backing, struct mapped, backing);
 }
 
-static struct segment segment(const struct backing *backing, size_t offset)
+struct segment mapped_segment(const struct backing *backing, size_t offset)
 {
     const struct lease *lease = &mapped_of(backing)->lease;
 
     return (struct segment){lease->host + offset, lease->device + offset, lease->size - offset};
 }
 
-static void before(struct backing *backing, size_t offset, size_t size, bool writes)
+void mapped_touch(struct backing *backing, size_t offset, size_t size, bool writes)
 {
     struct mapped *mapped = mapped_of(backing);
-    uintptr_t start = backing->request.host + offset;
-    struct access accesses[COUNT_OF(mapped->mirrors)];
-    size_t count = 0;
 
-    for (size_t i = 0; i < COUNT_OF(mapped->mirrors); i++) {
-        struct mirror *mirror = &mapped->mirrors[i];
-        uintptr_t from = max_size(start, mirror->host);
-        uintptr_t to = min_size(start + size, mirror->host + mirror->size);
-        if (mirror->twin && from < to)
-            accesses[count++] = (struct access){mirror, {from - mirror->host, to - mirror->host}};
-    }
-    coherence_before_access(accesses, count, writes);
+    coherence_push_for_copy(mapped->mirrors, COUNT_OF(mapped->mirrors),
+                            backing->request.host + offset, size, writes);
+    sweep_wake();
+}
+
+static void publish_mirrors(struct mapped *mapped, bool writes)
+{
+    for (size_t i = 0; i < COUNT_OF(mapped->mirrors); i++)
+        if (mapped->mirrors[i].twin)
+            coherence_publish(&mapped->mirrors[i], writes);
+    sweep_wake();
+}
+
+void mapped_publish(struct backing *backing, bool writes)
+{
+    struct mapped *mapped = mapped_of(backing);
+
+    if (writes ? mapped->kernels_write : mapped->published)
+        return;
+    publish_mirrors(mapped, writes);
+    mapped->published = true;
+    if (writes)
+        mapped->kernels_write = true;
 }
 
 static uintptr_t pinned_for(const struct mapped *mapped, uintptr_t host)
@@ -58,16 +70,16 @@ static uintptr_t pinned_for(const struct mapped *mapped, uintptr_t host)
 static bool open_mirror(struct mapped *mapped, struct mirror *mirror, uintptr_t start,
                         uintptr_t end, uintptr_t aliased_line)
 {
+    const struct request *request = &mapped->backing.request;
+    bool gpu_writes = request->memory.writable && !(request->flags & CU_MEMHOSTREGISTER_READ_ONLY);
+
     if (start == end)
         return true;
-    if (!sweep_start() || !mirror_open(mirror, start, pinned_for(mapped, start), end - start,
-                                       mapped->backing.request.memory.writable))
+    if (!sweep_start() ||
+        !mirror_open(mirror, start, pinned_for(mapped, start), end - start, gpu_writes))
         return false;
     mirror->alias = mapped->alias;
     mirror->aliased_line = aliased_line;
-    mapped->backing.has_mirrors = true;
-    coherence_add(mirror);
-    sweep_wake();
     return true;
 }
 
@@ -78,15 +90,21 @@ static bool open_mirrors(struct mapped *mapped)
     uintptr_t alias_start = mapped->alias ? mapped->plan.start : end;
     uintptr_t alias_end = alias_start + mapped->plan.size;
 
+    mapped->backing.aliased = mapped->plan.size;
+    mapped->backing.mirrored = end - start - mapped->plan.size;
+    if (!mapped->alias)
+        mapped->backing.why_slow = mapped->plan.obstacle;
+    else if (mapped->backing.mirrored > 2 * page_size())
+        mapped->backing.why_slow = "it spans mappings of different kinds";
     return open_mirror(mapped, &mapped->mirrors[0], start, alias_start, alias_start) &&
-           open_mirror(mapped, &mapped->mirrors[1], alias_end, end, alias_end - MERGE_LINE);
+           open_mirror(mapped, &mapped->mirrors[1], alias_end, end, alias_end - TWIN_LINE);
 }
 
 static void close_mirrors(struct mapped *mapped, bool pull)
 {
     for (size_t i = 0; i < COUNT_OF(mapped->mirrors); i++) {
         if (mapped->mirrors[i].twin) {
-            coherence_remove(&mapped->mirrors[i], pull);
+            coherence_forget(&mapped->mirrors[i], pull);
             mirror_close(&mapped->mirrors[i]);
         }
     }
@@ -98,7 +116,7 @@ static void attach(struct mapped *mapped)
         mapped->alias = alias_attach(&mapped->plan, pinned_for(mapped, mapped->plan.start));
 }
 
-static void suspend(struct backing *backing)
+void mapped_suspend(struct backing *backing)
 {
     struct mapped *mapped = mapped_of(backing);
 
@@ -107,7 +125,7 @@ static void suspend(struct backing *backing)
         mapped->alias = NULL;
 }
 
-static bool resume(struct backing *backing)
+bool mapped_resume(struct backing *backing)
 {
     struct mapped *mapped = mapped_of(backing);
 
@@ -117,10 +135,14 @@ static bool resume(struct backing *backing)
         mapped->plan = alias_plan(mapped->plan.start, mapped->plan.start + mapped->plan.size);
         attach(mapped);
     }
-    return open_mirrors(mapped);
+    if (!open_mirrors(mapped))
+        return false;
+    if (mapped->published)
+        publish_mirrors(mapped, mapped->kernels_write);
+    return true;
 }
 
-static void release(struct backing *backing, enum ending ending)
+void mapped_release(struct backing *backing, enum ending ending)
 {
     struct mapped *mapped = mapped_of(backing);
 
@@ -131,19 +153,17 @@ static void release(struct backing *backing, enum ending ending)
     free(mapped);
 }
 
-static const struct backing_ops ops = {
-    .segment = segment, .before = before, .suspend = suspend, .resume = resume, .release = release};
-
-/* A mirror costs time at every launch. The partial pages at an alias's ends do not count. */
-static bool within_limit(const struct mapped *mapped, struct remark *remark)
+/* A mirror takes its size twice more, and time in every frame. The partial pages at an alias's ends
+ * do not count. */
+static bool within_limit(const struct mapped *mapped, struct explanation *explanation)
 {
     size_t mirrored = mapped->backing.request.size - mapped->plan.size;
     size_t edges = mapped->plan.size ? 2 * page_size() : 0;
 
     if (mirrored <= edges || mirrored - edges <= settings()->mirror_limit)
         return true;
-    remark->reason = "it is over the mirror limit";
-    snprintf(remark->detail, sizeof remark->detail,
+    explanation->reason = "it is over the mirror limit";
+    snprintf(explanation->detail, sizeof explanation->detail,
              "%s must be mirrored (%s), and the limit is %s (--mirror-limit)",
              size_format(mirrored).text,
              mapped->plan.size ? "mixed mappings" : mapped->plan.obstacle,
@@ -151,58 +171,58 @@ static bool within_limit(const struct mapped *mapped, struct remark *remark)
     return false;
 }
 
-static CUresult build(struct mapped *mapped, struct remark *remark)
+static CUresult build(struct mapped *mapped, struct explanation *explanation)
 {
     const struct request *request = &mapped->backing.request;
 
     mapped->alias = alias_reclaim(request->host, request->size, request->context, &mapped->plan,
                                   &mapped->lease);
     if (mapped->alias) {
-        work_follow();
-        remark->reason = "its mirror cannot be set up";
+        explanation->reason = "its mirror cannot be set up";
         return open_mirrors(mapped) ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
     }
     mapped->plan = alias_plan(request->host, request->host + request->size);
-    if (!within_limit(mapped, remark))
+    if (!within_limit(mapped, explanation))
         return CUDA_ERROR_OUT_OF_MEMORY;
 
-    remark->reason = "no pinned memory can be had";
+    explanation->reason = "no pinned memory can be had";
     CUresult result = pool_take(request->context, request->size, request->host,
                                 mapped->plan.size ? LEASE_EXCLUSIVE : LEASE_ANY, &mapped->lease);
     if (result)
         return result;
 
-    work_follow();
     attach(mapped);
-    remark->reason = "its mirror cannot be set up";
-    return within_limit(mapped, remark) && open_mirrors(mapped) ? CUDA_SUCCESS
-                                                                : CUDA_ERROR_OUT_OF_MEMORY;
+    explanation->reason = "its mirror cannot be set up";
+    return within_limit(mapped, explanation) && open_mirrors(mapped) ? CUDA_SUCCESS
+                                                                     : CUDA_ERROR_OUT_OF_MEMORY;
 }
 
 CUresult mapped_create(const struct request *request, struct backing **created,
-                       struct remark *remark)
+                       struct explanation *explanation)
 {
-    struct mapped *mapped = malloc(sizeof *mapped);
+    struct backing model = {.strategy = &strategies[BY_MAPPING], .request = *request};
 
-    remark->reason = "out of memory";
-    if (!mapped)
+    if (snapshot_would_do(request))
+        return snapshot_create(request, created, explanation);
+
+    struct backing *backing = backing_allocate(&model, sizeof(struct mapped), explanation);
+    if (!backing)
         return CUDA_ERROR_OUT_OF_MEMORY;
-    *mapped =
-        (struct mapped){.backing = {.ops = &ops, .request = *request, .strategy = STRATEGY_MAPPED}};
 
-    CUresult result = build(mapped, remark);
+    struct mapped *mapped = mapped_of(backing);
+    CUresult result = build(mapped, explanation);
     if (result) {
-        release(&mapped->backing, ENDING_ORDINARY);
+        mapped_release(backing, ENDING_UNDONE);
         return result;
     }
 
     struct size_text mirrored = size_format(request->size - mapped->plan.size);
     if (mapped->alias)
-        snprintf(remark->detail, sizeof remark->detail, "%s aliased by %s, %s mirrored",
+        snprintf(explanation->detail, sizeof explanation->detail, "%s aliased by %s, %s mirrored",
                  size_format(mapped->plan.size).text, alias_route_name(mapped->plan.route),
                  mirrored.text);
     else
-        snprintf(remark->detail, sizeof remark->detail, "%s mirrored (%s)", mirrored.text,
+        snprintf(explanation->detail, sizeof explanation->detail, "%s mirrored (%s)", mirrored.text,
                  mapped->plan.obstacle);
     mapped->backing.device = mapped->lease.device;
     *created = &mapped->backing;

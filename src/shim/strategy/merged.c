@@ -1,15 +1,15 @@
 /*
  * Some drivers refuse a range that leaves its first mapping. NumPy splits large arrays in two, by
- * advising huge pages from their second page on; the same advice over all of it joins them again.
+ * advising huge pages from their second page on; the same advice over all of it merges them again.
  */
 #include "os/pages.h"
 #include "os/vma.h"
-#include "shim/strategy/backing.h"
+#include "shim/strategy/operations.h"
 
 #include <sys/mman.h>
 
 /* Advice cannot be taken back, so it is given only where it could help. */
-static bool could_join(const struct request *request)
+static bool could_merge(const struct request *request)
 {
     struct vma_reader reader;
     struct vma vma;
@@ -26,18 +26,18 @@ static bool could_join(const struct request *request)
 }
 
 CUresult merged_create(const struct request *request, struct backing **created,
-                       struct remark *remark)
+                       struct explanation *explanation)
 {
-    bool advised = could_join(request) &&
+    bool advised = could_merge(request) &&
                    pages_advise(request->host, request->host + request->size, MADV_HUGEPAGE);
 
-    if (!advised && settings()->strategy != STRATEGY_MERGED) {
-        remark->reason = "it has no mappings to join";
+    if (!advised && !strategy_forced()) {
+        explanation->reason = "it has no mappings to merge";
         return CUDA_ERROR_NOT_SUPPORTED;
     }
 
-    CUresult result = native_create(request, created, remark);
+    CUresult result = native_create(request, created, explanation);
     if (!result)
-        (*created)->strategy = STRATEGY_MERGED;
+        (*created)->strategy = &strategies[BY_MERGING];
     return result;
 }

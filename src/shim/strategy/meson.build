@@ -6,4 +6,6 @@ core_sources += files(
   'native.c',
   'pageable.c',
   'same_address.c',
+  'shared_pages.c',
+  'snapshot.c',
 )

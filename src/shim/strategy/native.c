@@ -1,35 +1,35 @@
 /* The driver takes the range as it is. Unregistering it is the program's own call, forwarded. */
-#include "shim/strategy/backing.h"
+#include "shim/strategy/operations.h"
+#include "util/report.h"
 
-static const struct backing_ops ops = {.release = backing_free};
+#include <stdlib.h>
 
 CUresult native_record(const struct request *request, struct backing **created)
 {
-    return backing_create_plain(
-        &(struct backing){
-            .ops = &ops, .request = *request, .strategy = STRATEGY_NATIVE, .transparent = true},
-        created);
+    struct backing model = {.strategy = &strategies[BY_NATIVE], .request = *request};
+
+    if (!(*created = backing_allocate(&model, sizeof model, &(struct explanation){0})))
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    report_pinned((ptrdiff_t)request->size);
+    return CUDA_SUCCESS;
 }
 
-void native_unregister(uintptr_t host)
+void native_release(struct backing *backing, enum ending ending)
 {
-    if (DRIVER(MemHostUnregister, (void *)host))
-        DRIVER(MemHostUnregister, (void *)host);
+    if (ending == ENDING_UNDONE)
+        DRIVER_UNDO(MemHostUnregister, (void *)backing->request.host);
+    report_pinned(-(ptrdiff_t)backing->request.size);
+    free(backing);
 }
 
 CUresult native_create(const struct request *request, struct backing **created,
-                       struct remark *remark)
+                       struct explanation *explanation)
 {
-    struct backing *backing = NULL;
-    CUresult result = native_record(request, &backing);
+    CUresult result = DRIVER(MemHostRegister, (void *)request->host, request->size, request->flags);
 
-    if (!result)
-        result = DRIVER(MemHostRegister, (void *)request->host, request->size, request->flags);
-    if (!result) {
-        *created = backing;
-        return CUDA_SUCCESS;
-    }
-    backing_free(backing, ENDING_ORDINARY);
-    remark->reason = "the driver refuses it";
+    if (!result && (result = native_record(request, created)))
+        DRIVER_UNDO(MemHostUnregister, (void *)request->host);
+    if (result)
+        explanation->reason = "the driver refuses it";
     return result;
 }

@@ -1,17 +1,14 @@
 /* Only a record: the bytes stay in the program's cached pages, and copies go the pageable way. */
-#include "shim/strategy/backing.h"
-
-static const struct backing_ops ops = {.segment = backing_in_place, .release = backing_free};
+#include "shim/strategy/operations.h"
 
 CUresult pageable_create(const struct request *request, struct backing **created,
-                         struct remark *remark)
+                         struct explanation *explanation)
 {
-    CUresult result = backing_create_plain(
-        &(struct backing){
-            .ops = &ops, .request = *request, .strategy = STRATEGY_PAGEABLE, .movable = true},
-        created);
+    struct backing model = {.strategy = &strategies[BY_PAGEABLE],
+                            .request = *request,
+                            .promotable = true,
+                            .why_slow = "it has only been copied, and the CPU makes those copies"};
 
-    if (result)
-        remark->reason = "out of memory";
-    return result;
+    *created = backing_allocate(&model, sizeof model, explanation);
+    return *created ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 }

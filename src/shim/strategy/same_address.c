@@ -1,26 +1,18 @@
 /* Memory that libpinshim-alloc.so took from the driver: pinned from birth, under one address. */
-#include "shim/strategy/backing.h"
-
-extern bool pinshim_born_pinned(const void *start, size_t size)
-    __attribute__((weak, visibility("default")));
+#include "alloc/for_shim.h"
+#include "shim/strategy/operations.h"
 
 bool same_address_owns(uintptr_t host, size_t size)
 {
     return pinshim_born_pinned && pinshim_born_pinned((const void *)host, size);
 }
 
-static const struct backing_ops ops = {.segment = backing_in_place, .release = backing_free};
-
 CUresult same_address_create(const struct request *request, struct backing **created,
-                             struct remark *remark)
+                             struct explanation *explanation)
 {
-    CUresult result = backing_create_plain(&(struct backing){.ops = &ops,
-                                                             .request = *request,
-                                                             .strategy = STRATEGY_SAME_ADDRESS,
-                                                             .device = request->host},
-                                           created);
+    struct backing model = {
+        .strategy = &strategies[BY_SAME_ADDRESS], .request = *request, .device = request->host};
 
-    if (result)
-        remark->reason = "out of memory";
-    return result;
+    *created = backing_allocate(&model, sizeof model, explanation);
+    return *created ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 }

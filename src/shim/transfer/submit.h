@@ -2,21 +2,30 @@
 #ifndef PINSHIM_TRANSFER_SUBMIT_H
 #define PINSHIM_TRANSFER_SUBMIT_H
 
-#include "shim/transfer/queue.h"
 #include "shim/transfer/transfer.h"
+
+struct queue {
+    CUstream stream; /* never NULL */
+    bool blocking;   /* the call has no stream argument, and returns when the host's part is done */
+};
 
 /* `reissue` makes the program's own call again, with the addresses and offsets of a box. */
 CUresult submit_box(const struct box *box, struct queue queue, part_fn *reissue, void *data);
 
-/* The same for an open transfer that has no call of its own, between work_begin and work_end. */
-CUresult submit_apart(struct transfer *transfer, struct queue queue);
+struct submission {
+    const struct transfer *transfer;
+    struct work *work;
+    bool blocking;
+    part_fn *reissue; /* NULL for a transfer that has no call of its own */
+    void *data;
+};
+/* The same for an open transfer, from within work_queue. */
+CUresult submit_open(const struct submission *submission);
 
-/* Queues a flat box that crosses no seam, with the plainest call that fits. */
-CUresult submit_part(CUstream stream, const struct box *part);
-/* The part as the driver's 3D calls and graph nodes want it. */
-CUDA_MEMCPY3D part_as_3d(const struct box *part);
-
-/* pageable.c: queues a transfer with a pageable end behind whatever its stream has yet to do. */
-CUresult submit_staged(const struct transfer *transfer, CUstream stream);
+/* Its two ways: straight to the driver; and, in pageable.c, for an end that the CPU must copy. */
+CUresult submit_to_driver(const struct submission *submission);
+CUresult submit_pageable(const struct submission *submission);
+/* Waits for the stream, and lets the host see what it wrote. */
+CUresult submit_await(CUstream stream);
 
 #endif

@@ -1,6 +1,6 @@
 #include "shim/transfer/transfer.h"
 
-#include "shim/gpu/pool.h"
+#include "shim/gpu/block.h"
 #include "util/report.h"
 
 static bool first_byte(const struct box *box, enum side side, uintptr_t *first, size_t *size)
@@ -19,8 +19,9 @@ CUresult transfer_prepare(const struct box *box, bool for_graph)
     for (enum side side = FROM; side < SIDES && !result; side++) {
         uintptr_t first;
         size_t size;
+        enum need in_graph = side == TO ? NEED_GRAPH_WRITE : NEED_GRAPH_READ;
         if ((for_graph || box_is_memset(box)) && first_byte(box, side, &first, &size))
-            result = registry_promote(first, for_graph ? NEED_GRAPH : NEED_PINNED);
+            result = registry_promote(first, for_graph ? in_graph : NEED_PINNED);
     }
     return result;
 }
@@ -36,17 +37,19 @@ static bool is_valid(const struct held *end, enum side side)
 static bool has_strayed(const struct held *end, uintptr_t address)
 {
     return end->size && ((end->first != address && table_peek(address).what == SEEN_RESCUED) ||
-                         pool_device_address(end->first));
+                         block_device_address(end->first));
 }
 
 CUresult transfer_open(struct transfer *transfer, const struct box *box, bool holding_another)
 {
-    *transfer = (struct transfer){.box = *box};
+    *transfer = (struct transfer){.box = *box, .cpu_side = SIDES};
     for (enum side side = FROM; side < SIDES; side++) {
         struct held *end = &transfer->ends[side];
         if (first_byte(box, side, &end->first, &end->size))
             end->range = table_use(end->first, &end->offset, holding_another);
         holding_another |= end->range != NULL;
+        if (end->range && end->range->backing->strategy->copying == COPIED_BY_CPU)
+            transfer->cpu_side = side;
         if (end->range ? !is_valid(end, side) : has_strayed(end, box->ends[side].address)) {
             transfer_close(transfer);
             return CUDA_ERROR_INVALID_VALUE;
@@ -67,14 +70,18 @@ static struct segment segment_at(const struct held *end, uintptr_t address)
 {
     const struct backing *backing = end->range->backing;
 
-    return backing->ops->segment(backing, end->offset + (address - end->first));
+    return backing->strategy->segment(backing, end->offset + (address - end->first));
 }
 
-bool transfer_is_pageable(const struct transfer *transfer, enum side side)
+bool transfer_stays_on_host(const struct transfer *transfer)
 {
-    const struct held *end = &transfer->ends[side];
-
-    return end->range && !segment_at(end, end->first).device;
+    for (enum side side = FROM; side < SIDES; side++) {
+        const struct held *end = &transfer->ends[side];
+        if (!end->range && (!operand_is_memory(&transfer->box.ends[side]) ||
+                            driver_pointer_facts(end->first).type == CU_MEMORYTYPE_DEVICE))
+            return false;
+    }
+    return true;
 }
 
 bool transfer_has_seams(const struct transfer *transfer)
@@ -85,25 +92,23 @@ bool transfer_has_seams(const struct transfer *transfer)
     return false;
 }
 
-void transfer_before(const struct transfer *transfer)
+void transfer_touches(const struct transfer *transfer, const struct work *work)
 {
     for (enum side side = FROM; side < SIDES; side++) {
         const struct held *end = &transfer->ends[side];
-        struct backing *backing = end->range ? end->range->backing : NULL;
-        if (backing && backing->ops->before)
-            backing->ops->before(backing, end->offset, end->size, side == TO);
+        if (end->range)
+            work_touches(work, end->range, end->offset, end->size, side == TO);
     }
 }
 
-CUresult transfer_after(const struct transfer *transfer, CUstream stream)
+CUresult transfer_touched(const struct transfer *transfer, struct work *work)
 {
     CUresult result = CUDA_SUCCESS;
 
-    for (enum side side = FROM; side < SIDES && !result; side++) {
-        struct range *range = transfer->ends[side].range;
-        if (range && range->backing->ops->after)
-            result = range->backing->ops->after(range->backing, stream);
-    }
+    work->partly_queued = true;
+    for (enum side side = FROM; side < SIDES && !result; side++)
+        if (transfer->ends[side].range)
+            result = work_touched(work, transfer->ends[side].range);
     return result;
 }
 

@@ -5,7 +5,8 @@
 #ifndef PINSHIM_TRANSFER_TRANSFER_H
 #define PINSHIM_TRANSFER_TRANSFER_H
 
-#include "shim/api/call.h"
+#include "shim/order/work.h"
+#include "shim/registry/registry.h"
 #include "shim/transfer/box.h"
 
 struct transfer {
@@ -15,6 +16,7 @@ struct transfer {
         uintptr_t first;     /* the first byte touched, as the program addressed it */
         size_t offset, size; /* within the range */
     } ends[SIDES];
+    enum side cpu_side; /* an end that the GPU cannot reach; SIDES if there is none */
 };
 
 /* Makes the promotions that the box calls for. Hold no range. */
@@ -28,12 +30,13 @@ static inline bool transfer_is_rescued(const struct transfer *transfer)
     return transfer->ends[FROM].range || transfer->ends[TO].range;
 }
 
-bool transfer_is_pageable(const struct transfer *transfer, enum side side);
+/* The driver makes every copy from host memory to host memory a blocking one. */
+bool transfer_stays_on_host(const struct transfer *transfer);
 bool transfer_has_seams(const struct transfer *transfer);
 
-/* Before and after it is queued on a stream, and after work_begin. */
-void transfer_before(const struct transfer *transfer);
-CUresult transfer_after(const struct transfer *transfer, CUstream stream);
+/* work_touches and work_touched, for both ends. */
+void transfer_touches(const struct transfer *transfer, const struct work *work);
+CUresult transfer_touched(const struct transfer *transfer, struct work *work);
 
 /* True if the program's own call can make the transfer, with the addresses in `translated`. */
 bool transfer_as_one(const struct transfer *transfer, struct box *translated);

@@ -17,7 +17,7 @@ if meson.is_cross_build()
   test('nvmap module', run, args: nvmap_options + ['--no-shim', '--', nvmap_module],
     suite: 'kernel')
   test('nvmap strangers', run, args: nvmap_options + ['--', nvmap_strangers], suite: 'kernel')
-  test('nvmap uncached', run, args: nvmap_options + ['--', nvmap_uncached, '-copies_*'],
+  test('nvmap uncached', run, args: nvmap_options + ['--', nvmap_uncached],
     env: ['PINSHIM_BOARD_UNCACHED=1'], suite: 'kernel')
   # The cases that the imitation passes elsewhere, to show that it is true to a kernel.
   test('nvmap mappings', run, suite: 'kernel',

@@ -1,10 +1,10 @@
 /* Adds and updates graph nodes that name rescued memory or a host function. */
-#include "shim/api/callback.h"
 #include "shim/api/graph/kernel_node.h"
 #include "shim/api/graph/node.h"
 #include "shim/api/graph/node_record.h"
 #include "shim/api/graph/node_split.h"
 #include "shim/api/memop.h"
+#include "shim/order/host_function.h"
 #include "util/log.h"
 
 #include <stdlib.h>
@@ -157,7 +157,7 @@ static CUresult change_memops(struct change *change)
     if (!params->count || !params->paramArray)
         return call_forward(change->call);
 
-    CUresult result = memops_translate(&params->paramArray, params->count, true);
+    CUresult result = memops_translate(&params->paramArray, params->count, NULL);
     if (!result) {
         result = call_forward(change->call);
         free(params->paramArray);
@@ -170,7 +170,7 @@ static CUresult change_memops(struct change *change)
 static bool concerns_shim(int type)
 {
     if (type == CU_GRAPH_NODE_TYPE_HOST)
-        return api_follows_work();
+        return work_is_followed();
     return table_ever_rescued() &&
            (type == CU_GRAPH_NODE_TYPE_KERNEL || type == CU_GRAPH_NODE_TYPE_MEMCPY ||
             type == CU_GRAPH_NODE_TYPE_MEMSET || type == CU_GRAPH_NODE_TYPE_BATCH_MEM_OP);
@@ -200,5 +200,6 @@ CUresult api_node_edit(struct call *call, struct node_edit edit, int type, void 
         return change_transfer(&change);
     if (change.params.type == CU_GRAPH_NODE_TYPE_BATCH_MEM_OP)
         return change_memops(&change);
-    return callback_wrap_node(&change.params.host) ? call_forward(call) : CUDA_ERROR_OUT_OF_MEMORY;
+    return host_function_wrap_node(&change.params.host) ? call_forward(call)
+                                                        : CUDA_ERROR_OUT_OF_MEMORY;
 }

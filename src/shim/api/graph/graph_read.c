@@ -1,10 +1,10 @@
 /* Shows graph nodes as the program made them, and keeps their records in step with the graphs. */
-#include "shim/api/callback.h"
 #include "shim/api/graph/kernel_node.h"
 #include "shim/api/graph/node.h"
 #include "shim/api/graph/node_record.h"
 #include "shim/api/memop.h"
 #include "shim/gpu/pool.h"
+#include "shim/order/host_function.h"
 #include "shim/registry/translation.h"
 
 #include <stdlib.h>
@@ -22,9 +22,9 @@ static uintptr_t translate_back(uintptr_t address, bool is_host)
 {
     size_t offset;
     struct range *range =
-        table_use(is_host ? pool_device_address(address) : address, &offset, false);
+        table_use(is_host ? block_device_address(address) : address, &offset, false);
 
-    if (range && (is_host || LOAD(range->host_address_in_graph)))
+    if (range && (is_host || range->host_address_in_graph))
         address = range->host + offset;
     else if (!range && !is_host)
         address = translation_back(address);
@@ -113,7 +113,7 @@ CUresult api_node_read(struct call *call, CUgraphNode node, int type, void *para
     void *fields = node_fields(&read, type, &size);
     memcpy(fields, params, size);
     if (read.type == CU_GRAPH_NODE_TYPE_HOST)
-        callback_unwrap_node(&read.host);
+        host_function_unwrap_node(&read.host);
     else if (table_ever_rescued() && read.type == CU_GRAPH_NODE_TYPE_KERNEL)
         result = kernel_node_restore(node, &read.kernel);
     else if (table_ever_rescued() && node_is_transfer(&read))

@@ -1,6 +1,6 @@
 #include "shim/api/graph/node_split.h"
 
-#include "shim/transfer/submit.h"
+#include "shim/transfer/part.h"
 #include "util/log.h"
 
 enum {

@@ -8,7 +8,7 @@
 
 static bool is_captured(const struct call *call, CUstream stream)
 {
-    return capture_any() && stream_is_capturing(call_stream(call, stream));
+    return stream_is_capturing(call_stream(call, stream));
 }
 
 static CUresult launch_translated(struct call *call, const CUDA_KERNEL_NODE_PARAMS *given,

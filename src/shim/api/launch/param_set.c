@@ -7,6 +7,7 @@
 #include "os/lock.h"
 #include "shim/api/api.h"
 #include "shim/api/launch/translate.h"
+#include "shim/gpu/capture.h"
 #include "shim/registry/translation.h"
 #include "util/spanmap.h"
 

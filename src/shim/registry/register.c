@@ -1,43 +1,19 @@
-#include "shim/registry/registry.h"
-
-#include "os/pages.h"
+/* Registering and unregistering: the order of the checks, the answers, and what the log is told. */
+#include "os/lock.h"
 #include "shim/alias/alias.h"
-#include "shim/gpu/work.h"
+#include "shim/gpu/lull.h"
+#include "shim/registry/choose.h"
+#include "shim/registry/registry.h"
 #include "shim/registry/stale.h"
-#include "util/lock.h"
+#include "shim/registry/validate.h"
 #include "util/log.h"
-#include "util/report.h"
 
 #include <stdio.h>
 
-enum {
-    KNOWN_FLAGS = CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP |
-                  CU_MEMHOSTREGISTER_IOMEMORY | CU_MEMHOSTREGISTER_READ_ONLY
-};
-
-void range_end(struct range *range, enum ending ending)
-{
-    struct visit visit;
-
-    context_enter(NULL, &visit);
-    range->backing->ops->release(range->backing, ending);
-    if (range->outgrown)
-        range->outgrown->ops->release(range->outgrown, ending);
-    context_leave(&visit);
-    if (ending != ENDING_STALE)
-        stale_unmark(range);
-    table_remove(range);
-}
-
-/* Ends a claimed range, or gives up the claim. Like the driver, it first waits for the GPU. */
+/* Ends a claimed range, or gives up the claim. */
 static CUresult unregister(struct range *range, enum ending ending, struct original original)
 {
-    CUresult result;
-
-    if (range->backing->transparent)
-        result = original.call(original.data);
-    else if (!(result = choose_check_capture(range->context)))
-        result = work_drain(range->context);
+    CUresult result = range->backing->strategy->unregister(range->backing, original);
 
     if (!result || result == CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED)
         range_end(range, ending);
@@ -78,16 +54,16 @@ static void tell(const struct request *request, const struct decision *decision,
                  uint64_t started)
 {
     const char *kind = memory_kind_name(request->memory.kind);
-    const char *detail = decision->remark.detail;
+    const char *detail = decision->explanation.detail;
     enum strategy strategy = decision->strategy ? decision->strategy : STRATEGY_NATIVE;
     char answer[48] = "was not asked";
 
     if (decision->asked && settings()->log)
         snprintf(answer, sizeof answer, "said %d", decision->answer);
     if (result) {
-        report_declined(decision->remark.reason, request->size);
+        report_declined(decision->explanation.reason, request->size);
         log_range(LOG_ERROR, request->host, request->size, "%s, the driver %s: declined: %s (%d)",
-                  kind, answer, *detail ? detail : decision->remark.reason, result);
+                  kind, answer, *detail ? detail : decision->explanation.reason, result);
     } else {
         report_registration(strategy, request->size, nanoseconds() - started);
         log_range(LOG_INFO, request->host, request->size, "%s, the driver %s: %s%s%s", kind, answer,
@@ -103,7 +79,7 @@ static CUresult unless_preempted(CUresult code, bool needs_context)
     if (!context)
         return needs_context ? CUDA_ERROR_INVALID_CONTEXT : code;
 
-    CUresult result = choose_check_capture(context);
+    CUresult result = block_probe_capture(context);
     return result ? result : code;
 }
 
@@ -111,7 +87,7 @@ static CUresult unless_preempted(CUresult code, bool needs_context)
 static CUresult refuse(struct original original, struct decision *decision, const char *reason,
                        CUresult code)
 {
-    *decision = (struct decision){.asked = true, .remark.reason = reason};
+    *decision = (struct decision){.asked = true, .explanation.reason = reason};
     decision->answer = original.call(original.data);
     return is_refusal(decision->answer) ? unless_preempted(code, true) : decision->answer;
 }
@@ -122,36 +98,42 @@ static CUresult admit(struct request *request, struct original original, struct 
     struct sighting other;
     CUresult result;
 
-    if (!request->host || !request->size || request->size > UINTPTR_MAX - page_size() ||
-        request->host > UINTPTR_MAX - page_size() - request->size ||
-        (request->flags & ~KNOWN_FLAGS))
+    if (!validate_arguments(request))
         return refuse(original, decision, "its arguments are invalid", CUDA_ERROR_INVALID_VALUE);
 
     do
         result = table_reserve(request, &range, &other);
     while (result == CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED && drop_leftover(other));
-    decision->remark.reason = "it overlaps a registered range";
+    decision->explanation.reason = "it overlaps a registered range";
     if (result == CUDA_ERROR_OUT_OF_MEMORY)
         return refuse(original, decision, "out of memory", result);
     if (result)
         return other.what == SEEN_RESCUED
                    ? unless_preempted(result, true)
-                   : refuse(original, decision, decision->remark.reason, result);
+                   : refuse(original, decision, decision->explanation.reason, result);
 
     result = choose_backing(request, original, decision);
-    if (decision->backing && table_install(range, decision->backing)) {
-        stale_mark(range);
-        decision->strategy = decision->backing->strategy;
+    if (decision->backing && range_install(range, decision->backing)) {
+        decision->strategy = decision->backing->strategy->name;
         table_unclaim(range);
         return CUDA_SUCCESS;
     }
     if (decision->backing) {
-        decision->backing->ops->release(decision->backing, ENDING_ORDINARY);
-        decision->remark = (struct remark){.reason = "out of memory"};
+        backing_release(decision->backing, ENDING_UNDONE);
+        /* Pieces that it replaced must not outlast the failure. */
+        lull_reached();
+        decision->explanation = (struct explanation){.reason = "out of memory"};
         result = CUDA_ERROR_OUT_OF_MEMORY;
     }
     table_remove(range);
     return result;
+}
+
+static void trim_at_lull(void *unused, bool context_ended)
+{
+    (void)unused;
+    if (!context_ended)
+        block_trim(NULL);
 }
 
 CUresult registry_register(uintptr_t host, size_t size, unsigned flags, struct original original)
@@ -163,6 +145,9 @@ CUresult registry_register(uintptr_t host, size_t size, unsigned flags, struct o
 
     alias_retry();
     CUresult result = admit(&request, original, &decision);
+    /* A strategy that failed may have left a block behind. */
+    if (result && !block_is_within_budget())
+        lull_defer(NULL, trim_at_lull, NULL);
     tell(&request, &decision, result, started);
     return result;
 }
@@ -192,11 +177,12 @@ CUresult registry_unregister(uintptr_t host, struct original original)
     if (!range) {
         result = unregister_unknown(host, original);
     } else if (range->host != host) {
-        result = range->backing->transparent ? original.call(original.data)
-                                             : unless_preempted(CUDA_ERROR_INVALID_VALUE, false);
+        result = backing_is_rescued(range->backing)
+                     ? unless_preempted(CUDA_ERROR_INVALID_VALUE, false)
+                     : original.call(original.data);
         table_unclaim(range);
     } else {
-        enum strategy strategy = range->backing->strategy;
+        enum strategy strategy = range->backing->strategy->name;
         size_t size = range->size;
         result = unregister(range, ENDING_ORDINARY, original);
         report_time(strategy, nanoseconds() - started);
@@ -204,10 +190,12 @@ CUresult registry_unregister(uintptr_t host, struct original original)
                   result);
     }
     alias_retry();
+    if (!result)
+        block_trim(NULL);
     return result;
 }
 
 bool registry_conceals(uintptr_t address)
 {
-    return pool_device_address(address) || same_address_owns(address, 1);
+    return block_device_address(address) || same_address_owns(address, 1);
 }

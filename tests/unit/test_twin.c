@@ -1,36 +1,34 @@
-#include "shim/mirror/merge.h"
+#include "shim/mirror/twin.h"
 #include "unit.h"
 
 #include <pthread.h>
 #include <string.h>
 
 enum {
-    BYTES = 8 * MERGE_LINE,
+    BYTES = 8 * TWIN_LINE,
     FORMS = 3
 };
 
 static struct sides {
-    _Alignas(MERGE_LINE) uint8_t host[BYTES], twin[BYTES], pinned[BYTES];
+    _Alignas(TWIN_LINE) uint8_t host[BYTES], twin[BYTES], pinned[BYTES];
 } live;
 
 /* Each form that this CPU has; the fastest stands in for one that it lacks. */
-static struct merge run(int form, enum merge_way way, size_t from, size_t to)
+static struct twin_pass run(int form, enum twin_way way, size_t from, size_t to)
 {
-    struct merge merge = {way,
-                          (uintptr_t)live.host + from,
-                          (uintptr_t)live.twin + from,
-                          (uintptr_t)live.pinned + from,
-                          to - from,
-                          0,
-                          0};
+    const struct twin_pass whole = {.way = way,
+                                    .host = (uintptr_t)live.host,
+                                    .twin = (uintptr_t)live.twin,
+                                    .pinned = (uintptr_t)live.pinned};
+    struct twin_pass pass = twin_pass_part(&whole, from, to);
 
     if (form == 0)
-        merge_scalar(&merge);
+        twin_carry_scalar(&pass);
     else if (form == 1)
-        merge_vector(&merge);
+        twin_carry_vector(&pass);
     else
-        merge_run(&merge);
-    return merge;
+        twin_carry(&pass);
+    return pass;
 }
 
 static void scatter(uint8_t *bytes, uint64_t *seed)
@@ -43,10 +41,10 @@ static void scatter(uint8_t *bytes, uint64_t *seed)
 }
 
 /* The definition, a byte at a time. */
-static void reference(struct sides *sides, enum merge_way way, size_t from, size_t to)
+static void reference(struct sides *sides, enum twin_way way, size_t from, size_t to)
 {
-    const uint8_t *source = way == MERGE_PULL ? sides->pinned : sides->host;
-    uint8_t *target = way == MERGE_PULL ? sides->host : sides->pinned;
+    const uint8_t *source = way == TWIN_PULL ? sides->pinned : sides->host;
+    uint8_t *target = way == TWIN_PULL ? sides->host : sides->pinned;
 
     for (size_t i = from; i < to; i++)
         if (source[i] != sides->twin[i])
@@ -58,7 +56,7 @@ START_TEST(every_form_moves_exactly_the_changed_bytes)
     uint64_t seed = 3;
 
     for (int round = 0; round < 6000; round++) {
-        enum merge_way way = round % 3;
+        enum twin_way way = round % 3;
         size_t from = next_random(&seed) % BYTES;
         size_t to = from + next_random(&seed) % (BYTES - from + 1);
 
@@ -67,15 +65,15 @@ START_TEST(every_form_moves_exactly_the_changed_bytes)
         memcpy(live.pinned, live.twin, BYTES);
         scatter(live.host, &seed);
         scatter(live.pinned, &seed);
-        if (way == MERGE_PUSH)
+        if (way == TWIN_PUSH)
             memcpy(live.pinned + from, live.twin + from, to - from);
 
         struct sides expected = live;
         reference(&expected, way, from, to);
-        struct merge done = run(_i, way, from, to);
+        struct twin_pass done = run(_i, way, from, to);
         if (memcmp(&live, &expected, sizeof live) != 0)
             ck_abort_msg("round %d: wrong bytes in %zu to %zu", round, from, to);
-        if (way != MERGE_PUSH_SHARED && done.pinned_read != (way == MERGE_PULL ? to - from : 0))
+        if (way != TWIN_PUSH_SHARED && done.pinned_read != (way == TWIN_PULL ? to - from : 0))
             ck_abort_msg("round %d: %zu pinned bytes read", round, done.pinned_read);
     }
 }
@@ -83,7 +81,7 @@ END_TEST
 
 enum {
     STEPS = 200000,
-    WORD_AT = 2 * MERGE_LINE
+    WORD_AT = 2 * TWIN_LINE
 };
 static bool done;
 
@@ -107,7 +105,7 @@ START_TEST(a_pull_never_undoes_a_neighbouring_write)
     ck_assert_int_eq(pthread_create(&host, NULL, count_on_the_host, &lost), 0);
     for (int step = 1; step <= STEPS; step++) {
         live.pinned[WORD_AT] = live.pinned[WORD_AT + 7] = (uint8_t)step;
-        run(_i, MERGE_PULL, WORD_AT, WORD_AT + MERGE_LINE);
+        run(_i, TWIN_PULL, WORD_AT, WORD_AT + TWIN_LINE);
     }
     STORE(done, true);
     pthread_join(host, NULL);
@@ -116,7 +114,7 @@ START_TEST(a_pull_never_undoes_a_neighbouring_write)
 }
 END_TEST
 
-/* Both values have bytes in common, so that a merge finds only some of the word changed. */
+/* Both values have bytes in common, so that a pass finds only some of the word changed. */
 static const uint64_t values[] = {0, 0x01000000ff0000ffULL};
 
 UNCHECKED static void *watch_a_word(void *word)
@@ -131,17 +129,17 @@ UNCHECKED static void *watch_a_word(void *word)
 
 START_TEST(no_word_is_seen_torn)
 {
-    enum merge_way way = _i / FORMS;
-    uint8_t *source = way == MERGE_PULL ? live.pinned : live.host;
+    enum twin_way way = _i / FORMS;
+    uint8_t *source = way == TWIN_PULL ? live.pinned : live.host;
     pthread_t watcher;
     void *torn;
 
     ck_assert_int_eq(pthread_create(&watcher, NULL, watch_a_word,
-                                    (way == MERGE_PULL ? live.host : live.pinned) + WORD_AT),
+                                    (way == TWIN_PULL ? live.host : live.pinned) + WORD_AT),
                      0);
     for (int step = 0; step < STEPS; step++) {
         memcpy(source + WORD_AT, &values[step % 2], sizeof values[0]);
-        run(_i % FORMS, way, WORD_AT, WORD_AT + MERGE_LINE);
+        run(_i % FORMS, way, WORD_AT, WORD_AT + TWIN_LINE);
     }
     STORE(done, true);
     pthread_join(watcher, &torn);
@@ -149,7 +147,7 @@ START_TEST(no_word_is_seen_torn)
 }
 END_TEST
 
-void add_merge_tests(TCase *tests)
+void add_twin_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, every_form_moves_exactly_the_changed_bytes, 0, FORMS);
     tcase_add_loop_test(tests, a_pull_never_undoes_a_neighbouring_write, 0, FORMS);

@@ -1,4 +1,6 @@
-#include "shim/mirror/merge.h"
+#include "shim/mirror/twin.h"
+
+#include <stdatomic.h>
 
 #if defined(__x86_64__)
 #include <cpuid.h>
@@ -13,7 +15,7 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "byte masks assume a l
 enum {
     WORD = 8,
     VECTOR = 16,
-    PREFETCH = 16 * MERGE_LINE
+    PREFETCH = 16 * TWIN_LINE
 };
 
 /* One SSE2 or NEON register. Both load and store each aligned half in one piece. */
@@ -74,52 +76,53 @@ UNCHECKED static void store_around(uintptr_t word, uint64_t value, uint64_t mask
     }
 }
 
-/* Merges the bytes of `valid` in the word at `at` bytes from the start. */
-INLINE void merge_word(struct merge *m, enum merge_way way, size_t at, uint64_t value,
+/* Carries the bytes of `valid` in the word at `at` bytes from the start. */
+INLINE void carry_word(struct twin_pass *pass, enum twin_way way, size_t at, uint64_t value,
                        uint64_t valid)
 {
-    uint64_t twin = AT(uint64_t, m->twin + at);
+    uint64_t twin = AT(uint64_t, pass->twin + at);
     uint64_t mask = changed_bytes(value, twin) & valid;
 
     if (!mask)
         return;
 
-    uintptr_t word = (way == MERGE_PULL ? m->host : m->pinned) + at;
-    uint64_t merged = (value & mask) | (twin & ~mask);
+    uintptr_t word = (way == TWIN_PULL ? pass->host : pass->pinned) + at;
+    uint64_t blended = (value & mask) | (twin & ~mask);
     struct unit unit = unit_around(mask);
 
     if (unit.mask == mask) {
         store_unit(word, unit, value);
-    } else if (way == MERGE_PULL) {
+    } else if (way == TWIN_PULL) {
         uint64_t host = AT(uint64_t, word);
         while (!__atomic_compare_exchange_n((uint64_t *)word, &host,
                                             (value & mask) | (host & ~mask), true, __ATOMIC_RELAXED,
                                             __ATOMIC_RELAXED))
             continue;
-    } else if (way == MERGE_PUSH) {
-        store_around(word, merged, mask, ~valid);
+    } else if (way == TWIN_PUSH) {
+        store_around(word, blended, mask, ~valid);
     } else {
-        m->pinned_read += WORD;
-        store_around(word, merged, mask, changed_bytes(AT(uint64_t, word), twin) | ~valid);
+        pass->pinned_read += WORD;
+        store_around(word, blended, mask, changed_bytes(AT(uint64_t, word), twin) | ~valid);
     }
     /* Last, so that a fault on the destination leaves the change to be found again. */
-    AT(uint64_t, m->twin + at) = merged;
-    m->pinned_written += way == MERGE_PULL ? 0 : WORD;
+    AT(uint64_t, pass->twin + at) = blended;
+    pass->changed = true;
+    pass->pinned_written += way == TWIN_PULL ? 0 : WORD;
 }
 
-INLINE uintptr_t source_of(const struct merge *m, enum merge_way way)
+INLINE uintptr_t source_of(const struct twin_pass *pass, enum twin_way way)
 {
-    return way == MERGE_PULL ? m->pinned : m->host;
+    return way == TWIN_PULL ? pass->pinned : pass->host;
 }
 
-UNCHECKED static void merge_words(struct merge *m, size_t from, size_t to)
+UNCHECKED static void carry_words(struct twin_pass *pass, size_t from, size_t to)
 {
     for (size_t at = from; at < to;) {
-        size_t skip = (m->host + at) % WORD;
+        size_t skip = (pass->host + at) % WORD;
         size_t count = to - at < WORD - skip ? to - at : WORD - skip;
-        uint64_t value = AT(uint64_t, source_of(m, m->way) + at - skip);
+        uint64_t value = AT(uint64_t, source_of(pass, pass->way) + at - skip);
 
-        merge_word(m, m->way, at - skip, value, ~0ULL >> (64 - 8 * count) << (8 * skip));
+        carry_word(pass, pass->way, at - skip, value, ~0ULL >> (64 - 8 * count) << (8 * skip));
         at += count;
     }
 }
@@ -167,14 +170,14 @@ INLINE void pull_vector(uintptr_t host, uintptr_t twin, vector value)
     AT(vector, twin) = value;
 }
 
-INLINE void vector_lines_going(struct merge *m, enum merge_way way, size_t from, size_t to)
+INLINE void vector_lines_going(struct twin_pass *pass, enum twin_way way, size_t from, size_t to)
 {
-    const uintptr_t source = source_of(m, way);
-    const uintptr_t twin = m->twin;
-    const uintptr_t host = m->host;
+    const uintptr_t source = source_of(pass, way);
+    const uintptr_t twin = pass->twin;
+    const uintptr_t host = pass->host;
 
-    for (size_t at = from; at < to; at += MERGE_LINE) {
-        vector line[MERGE_LINE / VECTOR];
+    for (size_t at = from; at < to; at += TWIN_LINE) {
+        vector line[TWIN_LINE / VECTOR];
         vector difference = {0, 0};
 
         line[0] = AT(vector, source + at);
@@ -187,68 +190,69 @@ INLINE void vector_lines_going(struct merge *m, enum merge_way way, size_t from,
         difference |= line[3] ^ AT(vector, twin + at + 3 * VECTOR);
         if (!(difference[0] | difference[1]))
             continue;
-        if (way == MERGE_PULL)
+        pass->changed = true;
+        if (way == TWIN_PULL)
             __builtin_prefetch((const void *)(host + at + PREFETCH), 1);
 
-        for (size_t i = 0, part = at; i < MERGE_LINE / VECTOR; i++, part += VECTOR) {
-            if (way == MERGE_PUSH) {
-                AT(vector, m->pinned + part) = line[i];
+        for (size_t i = 0, part = at; i < TWIN_LINE / VECTOR; i++, part += VECTOR) {
+            if (way == TWIN_PUSH) {
+                AT(vector, pass->pinned + part) = line[i];
                 AT(vector, twin + part) = line[i];
-                m->pinned_written += VECTOR;
-            } else if (way == MERGE_PULL) {
+                pass->pinned_written += VECTOR;
+            } else if (way == TWIN_PULL) {
                 pull_vector(host + part, twin + part, line[i]);
             } else {
-                merge_word(m, way, part, line[i][0], ~0ULL);
-                merge_word(m, way, part + WORD, line[i][1], ~0ULL);
+                carry_word(pass, way, part, line[i][0], ~0ULL);
+                carry_word(pass, way, part + WORD, line[i][1], ~0ULL);
             }
         }
     }
 }
 
-UNCHECKED static void vector_lines(struct merge *m, size_t from, size_t to)
+UNCHECKED static void vector_lines(struct twin_pass *pass, size_t from, size_t to)
 {
-    if (m->way == MERGE_PULL)
-        vector_lines_going(m, MERGE_PULL, from, to);
-    else if (m->way == MERGE_PUSH)
-        vector_lines_going(m, MERGE_PUSH, from, to);
+    if (pass->way == TWIN_PULL)
+        vector_lines_going(pass, TWIN_PULL, from, to);
+    else if (pass->way == TWIN_PUSH)
+        vector_lines_going(pass, TWIN_PUSH, from, to);
     else
-        vector_lines_going(m, MERGE_PUSH_SHARED, from, to);
+        vector_lines_going(pass, TWIN_PUSH_SHARED, from, to);
 }
 
-static void merge_with(struct merge *m, void (*lines)(struct merge *, size_t, size_t))
+static void carry_with(struct twin_pass *pass, void (*lines)(struct twin_pass *, size_t, size_t))
 {
-    size_t head = min_size(round_up(m->host, MERGE_LINE) - m->host, m->size);
-    size_t tail = head + round_down(m->size - head, MERGE_LINE);
+    size_t head = min_size(round_up(pass->host, TWIN_LINE) - pass->host, pass->size);
+    size_t tail = head + round_down(pass->size - head, TWIN_LINE);
 
-    merge_words(m, 0, head);
-    lines(m, head, tail);
-    merge_words(m, tail, m->size);
-    if (m->way == MERGE_PULL)
-        m->pinned_read += m->size;
+    carry_words(pass, 0, head);
+    lines(pass, head, tail);
+    carry_words(pass, tail, pass->size);
+    if (pass->way == TWIN_PULL)
+        pass->pinned_read += pass->size;
 }
 
-void merge_scalar(struct merge *merge)
+void twin_carry_scalar(struct twin_pass *pass)
 {
-    merge_with(merge, merge_words);
+    carry_with(pass, carry_words);
 }
 
-void merge_vector(struct merge *merge)
+void twin_carry_vector(struct twin_pass *pass)
 {
-    merge_with(merge, vector_lines);
+    carry_with(pass, vector_lines);
 }
 
 #if defined(__x86_64__)
 /* A store under a byte mask leaves the other bytes alone by itself, and needs no atomic. */
 __attribute__((target("avx512f,avx512bw"))) UNCHECKED static void
-masked_lines(struct merge *m, size_t from, size_t to)
+masked_lines(struct twin_pass *pass, size_t from, size_t to)
 {
-    const enum merge_way way = m->way;
-    const uintptr_t source = source_of(m, way);
-    const uintptr_t target = way == MERGE_PULL ? m->host : m->pinned;
-    const uintptr_t twin = m->twin;
+    const enum twin_way way = pass->way;
+    const uintptr_t source = source_of(pass, way);
+    const uintptr_t target = way == TWIN_PULL ? pass->host : pass->pinned;
+    const uintptr_t twin = pass->twin;
     size_t written = 0;
 
-    for (size_t at = from; at < to; at += MERGE_LINE) {
+    for (size_t at = from; at < to; at += TWIN_LINE) {
         __m512i line = AT(__m512i, source + at);
         __mmask64 mask = _mm512_cmpneq_epi8_mask(line, AT(__m512i, twin + at));
 
@@ -256,7 +260,7 @@ masked_lines(struct merge *m, size_t from, size_t to)
         __builtin_prefetch((const void *)(twin + at + PREFETCH));
         if (!mask)
             continue;
-        if (way == MERGE_PUSH) {
+        if (way == TWIN_PUSH) {
             _mm512_stream_si512((void *)(target + at), line);
         } else {
             __builtin_prefetch((const void *)(target + at + PREFETCH), 1);
@@ -264,10 +268,11 @@ masked_lines(struct merge *m, size_t from, size_t to)
                              : "memory");
         }
         AT(__m512i, twin + at) = line;
-        written += MERGE_LINE;
+        written += TWIN_LINE;
     }
     _mm_sfence();
-    m->pinned_written += way == MERGE_PULL ? 0 : written;
+    pass->changed |= written != 0;
+    pass->pinned_written += way == TWIN_PULL ? 0 : written;
 }
 
 /* Not __builtin_cpu_supports, whose constructor would slow the start of every process. */
@@ -279,34 +284,34 @@ static bool has_masked_stores(void)
         NO,
         SAVES_AVX512_STATE = 0xe6
     };
-    static int known;
+    static atomic_int known;
     unsigned a = 0, b = 0, c = 0, d = 0;
 
-    if (LOAD(known) == UNKNOWN) {
+    if (known == UNKNOWN) {
         bool yes = __get_cpuid(1, &a, &b, &c, &d) && (c & bit_OSXSAVE) &&
                    __get_cpuid_count(7, 0, &a, &b, &c, &d) && (b & bit_AVX512BW);
         if (yes)
             __asm__ volatile("xgetbv" : "=a"(a), "=d"(d) : "c"(0));
-        STORE(known, yes && (a & SAVES_AVX512_STATE) == SAVES_AVX512_STATE ? YES : NO);
+        known = yes && (a & SAVES_AVX512_STATE) == SAVES_AVX512_STATE ? YES : NO;
     }
-    return LOAD(known) == YES;
+    return known == YES;
 }
 #endif
 
-bool merge_masked(struct merge *merge)
+bool twin_carry_masked(struct twin_pass *pass)
 {
 #if defined(__x86_64__)
     if (has_masked_stores()) {
-        merge_with(merge, masked_lines);
+        carry_with(pass, masked_lines);
         return true;
     }
 #endif
-    (void)merge;
+    (void)pass;
     return false;
 }
 
-void merge_run(struct merge *merge)
+void twin_carry(void *pass)
 {
-    if (!merge_masked(merge))
-        merge_vector(merge);
+    if (!twin_carry_masked(pass))
+        twin_carry_vector(pass);
 }

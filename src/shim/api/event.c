@@ -1,0 +1,65 @@
+/*
+ * Events and semaphores, by which one stream waits for another. Where that is another process's,
+ * no wait of the host's comes between the two. LOCK_IPC_EVENTS guards the set of such events.
+ */
+#include "os/lifecycle.h"
+#include "os/lock.h"
+#include "shim/api/api.h"
+#include "util/spanmap.h"
+
+NOT_INHERITED static struct spanmap interprocess;
+
+static bool is_interprocess(CUevent event)
+{
+    struct span span;
+
+    return spanmap_find(&interprocess, (uintptr_t)event, &span);
+}
+
+static bool note(CUevent event, bool shared)
+{
+    HOLD(LOCK_IPC_EVENTS);
+
+    spanmap_remove(&interprocess, (uintptr_t)event);
+    return !shared || spanmap_insert(&interprocess, (struct span){(uintptr_t)event,
+                                                                  (uintptr_t)event + 1, 0, NULL});
+}
+
+CUresult api_event_create(struct call *call, const CUevent *event, bool shared)
+{
+    CUresult result = call_forward(call);
+
+    /* An event that ended with its context may have had the same handle. */
+    if (result || shared == is_interprocess(*event) || note(*event, shared))
+        return result;
+    DRIVER_UNDO(EventDestroy, *event);
+    return CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+CUresult api_event_destroy(struct call *call, CUevent event)
+{
+    if (is_interprocess(event))
+        note(event, false);
+    return call_forward(call);
+}
+
+CUresult api_signal(struct call *call, CUstream stream)
+{
+    return call_queue(call, stream, WORK_SIGNAL);
+}
+
+CUresult api_await(struct call *call, CUstream stream)
+{
+    return call_queue(call, stream, table_ever_rescued() ? WORK_AWAIT : WORK_PLAIN);
+}
+
+CUresult api_event_record(struct call *call, CUevent event, CUstream stream)
+{
+    return is_interprocess(event) ? api_signal(call, stream) : call_forward(call);
+}
+
+/* Any wait counts as work: when its stream has finished, so has some of another's. */
+CUresult api_event_await(struct call *call, CUstream stream, CUevent event)
+{
+    return is_interprocess(event) ? api_await(call, stream) : call_queue(call, stream, WORK_PLAIN);
+}

@@ -1,0 +1,22 @@
+/*
+ * Clean-up that the driver does only once the GPU is idle, such as unregistering or freeing pinned
+ * memory. A running kernel may be waiting for the caller, so it is put off until the program has
+ * waited for the whole GPU itself. LOCK_LULL guards the list, and is held while a chore runs.
+ */
+#ifndef PINSHIM_GPU_LULL_H
+#define PINSHIM_GPU_LULL_H
+
+#include "shim/gpu/abi.h"
+
+#include <stdbool.h>
+
+typedef void lull_fn(void *data, bool context_ended);
+
+/* Runs it now if no work is known to be unfinished, or if there is no memory to note it in. */
+void lull_defer(CUcontext context, lull_fn *run, void *data);
+/* The caller may wait for the GPU now. */
+void lull_reached(void);
+/* NULL stands for every context. */
+void lull_context_ended(CUcontext context);
+
+#endif

@@ -1,0 +1,93 @@
+#include "shim/mirror/comparers.h"
+
+#include "os/fault.h"
+#include "os/lifecycle.h"
+#include "os/lock.h"
+#include "os/thread_start.h"
+#include "util/report.h"
+#include "util/size.h"
+
+#include <sched.h>
+#include <unistd.h>
+
+enum {
+    MOST_HELPERS = 3
+};
+#define SLICE (256 * KIB)
+#define SMALLEST_SHARED (2 * MIB)
+
+NOT_INHERITED static struct {
+    bool started;
+    struct twin_pass *pass;
+    size_t taken;     /* bytes of it */
+    unsigned working; /* threads within a slice */
+    bool faulted;
+} state;
+
+static bool has_slices(void)
+{
+    return state.pass && state.taken < state.pass->size;
+}
+
+/* Slices end on a line, so that no word is read in two parts. Drops the lock meanwhile. */
+static void compare_slice(void)
+{
+    struct twin_pass *pass = state.pass;
+    size_t from = state.taken;
+    size_t to = min_size(round_down(pass->host + from + SLICE, TWIN_LINE) - pass->host, pass->size);
+    struct twin_pass slice = twin_pass_part(pass, from, to);
+    struct fault fault;
+
+    state.taken = to;
+    state.working++;
+    lock_drop(LOCK_COMPARERS);
+    bool finished = fault_try(twin_carry, &slice, &fault);
+    lock_take(LOCK_COMPARERS);
+    state.faulted |= !finished;
+    pass->changed |= slice.changed;
+    pass->pinned_read += slice.pinned_read;
+    pass->pinned_written += slice.pinned_written;
+    if (!--state.working && !has_slices())
+        lock_notify(LOCK_COMPARERS);
+}
+
+static void *helper(void *unused)
+{
+    HOLD(LOCK_COMPARERS);
+
+    for (;;) {
+        while (!has_slices())
+            lock_wait(LOCK_COMPARERS);
+
+        uint64_t started = nanoseconds();
+        while (has_slices())
+            compare_slice();
+        report_count(COUNT_compare_nanoseconds, nanoseconds() - started);
+    }
+    return unused;
+}
+
+bool comparers_share(struct twin_pass *pass)
+{
+    /* A real-time thread must not wait for ours, which any other thread can keep from running. */
+    if (pass->size < SMALLEST_SHARED || sched_getscheduler(0) != SCHED_OTHER)
+        return false;
+    if (!state.started) {
+        size_t helpers = min_size((size_t)sysconf(_SC_NPROCESSORS_ONLN) / 2, MOST_HELPERS);
+        for (size_t i = 0; i < helpers; i++)
+            thread_start(helper, "pinshim-compare");
+        state.started = true;
+    }
+
+    HOLD(LOCK_COMPARERS);
+    state.pass = pass;
+    state.taken = 0;
+    state.faulted = false;
+    lock_notify(LOCK_COMPARERS);
+    while (has_slices())
+        compare_slice();
+    while (state.working)
+        lock_wait(LOCK_COMPARERS);
+    state.pass = NULL;
+    return !state.faulted;
+}

@@ -1,0 +1,5 @@
+core_sources += files(
+  'host_function.c',
+  'push.c',
+  'work.c',
+)

@@ -1,0 +1,153 @@
+#include "shim/order/push.h"
+
+#include "os/lifecycle.h"
+#include "os/lock.h"
+#include "shim/mirror/coherence.h"
+#include "shim/mirror/sweep.h"
+#include "util/size.h"
+
+/* A host function delays the GPU for about as long as it takes to compare the larger of these. */
+#define ALWAYS_ON_CALLER (128 * KIB)
+#define ON_CALLER_BETWEEN_WAITS MIB
+
+NOT_INHERITED static struct {
+    CUcontext context;
+    CUstream stream;
+    CUevent event;
+    /* Pushes are numbered: the last that was queued, that the event follows, that began and ended.
+     */
+    uint64_t queued;
+    _Atomic uint64_t recorded, begun, ended;
+    atomic_size_t pushed_on_caller;
+} state;
+
+static void run_push(void *number)
+{
+    /* First, so that a launch which still finds it waiting has its writes seen. */
+    atomic_exchange(&state.begun, (uintptr_t)number);
+    coherence_push_for_kernels();
+    sweep_wake();
+    sweep_excuse_end(PUSH_IS_QUEUED);
+    state.ended = (uintptr_t)number;
+}
+
+static bool has_program_callbacks(const struct timeline *timeline)
+{
+    return timeline->program_callbacks > 0;
+}
+
+static void queue_push(CUcontext context)
+{
+    struct context_scope scope;
+
+    if (!state.context)
+        state.context = context;
+    if (!context_enter(state.context, &scope) &&
+        (state.stream || !DRIVER(StreamCreate, &state.stream, CU_STREAM_NON_BLOCKING)) &&
+        (state.event || !DRIVER(EventCreate, &state.event, CU_EVENT_DISABLE_TIMING))) {
+        sweep_excuse_begin(PUSH_IS_QUEUED);
+        if (DRIVER(LaunchHostFunc, state.stream, run_push, (void *)++state.queued))
+            sweep_excuse_end(PUSH_IS_QUEUED);
+        else if (!DRIVER(EventRecord, state.event, state.stream))
+            state.recorded = state.queued;
+    }
+    context_leave(&scope);
+}
+
+/* The event may be recorded again meanwhile, which only makes the stream wait for a later push. */
+static bool await(struct timeline *timeline, CUevent event, uint64_t number)
+{
+    if (timeline->push_awaited >= number)
+        return true;
+    if (DRIVER(StreamWaitEvent, timeline->id.handle, event, 0))
+        return false;
+    timeline->push_awaited = number;
+    return true;
+}
+
+static bool await_fresh_push(struct timeline *timeline)
+{
+    /* An addition, not a load: it hands this thread's writes to the push that begins next. */
+    uint64_t begun = atomic_fetch_add(&state.begun, 0);
+
+    if (timeline->push_awaited > begun)
+        return true;
+    lock_take(LOCK_PUSH_QUEUE);
+    if (state.recorded <= begun && !timeline_any(has_program_callbacks))
+        queue_push(timeline->id.context);
+    uint64_t number = state.recorded;
+    CUevent event = state.event;
+    lock_drop(LOCK_PUSH_QUEUE);
+    return number > begun && event && await(timeline, event, number);
+}
+
+/* A host function in the stream itself pushes when it ends. */
+static bool is_behind_a_push(struct timeline *timeline)
+{
+    unsigned queued = timeline->pushes_queued;
+
+    return (int)(queued - atomic_fetch_add(&timeline->pushes_begun, 0)) > 0;
+}
+
+void push_for_kernel(struct timeline *timeline)
+{
+    size_t bytes = coherence_published_bytes();
+
+    if (!bytes)
+        return;
+    if (bytes > ALWAYS_ON_CALLER) {
+        if (is_behind_a_push(timeline))
+            return;
+        if ((state.pushed_on_caller += bytes) > ON_CALLER_BETWEEN_WAITS &&
+            await_fresh_push(timeline))
+            return;
+    }
+    coherence_push_for_kernels();
+}
+
+void push_make_way_for_callback(struct timeline *timeline)
+{
+    lock_take(LOCK_PUSH_QUEUE);
+    timeline->program_callbacks++;
+    uint64_t number = state.recorded;
+    CUevent event = state.event;
+    lock_drop(LOCK_PUSH_QUEUE);
+    if (event && number > state.ended)
+        await(timeline, event, number);
+}
+
+void push_host_has_waited(void)
+{
+    if (state.pushed_on_caller)
+        state.pushed_on_caller = 0;
+}
+
+static void forget_stream(void)
+{
+    state.context = NULL;
+    state.stream = NULL;
+    state.event = NULL;
+}
+
+void push_leave_context(CUcontext context)
+{
+    HOLD(LOCK_PUSH_QUEUE);
+
+    if (state.context != context)
+        return;
+    if (state.stream) {
+        stream_wait(state.stream);
+        DRIVER_UNDO(StreamDestroy, state.stream);
+    }
+    if (state.event)
+        DRIVER_UNDO(EventDestroy, state.event);
+    forget_stream();
+}
+
+void push_context_ended(CUcontext context)
+{
+    HOLD(LOCK_PUSH_QUEUE);
+
+    if (!context || state.context == context)
+        forget_stream();
+}

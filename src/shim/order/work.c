@@ -1,0 +1,121 @@
+#include "shim/order/work.h"
+
+#include "os/fault.h"
+#include "shim/gpu/lull.h"
+#include "shim/gpu/timeline.h"
+#include "shim/mirror/coherence.h"
+#include "shim/mirror/sweep.h"
+#include "shim/order/host_function.h"
+#include "shim/order/push.h"
+
+bool work_is_followed(void)
+{
+    return strategy_may_stand_in(0, true) || table_ever_rescued();
+}
+
+static CUresult queue_in_order(struct work *work, enum work_kind kind, work_fn *queue, void *data)
+{
+    struct timeline *timeline = work->timeline;
+    bool calls_back = kind == WORK_CALLBACK || (kind == WORK_GRAPH && host_function_in_any_graph());
+    CUresult result = CUDA_SUCCESS;
+
+    if (kind == WORK_KERNEL || kind == WORK_GRAPH)
+        push_for_kernel(timeline);
+    if (calls_back)
+        push_make_way_for_callback(timeline);
+    if (kind == WORK_SIGNAL)
+        result = host_function_queue_pull(timeline);
+    /* Before the call too: it may block until this very kernel, which polls, has finished. */
+    sweep_wake();
+    if (!result)
+        result = queue(work, data);
+    if (result && calls_back)
+        timeline->program_callbacks--;
+    if (!result && kind == WORK_AWAIT && (result = host_function_queue_push(timeline)))
+        work->partly_queued = true;
+    return result;
+}
+
+CUresult work_queue(CUstream stream, enum work_kind kind, work_fn *queue, void *data)
+{
+    struct work work = {.stream = stream};
+    bool is_kernel = kind == WORK_KERNEL || kind == WORK_GRAPH;
+
+    if (stream_is_capturing(stream))
+        return queue(&work, data);
+    if (!(work.timeline = timeline_begin(stream, is_kernel)))
+        return CUDA_ERROR_OUT_OF_MEMORY;
+
+    CUresult result = queue_in_order(&work, kind, queue, data);
+    timeline_end(work.timeline, is_kernel, !result || work.partly_queued);
+    return result;
+}
+
+void work_touches(const struct work *work, struct range *range, size_t offset, size_t size,
+                  bool writes)
+{
+    struct backing *backing = range->backing;
+
+    if (work->timeline && backing->strategy->touch)
+        backing->strategy->touch(backing, offset, size, writes);
+}
+
+CUresult work_touched(const struct work *work, struct range *range)
+{
+    struct backing *backing = range->backing;
+
+    /* Queued work holds the present pages, so a promotion must wait for it, and for no other. */
+    if (!work->timeline || !backing->strategy->pins_own_pages || !backing->promotable ||
+        timeline_mark(work->timeline, backing))
+        return CUDA_SUCCESS;
+    return stream_wait(work->stream);
+}
+
+bool work_has_news(void)
+{
+    return coherence_is_exposed();
+}
+
+void work_awaited(void)
+{
+    if (!coherence_is_exposed())
+        return;
+    /* If everything has finished, this pull is the last until more work is queued. */
+    timeline_poll();
+    coherence_pull();
+}
+
+/* Any other stream can be waiting, unseen, for the legacy stream or for one that it waits for. */
+static bool tells_nothing_new(struct wait wait)
+{
+    return wait.stream && coherence_is_up_to_date() && !stream_is_blocking(wait.stream);
+}
+
+CUresult work_wait(struct wait wait, struct original original)
+{
+    uint64_t ticket = timeline_clock();
+    bool in_flight = coherence_any_in_flight() || coherence_published_bytes();
+
+    if (in_flight)
+        sweep_excuse_begin(HOST_WAITS);
+    /* The pull after a wait delays the program, so part of it is done while the GPU still works. */
+    if (wait.blocks && coherence_is_exposed())
+        fault_scope_anticipate();
+
+    CUresult result = original.call(original.data);
+    if (!result && wait.stream && timeline_any_busy())
+        timeline_stream_passed(wait.stream, ticket);
+    if (!result && wait.whole_context && timeline_any_busy() &&
+        (wait.context || (wait.context = context_current())))
+        timeline_context_passed(wait.context, ticket);
+    if (!result && wait.blocks)
+        push_host_has_waited();
+    if (!result && coherence_is_exposed() && !tells_nothing_new(wait))
+        work_awaited();
+    fault_scope_unanticipate();
+    if (in_flight)
+        sweep_excuse_end(HOST_WAITS);
+    if (!result && wait.whole_context && !timeline_any_busy())
+        lull_reached();
+    return result;
+}

@@ -1,0 +1,112 @@
+/* What happens to every range at once: its context ends, or the driver is unloaded. */
+#include "os/lifecycle.h"
+#include "os/lock.h"
+#include "shim/alias/alias.h"
+#include "shim/gpu/lull.h"
+#include "shim/gpu/scratch.h"
+#include "shim/gpu/timeline.h"
+#include "shim/mirror/coherence.h"
+#include "shim/registry/registry.h"
+#include "util/log.h"
+
+static struct range *take_first(struct ranges *ranges)
+{
+    struct range *range = LIST_FIRST(ranges);
+
+    if (range)
+        LIST_REMOVE(range, claim_link);
+    return range;
+}
+
+static void end_all(CUcontext context, struct ranges *ranges)
+{
+    lifecycle_context_ended(context);
+    for (struct range *range; (range = take_first(ranges));) {
+        log_range(LOG_DEBUG, range->host, range->size, "ended with its context");
+        range_end(range, ENDING_WITH_CONTEXT);
+    }
+}
+
+/* A kernel that started now would write to pinned memory that resuming then overwrites. */
+static bool hold_kernels(const struct context_ending *ending, const struct ranges *ranges)
+{
+    const struct range *range;
+
+    LIST_FOREACH (range, ranges, claim_link)
+        if (range->backing->strategy->suspend)
+            break;
+    if (!range || !ending->may_survive)
+        return false;
+    /* First with launches allowed, since running work may be waiting for a later one. */
+    timeline_drain(ending->context);
+    timeline_hold_kernels();
+    return true;
+}
+
+static void suspend(const struct context_ending *ending, const struct ranges *ranges)
+{
+    struct range *range;
+    bool rescued = false;
+
+    LIST_FOREACH (range, ranges, claim_link)
+        rescued |= backing_is_rescued(range->backing);
+    /* Work in this context may also have written ranges that belong to others. */
+    if ((rescued ||
+         (timeline_any_busy() && (coherence_any_in_flight() || coherence_published_bytes()))) &&
+        !timeline_drain(ending->context))
+        lull_reached();
+    coherence_pull();
+    LIST_FOREACH (range, ranges, claim_link)
+        if (range->backing->strategy->suspend)
+            range->backing->strategy->suspend(range->backing);
+    alias_retry();
+    if (!ending->may_survive)
+        scratch_give_back(ending->context);
+    lifecycle_context_ending(ending->context);
+}
+
+static void resume(struct ranges *ranges)
+{
+    for (struct range *range; (range = take_first(ranges));) {
+        const struct strategy_row *strategy = range->backing->strategy;
+        if (!strategy->resume || strategy->resume(range->backing)) {
+            range_report(range);
+            table_unclaim(range);
+            continue;
+        }
+        log_range(LOG_ERROR, range->host, range->size, "unregistered: it cannot be mapped again");
+        range_end(range, ENDING_ORDINARY);
+    }
+}
+
+CUresult registry_end_context(const struct context_ending *ending)
+{
+    DEFER_CANCELLATION();
+    struct ranges ranges = {NULL};
+
+    if (!ending->context)
+        return ending->original.call(ending->original.data);
+    table_claim_context(ending->context, &ranges);
+    bool held = hold_kernels(ending, &ranges);
+    suspend(ending, &ranges);
+
+    lock_take(LOCK_POLLING);
+    CUresult result = ending->original.call(ending->original.data);
+    if (ending->ended(result, ending))
+        end_all(ending->context, &ranges);
+    lock_drop(LOCK_POLLING);
+    resume(&ranges);
+    if (held)
+        timeline_release_kernels();
+    return result;
+}
+
+void registry_forget_driver(void)
+{
+    struct ranges ranges = {NULL};
+
+    table_claim_context(NULL, &ranges);
+
+    HOLD(LOCK_POLLING);
+    end_all(NULL, &ranges);
+}

@@ -1,0 +1,47 @@
+/* The operations that fill the table of strategies, by the file that holds them. */
+#ifndef PINSHIM_STRATEGY_OPERATIONS_H
+#define PINSHIM_STRATEGY_OPERATIONS_H
+
+#include "shim/strategy/backing.h"
+
+typedef void release_fn(struct backing *backing, enum ending ending);
+typedef struct segment segment_fn(const struct backing *backing, size_t offset);
+
+/*
+ * backing.c: a backing of `size` bytes that begins with `model`, and is otherwise zero. NULL, with
+ * the reason, if memory ran out.
+ */
+struct backing *backing_allocate(const struct backing *model, size_t size,
+                                 struct explanation *explanation);
+
+backing_create_fn native_create;
+release_fn native_release;
+
+backing_create_fn merged_create;
+
+backing_create_fn shared_pages_create;
+release_fn shared_pages_release;
+
+backing_create_fn chunked_create;
+release_fn chunked_release;
+segment_fn chunked_segment;
+
+backing_create_fn pageable_create;
+
+backing_create_fn snapshot_create;
+release_fn snapshot_release;
+segment_fn snapshot_segment;
+/* Whether the range is a file that neither the program nor the GPU can write. */
+bool snapshot_would_do(const struct request *request);
+
+backing_create_fn mapped_create;
+release_fn mapped_release;
+segment_fn mapped_segment;
+void mapped_touch(struct backing *backing, size_t offset, size_t size, bool writes);
+void mapped_publish(struct backing *backing, bool writes);
+void mapped_suspend(struct backing *backing);
+bool mapped_resume(struct backing *backing);
+
+backing_create_fn same_address_create;
+
+#endif
