@@ -168,7 +168,7 @@ class Slips(LauncherCase):
         self.succeed("run", "--copy-only", "true")
         self.succeed("run", "--copy-only", "--", "true", "x")
         self.assertEqual(self.succeed("run", "--report", "echo", "a.json"), "a.json\n")
-        self.refuse(127, "not found", "run", "--report", "no-such-command")
+        self.refuse(127, "not found", "run", "--report", "no-such-command", "its-argument")
 
     def test_an_unknown_variable_is_named_and_the_command_runs(self):
         for name, hint in (

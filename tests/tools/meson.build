@@ -4,11 +4,13 @@ if not meson.is_cross_build()
     link_args: ['-Wl,--no-as-needed', real_placeholder.full_path()], link_depends: real_placeholder)
 
   executable('without-ptrace', 'without_ptrace.c')
+  executable('service', 'service.c', dependencies: tools_dep)
 
   tools_env = ['PINSHIM_BUILD=' + meson.build_root(), 'PYTHONPATH=' + meson.current_source_dir(),
     'PYTHONDONTWRITEBYTECODE=1']
-  # The doctor starts no threads, and its many processes would take minutes under TSan.
-  foreach name : get_option('b_sanitize') == 'thread' ? ['selftest'] : ['doctor', 'selftest']
+  # The doctor's many processes would take minutes under TSan.
+  tools_tests = get_option('b_sanitize') == 'thread' ? [] : ['doctor']
+  foreach name : tools_tests + ['selftest', 'status', 'report']
     test('tools-' + name, python, args: files('test_@0@.py'.format(name)),
       env: tools_env, suite: 'tools', timeout: 600)
   endforeach

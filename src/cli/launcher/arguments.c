@@ -109,20 +109,30 @@ static const char *checked(enum option_id id, const char *earlier, const char *v
 
 /* Words */
 
+/* Whether the first of the words after `run`'s option was meant as its value, not as the program.
+ */
+static bool is_meant_as_value(enum option_kind kind, char **next)
+{
+    /* `true` and `yes` are programs too, but nobody gives them arguments. */
+    if (kind == KIND_SWITCH)
+        return next[1] || !program_exists(*next);
+    return !program_exists(*next) &&
+           (strstr(*next, ".json") || (next[1] && (*next[1] == '-' || program_exists(next[1]))));
+}
+
 /* An optional value needs its '='. Without it the value would be taken for the program. */
 static void catch_detached_value(const struct invocation *invocation, enum option_id id,
                                  char **next)
 {
+    enum option_kind kind = options[id].kind;
+
     if (!*next || (**next == '-' && (*next)[1]) ||
         (invocation->run_is_implied && command_named(*next) != COMMAND_COUNT))
         return;
 
-    bool can_run = invocation->command == COMMAND_RUN && program_exists(*next);
-    /* `true` and `yes` are programs too, but nobody gives them arguments. */
-    if (options[id].kind == KIND_SWITCH
-            ? choice_find(SWITCH_CHOICES, *next) >= 0 && (!can_run || next[1])
-            : options[id].kind == KIND_SWITCH_OR_FILE && !can_run &&
-                  (next[1] || invocation->command != COMMAND_RUN || strstr(*next, ".json")))
+    bool could_be_value = kind == KIND_SWITCH_OR_FILE ||
+                          (kind == KIND_SWITCH && choice_find(SWITCH_CHOICES, *next) >= 0);
+    if (could_be_value && (invocation->command != COMMAND_RUN || is_meant_as_value(kind, next)))
         fail(EXIT_USAGE,
              "--%s takes its value only after '=': write --%s=%s. If '%s' is the command, put -- "
              "before it",

@@ -37,6 +37,7 @@ static void print_costs(const struct process *process)
 {
     const struct totals *totals = &process->figures.totals;
     const struct sums *sums = &totals->sums;
+    uint64_t translated = sums->counters[COUNT_translated_launches];
     char recently[64] = "";
 
     if (process->recent_core_share >= 0)
@@ -48,8 +49,8 @@ static void print_costs(const struct process *process)
                    (double)sums->counters[COUNT_compare_nanoseconds] / 1e9,
                    (double)sums->nanoseconds / 1e9, (double)totals_core_share(totals) / 1e4,
                    recently);
-    print_labelled("Translated", "%lu launches that were given host addresses",
-                   sums->counters[COUNT_translated_launches]);
+    print_labelled("Translated", "%lu launch%s with host addresses", translated,
+                   translated == 1 ? "" : "es");
     if (!sums->declined.registrations)
         print_labelled("Declined", "nothing");
     else

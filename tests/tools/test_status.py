@@ -1,0 +1,245 @@
+"""What `pinshim status` shows of a running process, and to whom."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import time
+import unittest
+from pathlib import Path
+
+from services import MIB, SERVICE, ServiceCase
+from tooling import BUILD, WITHOUT_PTRACE
+
+# Not the harness's, whose last step is only for commands that are run.
+PINSHIM = BUILD / "scripts/pinshim"
+NOBODY, SOMEBODY = 65534, 65533
+
+
+def segments_of(pid):
+    rows = [line.split() for line in Path("/proc/sysvipc/shm").read_text().splitlines()]
+    return [row for row in rows[1:] if int(row[4]) == pid]
+
+
+class StatusCase(ServiceCase):
+    def status(self, *arguments, before=(), status=0):
+        done = self.execute(*before, PINSHIM, "status", *arguments)
+        self.assertEqual(done.returncode, status, done.stdout + done.stderr)
+        return done.stderr if status else done.stdout
+
+    def look(self, pid, **arguments):
+        answer = json.loads(self.status(pid, "--json", **arguments))
+        self.assertEqual(answer["version"], 1)
+        (process,) = answer["processes"]
+        self.assertEqual(process["pid"], pid)
+        return process
+
+    def sizes(self, pid, **arguments):
+        return [row["bytes"] for row in self.look(pid, **arguments)["ranges"]]
+
+    def listed(self, **arguments):
+        return [row["pid"] for row in json.loads(self.status("--json", **arguments))["processes"]]
+
+    def screen(self, pid):
+        return " ".join(self.status(pid).split())
+
+
+class Figures(StatusCase):
+    def test_each_range_and_why_it_is_slow(self):
+        service = self.service().do("start", f"private {8 * MIB}", f"shared {MIB}", "copied 4096")
+        shared, copied, private = self.look(service.pid)["ranges"]
+        keys = ("bytes", "strategy", "aliased_bytes", "mirrored_bytes")
+        self.assertEqual([private[key] for key in keys], [8 * MIB, "mapped", 8 * MIB, 0])
+        self.assertEqual([shared[key] for key in keys], [MIB, "mapped", 0, MIB])
+        self.assertEqual([copied[key] for key in keys], [4096, "pageable", 0, 0])
+        self.assertIsNone(private["why_slow"])
+        self.assertIn("shared", shared["why_slow"])
+        maps = Path(f"/proc/{service.pid}/maps").read_text()
+        self.assertIn(shared["address"][2:] + "-", maps)
+        self.assertIn(f"{shared['address']} 1 MiB mapped 0 B 1 MiB", self.screen(service.pid))
+
+    def test_a_range_changes_and_goes(self):
+        service = self.service().do("start", f"copied {MIB}", "kernel")
+        self.assertEqual([row["strategy"] for row in self.look(service.pid)["ranges"]], ["mapped"])
+        service.do("unregister")
+        self.assertEqual(self.sizes(service.pid), [])
+        self.assertIn("none is registered now", self.screen(service.pid))
+
+    def test_pinned_bytes_now_and_at_the_peak(self):
+        service = self.service(board="orin").do("start", f"private {MIB}", f"private {2 * MIB}")
+        pinned = self.look(service.do("unregister").pid)["report"]["pinned"]
+        self.assertEqual(pinned, {"bytes": MIB, "peak_bytes": 3 * MIB})
+        self.assertIn("Pinned 1 MiB now, 3 MiB at the peak", self.screen(service.pid))
+
+    def test_comparing_and_translating(self):
+        service = self.service().do("start", f"shared {MIB}", "kernel", *["host-kernel"] * 3)
+        report = self.look(service.pid)["report"]
+        self.assertGreater(report["comparing"]["seconds"], 0)
+        self.assertGreater(report["comparing"]["core_share"], 0)
+        self.assertRegex(self.screen(service.pid), r"% of a core Translated 3 launches")
+
+    def test_more_ranges_than_rows(self):
+        service = self.service().do("start", "many 4100")
+        process = self.look(service.pid)
+        self.assertEqual((len(process["ranges"]), process["unlisted_ranges"]), (4096, 4))
+        self.assertIn("and 4067 more", self.screen(service.do("unregister").pid))
+
+    def test_ranges_that_come_and_go_are_never_half_shown(self):
+        service = self.service().do("start", f"private {MIB}")
+        print("threads 100000000", file=service.stdin, flush=True)
+        for _ in range(20):
+            rows = {(row["bytes"], row["strategy"]) for row in self.look(service.pid)["ranges"]}
+            self.assertEqual(rows - {(1024, "pageable")}, {(MIB, "mapped")})
+
+
+class Advice(StatusCase):
+    def test_none_on_the_fast_path(self):
+        service = self.service().do("start", f"private {MIB}", "kernel")
+        self.assertEqual(self.look(service.pid)["advice"], [])
+
+    def test_the_limit_that_it_names_accepts_the_range(self):
+        service = self.service("--mirror-limit=1M").do("start")
+        self.assertEqual(service.ask("shared", 3 * MIB + 4096), 801)
+        screen = self.screen(service.pid)
+        self.assertRegex(screen, "Declined 1 registration, 3.0 MiB in all 1: .*mirror limit")
+        option = re.search(r"Advice .*(--mirror-limit \d+M)", screen).group(1)
+        self.service(*option.split()).do("start", f"shared {3 * MIB + 4096}")
+
+    def test_options_that_forbid_the_alias(self):
+        for option in ("--strategy=mirror", "--alias-route=none", "--alias-route=mremap"):
+            (advice,) = self.look(self.service(option).do("start", f"private {MIB}").pid)["advice"]
+            self.assertIn(option.split("=")[0], advice)
+
+    def test_an_option_is_not_blamed_for_a_shared_mapping(self):
+        service = self.service("--alias-route=descriptor").do("start", f"shared {MIB}")
+        self.assertNotIn("--alias-route", self.screen(service.pid))
+
+    def test_a_service_that_forbids_ptrace(self):
+        service = self.service(before=WITHOUT_PTRACE).do("start", f"private {MIB}")
+        self.assertRegex(self.screen(service.pid), "Advice 1 MiB .* allow ptrace")
+
+    def test_copies_through_the_shims_buffer(self):
+        service = self.service().do("start", f"copied {MIB}", "download")
+        self.assertRegex(self.screen(service.pid), "Advice .*--strategy mapped")
+
+    def test_a_range_that_can_only_be_copied(self):
+        service = self.service().do("start")
+        self.assertEqual(service.ask("read-only", MIB), 1)
+        self.assertRegex(self.screen(service.pid), "Advice .*--copy-only")
+        self.service("--copy-only").do("start", f"read-only {MIB}")
+
+    def test_an_overlap(self):
+        service = self.service().do("start", f"private {MIB}")
+        self.assertEqual(service.ask("again"), 712)
+        self.assertIn("--drop-stale", self.screen(service.pid))
+
+    def test_a_size_that_was_not_listed(self):
+        service = self.service("--same-address=1G").do("start")
+        self.assertEqual(service.ask("private", MIB), 801)
+        self.assertIn(f"--same-address {MIB}", self.screen(service.pid))
+
+
+class Processes(StatusCase):
+    def test_with_no_pid_all_that_have_the_shim(self):
+        idle, busy = self.service(), self.service().do("start")
+        bare = self.service("--no-shim").do("start")
+        self.assertEqual({idle.pid, busy.pid, bare.pid} - set(self.listed()), {bare.pid})
+        self.assertEqual([self.look(p.pid)["used_cuda"] for p in (idle, busy)], [False, True])
+        self.assertIn(f"{idle.pid} (service) has the shim, but has not used CUDA", self.status())
+        self.assertIn("does not have the shim", self.status(bare.pid, status=1))
+
+    def test_a_pid_that_is_none(self):
+        self.assertIn("no process", self.status(2**31 - 1, status=1))
+        for word in ("abc", "0", "12x", "", "9" * 30):
+            self.assertIn("not a process ID", self.status(word, status=2))
+
+    def test_a_stopped_process_is_read_and_stays_stopped(self):
+        service = self.service().do("start", f"private {MIB}")
+        service.send_signal(signal.SIGSTOP)
+        os.waitpid(service.pid, os.WUNTRACED)
+        before = Path(f"/proc/{service.pid}/status").read_text()
+        self.assertEqual(self.sizes(service.pid), [MIB])
+        after = Path(f"/proc/{service.pid}/status").read_text()
+        watched = r"(?:State|Pnd|ctxt_switches):.*"
+        self.assertEqual(re.findall(watched, after), re.findall(watched, before))
+
+    def test_nothing_is_left_behind_and_nothing_made_without_cuda(self):
+        service = self.service()
+        self.assertEqual(segments_of(service.pid), [])
+        self.assertEqual(len(segments_of(service.do("start").pid)), 1)
+        self.status(service.pid)
+        service.kill()
+        service.wait()
+        self.assertEqual(segments_of(service.pid), [])
+
+    def test_a_program_that_closes_every_descriptor(self):
+        service = self.service(board="orin").do("start", "close", f"private {MIB}")
+        self.assertEqual(self.sizes(service.pid), [MIB])
+
+    def test_a_program_whose_main_thread_has_ended(self):
+        service = self.service().do("start", f"private {MIB}", "end-main-thread")
+        while "zombie" not in Path(f"/proc/{service.pid}/status").read_text():
+            time.sleep(0.01)
+        self.assertEqual(self.sizes(service.pid), [MIB])
+
+    def test_a_forked_child_has_figures_of_its_own(self):
+        service = self.service().do("start", f"private {MIB}")
+        self.assertFalse(self.look(service.ask("fork", 0))["used_cuda"])
+        child, parent = self.look(service.ask("fork", 2)), self.look(service.pid)
+        self.assertEqual((child["ranges"], child["report"]["declined"]["registrations"]), ([], 2))
+        self.assertEqual(parent["report"]["declined"]["registrations"], 0)
+        self.assertEqual(len(parent["ranges"]), 1)
+
+    def test_watching_follows_a_process_to_its_end(self):
+        service = self.service().do("start")
+        command = [str(PINSHIM), "status", "--watch", str(service.pid), "--json"]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, encoding="utf-8") as watcher:
+            self.addCleanup(watcher.kill)
+            looks = (json.loads(line)["processes"][0] for line in watcher.stdout)
+            self.assertEqual(next(looks)["ranges"], [])
+            service.do(f"private {MIB}")
+            self.assertIn("recent_core_share", next(look for look in looks if look["ranges"]))
+            service.end()
+            watcher.communicate(timeout=60)
+        self.assertEqual(watcher.returncode, 0)
+
+    def test_a_name_stays_text(self):
+        service = self.service(program=shutil.copy(str(SERVICE), str(self.folder / 'a"\\\x1b[1m')))
+        self.assertEqual(self.look(service.pid)["name"], 'a"\\?[1m')
+        self.assertNotIn("\x1b", self.status(service.pid))
+
+
+class Permissions(StatusCase):
+    def wrapper(self, *command):
+        if self.execute(*command, PINSHIM, "--version").returncode != 0:
+            self.skipTest("needs root, and a build folder that other users can read")
+        return command
+
+    def user(self, number):
+        return self.wrapper("setpriv", f"--reuid={number}", f"--regid={number}", "--clear-groups")
+
+    def test_only_its_user_and_root_see_a_process(self):
+        owner, other = self.user(NOBODY), self.user(SOMEBODY)
+        service = self.service(before=owner, cwd="/").do("start", f"private {MIB}")
+        self.assertEqual([self.sizes(service.pid, before=who) for who in (owner, ())], [[MIB]] * 2)
+        self.assertIn("no permission", self.status(service.pid, before=other, status=1))
+        self.assertEqual([service.pid in self.listed(before=u) for u in (owner, other)], [1, 0])
+        self.assertEqual([row[2] for row in segments_of(service.pid)], ["1600"])
+
+    def test_a_process_that_is_not_dumpable_is_for_root_alone(self):
+        owner = self.user(NOBODY)
+        for steps in (("undumpable", "start"), ("start", "undumpable")):
+            service = self.service(before=owner, cwd="/").do(*steps, f"copied {MIB}")
+            self.assertIn("no permission", self.status(service.pid, before=owner, status=1))
+            self.assertEqual(segments_of(service.pid), [])
+            self.assertEqual(self.sizes(service.pid), [MIB])
+
+    def test_root_sees_into_another_ipc_namespace(self):
+        service = self.service(before=self.wrapper("unshare", "--ipc"))
+        self.assertEqual(self.sizes(service.do("start", f"private {MIB}").pid), [MIB])
+
+
+if __name__ == "__main__":
+    unittest.main()
