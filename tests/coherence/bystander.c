@@ -59,7 +59,7 @@ static void work_on_the_stack(void)
 {
     _Alignas(uint32_t) uint8_t words[8 * KIB] = {0};
 
-    for (uint32_t count = 0; count < 500; count++)
+    for (uint32_t count = 0; count < 8000; count++)
         step_counters(words, sizeof words, count);
 }
 
