@@ -9,6 +9,7 @@ core_sources += files(
   'memory.c',
   'pages.c',
   'pause.c',
+  'pause_copy.c',
   'restart.c',
   'restart_stub.S',
   'stacks.c',

@@ -46,9 +46,6 @@ struct errand {
 static uint64_t impatient_until;
 static bool needs_naming;
 
-/* glibc's clone, under the name that ThreadSanitizer does not take for a fork. */
-int __clone(int (*run)(void *), void *stack, int flags, void *argument, ...);
-
 static bool has_spare_descriptors(void)
 {
     int files[SPARE_DESCRIPTORS];

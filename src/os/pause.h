@@ -21,6 +21,8 @@ const char *pause_threads(pause_work_fn *work, void *data);
 
 /* Work that can be done in parts asks this after each, to keep the pause short. */
 bool pause_has_time(const struct pause *pause);
+/* Copies whole pages for as long as there is time, and at least some. Returns how many bytes. */
+size_t pause_copy(const struct pause *pause, uintptr_t to, uintptr_t from, size_t size);
 /* Whether a thread sleeps there on a futex that the kernel knows by its page, not its address. */
 bool pause_has_shared_sleeper(const struct pause *pause, uintptr_t start, uintptr_t end);
 

@@ -17,7 +17,7 @@
 
 enum {
     /* Of the 20 ms that a pause may last, the rest is for the last piece of work and for waking. */
-    PAUSE_NS = 14000000,
+    PAUSE_NS = 12000000,
     LEAST_WORK_NS = 4000000,
     /* A thread that takes longer to stop is in a system call that cannot be interrupted. */
     PROMPT_NS = 4000000

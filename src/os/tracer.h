@@ -32,6 +32,9 @@ enum stop_result {
 enum stop_result tracer_stop_all(struct pause *pause);
 void tracer_release(struct pause *pause);
 
+/* glibc's clone, under the name that ThreadSanitizer does not take for a fork. */
+int __clone(int (*run)(void *), void *stack, int flags, void *argument, ...);
+
 /* How many threads a process has, or 0 if /proc does not say. */
 size_t tracer_count_threads(pid_t process);
 

@@ -25,5 +25,10 @@ endforeach
 # In the guest, only this route has pages that take a shared futex.
 test('alias futexes by mremap', run, args: alias_options + [alias_futexes],
   env: ['PINSHIM_BOARD_ALIAS=mremap'], suite: ['alias', 'kernel'], timeout: 300)
-test('alias many pairs', run, args: alias_options + [alias_afterwards, 'ten_thousand_*'],
+if has_io_uring
+  test('alias held by mremap', run, env: ['PINSHIM_BOARD_ALIAS=mremap'], suite: ['alias', 'kernel'],
+    args: alias_options + [executable('alias-held', 'held.c', '../holders/ring.c',
+      dependencies: alias_dep)])
+endif
+test('ten thousand pairs', run, args: alias_options + [alias_afterwards, 'ten_thousand_*'],
   suite: ['alias', 'once'], timeout: 300)

@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 /* For buffers that are registered again and again: faulting pages in costs more than copying. */
-#define MOST_KEPT_BYTES (32 * MIB)
+#define MOST_KEPT_BYTES (16 * MIB)
 enum {
     RECENT_RANGES = 16,
     FAILURES_IN_A_CALL = 4,
@@ -28,13 +28,22 @@ NOT_INHERITED static struct {
     atomic_size_t count, put_off_count;
     size_t retries, kept_bytes;
     bool has_retrier;
-    uintptr_t recent[RECENT_RANGES]; /* where the last ones began */
+    struct extent {
+        uintptr_t start;
+        size_t size;
+    } recent[RECENT_RANGES]; /* the last ones that ended */
     size_t ended;
 } state;
 
 size_t alias_total(void)
 {
     return state.count;
+}
+
+static bool overlaps(const struct alias *alias, uintptr_t start, uintptr_t end)
+{
+    return max_size(start, alias->start + alias->returned) <
+           min_size(end, alias->start + alias->size);
 }
 
 bool alias_overlaps(uintptr_t start, uintptr_t end)
@@ -45,15 +54,15 @@ bool alias_overlaps(uintptr_t start, uintptr_t end)
         return false;
     HOLD(LOCK_ALIASES);
     LIST_FOREACH (alias, &state.all, link)
-        if (start < alias->start + alias->size && alias->start < end)
+        if (overlaps(alias, start, end))
             return true;
     return false;
 }
 
-static bool was_aliased_recently(uintptr_t start)
+static bool was_aliased_recently(const struct alias *alias)
 {
     for (size_t i = 0; i < RECENT_RANGES; i++)
-        if (state.recent[i] == start)
+        if (state.recent[i].start == alias->start && state.recent[i].size == alias->planned_size)
             return true;
     return false;
 }
@@ -61,20 +70,21 @@ static bool was_aliased_recently(uintptr_t start)
 static void enter(struct alias *alias)
 {
     HOLD(LOCK_ALIASES);
-    alias->keeps_pages = was_aliased_recently(alias->start) &&
-                         state.kept_bytes + alias->planned_size <= MOST_KEPT_BYTES;
+    alias->keeps_pages =
+        was_aliased_recently(alias) && state.kept_bytes + alias->planned_size <= MOST_KEPT_BYTES;
     swap_in(alias);
     if (!alias->size)
         return;
-    state.kept_bytes += alias->keeps_pages ? alias->size : 0;
+    state.kept_bytes += alias->keeps_pages ? alias->planned_size : 0;
     LIST_INSERT_HEAD(&state.all, alias, link);
     state.count++;
 }
 
 static void unlist(struct alias *alias)
 {
-    state.recent[state.ended++ % RECENT_RANGES] = alias->start;
-    state.kept_bytes -= alias->keeps_pages ? alias->size : 0;
+    state.recent[state.ended++ % RECENT_RANGES] =
+        (struct extent){alias->start, alias->planned_size};
+    state.kept_bytes -= alias->keeps_pages ? alias->planned_size : 0;
     LIST_REMOVE(alias, link);
     state.count--;
 }
@@ -155,9 +165,9 @@ void alias_detach(struct alias *alias, struct lease *lease)
     if (alias_try_detach(alias, lease))
         return;
     report_count(COUNT_deferred_swaps, 1);
-    log_range(alias->holder ? LOG_INFO : LOG_ERROR, alias->start, alias->size,
-              "stays in pinned memory for now: %s%s", alias->obstacle,
-              alias->holder ? " holds its pages" : "");
+    log_range(alias->holder ? LOG_INFO : LOG_ERROR, alias->start + alias->returned,
+              alias->size - alias->returned, "stays in pinned memory for now: %s%s",
+              alias->obstacle, alias->holder ? " holds its pages" : "");
 
     lock_take(LOCK_ALIASES);
     alias->is_put_off = true;
@@ -175,16 +185,16 @@ void alias_detach(struct alias *alias, struct lease *lease)
     }
 }
 
-static bool is_whole(struct alias *alias)
+static bool is_in_place(struct alias *alias)
 {
-    size_t size = 0;
+    size_t offset = alias->returned;
 
-    if (alias->returned || !pieces_find(alias, PROOF_BY_COMPARING))
+    if (!pieces_find(alias, PROOF_BY_COMPARING))
         return false;
     for (size_t i = 0; i < alias->piece_count; i++)
-        if (alias->pieces[i].start == alias->start + size)
-            size += alias->pieces[i].size;
-    return size == alias->size;
+        if (alias->pieces[i].start == alias->start + offset)
+            offset += alias->pieces[i].size;
+    return offset == alias->size;
 }
 
 /* Where this byte of the program's belongs in the alias's lease. */
@@ -198,9 +208,9 @@ static struct alias *find_reclaimable(uintptr_t host, size_t size, CUcontext con
     struct alias *alias;
 
     LIST_FOREACH (alias, &state.all, link)
-        if (alias->is_put_off && host < alias->start + alias->size && alias->start < host + size &&
-            size <= alias->lease.size && lease_offset(alias, host) <= alias->lease.size - size &&
-            pool_lease_is_in(&alias->lease, context) && is_whole(alias))
+        if (alias->is_put_off && overlaps(alias, host, host + size) && size <= alias->lease.size &&
+            lease_offset(alias, host) <= alias->lease.size - size &&
+            pool_lease_is_in(&alias->lease, context) && is_in_place(alias))
             break;
     return alias;
 }
@@ -227,7 +237,8 @@ struct alias *alias_reclaim(uintptr_t host, size_t size, CUcontext context, stru
     lease->host += lease_offset(alias, host);
     lease->device += lease_offset(alias, host);
     lease->size = size;
-    *plan = (struct alias_plan){.start = max_size(host, alias->start), .route = alias->view.route};
+    *plan = (struct alias_plan){.start = max_size(host, alias->start + alias->returned),
+                                .route = alias->view.route};
     plan->size = min_size(host + size, alias->start + alias->size) - plan->start;
     return alias;
 }

@@ -68,7 +68,7 @@ void record_empty_parked(struct alias *alias, size_t first_slice)
     for (size_t i = first_slice; i < alias->slice_count && !alias->keeps_pages; i++) {
         struct slice *slice = &alias->slices[i];
         uintptr_t start = alias->parked + max_size(i ? slice[-1].end : 0, alias->returned);
-        uintptr_t end = alias->parked + slice->end;
+        uintptr_t end = alias->parked + min_size(slice->end, alias->size);
 
         /* Only locked pages refuse so. */
         if (start >= end || pages_advise(start, end, MADV_DONTNEED) || errno != EINVAL)

@@ -31,9 +31,8 @@ struct piece {
 struct alias {
     LIST_ENTRY(alias) link;
     uintptr_t start, pinned, parked;
-    size_t size;
-    size_t returned;  /* this much of `parked` is gone */
-    bool keeps_pages; /* `parked` is not emptied */
+    size_t returned, size; /* what is left of it, and of `parked`, lies between these offsets */
+    bool keeps_pages;      /* `parked` is not emptied */
     struct view view;
     /* A mapping of the block that outlives its context, where only a marker can tell it. Or 0. */
     uintptr_t witness;

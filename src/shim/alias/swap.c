@@ -14,8 +14,6 @@
 
 /* The most that one pause swaps, and so the most that exists twice. */
 #define BATCH (32 * MIB)
-/* Between looks at the clock. A Nano takes 2 ms to read this much pinned memory. */
-#define STEP MIB
 enum {
     BETWEEN_PAUSES_NS = 1000000,
     ADVICE_POPULATE_READ = 22 /* Linux 5.14 */
@@ -32,25 +30,19 @@ UNCHECKED static void fault_in(uintptr_t start, size_t size)
         *(volatile char *)(start + at) = 0;
 }
 
-/* Returns how many bytes there was time for, which is at least one step. */
-static size_t copy_while_time(const struct pause *pause, uintptr_t to, uintptr_t from, size_t size)
+/* Offsets into an alias. */
+struct extent {
+    size_t start, end;
+};
+
+/* Empty, at `within`'s end, if nothing there is held as surely as `least`. */
+static struct extent find_held(struct alias *alias, struct extent within, enum hold least)
 {
-    size_t done = 0;
+    struct holders holders = holders_find(alias->start + within.start, alias->start + within.end);
 
-    do {
-        size_t step = min_size(size - done, STEP - (from + done) % STEP);
-        pages_copy(to + done, from + done, step);
-        done += step;
-    } while (done < size && pause_has_time(pause));
-    return done;
-}
-
-static bool is_held(struct alias *alias, size_t from, size_t to, enum hold least)
-{
-    struct holders holders = holders_find(alias->start + from, alias->start + to);
-
-    alias->obstacle = alias->holder = holders.hold >= least ? holders.name : NULL;
-    return alias->holder;
+    alias->holder = holders.hold >= least ? holders.name : NULL;
+    return alias->holder ? (struct extent){holders.start - alias->start, holders.end - alias->start}
+                         : (struct extent){within.end, within.end};
 }
 
 /* Its futex call would start again, and fail: nvmap's pages belong to no file. */
@@ -76,8 +68,8 @@ static bool swap_slice_in(const struct pause *pause, struct alias *alias, size_t
     if (!vma_at(target, &vma) || !vma_is_anonymous(&vma) || vma.protection != READ_WRITE)
         return false;
     write_first_byte(target);
-    size_t size = copy_while_time(pause, alias->pinned + alias->size, target,
-                                  min_size(vma.end - target, most));
+    size_t size =
+        pause_copy(pause, alias->pinned + alias->size, target, min_size(vma.end - target, most));
     if (!pages_move(target, parked, size))
         return false;
     if (!pages_move(alias->view.address + alias->size, target, size)) {
@@ -100,8 +92,9 @@ static void swap_batch_in(const struct pause *pause, void *data)
     struct alias *alias = data;
     size_t end = min_size(alias->size + BATCH, alias->planned_size);
 
-    if (!is_held(alias, alias->size, alias->planned_size, HOLD_UNKNOWN) &&
-        would_strand_sleeper(pause, alias))
+    find_held(alias, (struct extent){alias->size, alias->planned_size}, HOLD_UNKNOWN);
+    alias->obstacle = alias->holder;
+    if (!alias->obstacle && would_strand_sleeper(pause, alias))
         alias->obstacle = "a thread waits on a shared futex there";
     while (!alias->obstacle) {
         if (!swap_slice_in(pause, alias, end - alias->size))
@@ -126,8 +119,11 @@ void swap_in(struct alias *alias)
 
         if (ready)
             let_threads_run();
-        fault_in(alias->pinned + ready, end - ready);
-        pages_advise(alias->start + ready, alias->start + end, ADVICE_POPULATE_READ);
+        /* A range that was aliased a moment ago has all its pages, as has its block. */
+        if (!alias->keeps_pages) {
+            fault_in(alias->pinned + ready, end - ready);
+            pages_advise(alias->start + ready, alias->start + end, ADVICE_POPULATE_READ);
+        }
         ready = end;
 
         const char *obstacle = pause_threads(swap_batch_in, alias);
@@ -146,22 +142,76 @@ static void discard_parked_until(struct alias *alias, size_t offset)
     alias->returned = offset;
 }
 
-static bool swap_piece_out(const struct pause *pause, struct alias *alias,
-                           const struct piece *piece, size_t most)
+/* Swaps some of these bytes of a piece, from the first on. Returns how many, or 0 at an obstacle.
+ */
+static size_t swap_part_out(const struct pause *pause, struct alias *alias,
+                            const struct piece *piece, struct extent part)
 {
-    uintptr_t parked = alias->parked + piece->offset;
+    uintptr_t start = piece->start + (part.start - piece->offset);
+    uintptr_t parked = alias->parked + part.start;
     bool hidden = !(piece->protection & PROT_READ);
 
-    if (hidden && mprotect((void *)piece->start, piece->size, PROT_READ))
-        return false;
-    size_t size = copy_while_time(pause, parked, piece->start, min_size(piece->size, most));
-    if (hidden)
-        mprotect((void *)piece->start, piece->size, piece->protection);
-    if (piece->slice->was_locked)
-        syscall(SYS_mlock, parked, size);
-    if (!pages_install(piece->start, parked, size, piece->protection))
-        return false;
-    alias->returned += size;
+    if (!hidden || !mprotect((void *)start, part.end - part.start, PROT_READ)) {
+        size_t size = pause_copy(pause, parked, start, part.end - part.start);
+        if (hidden)
+            mprotect((void *)start, part.end - part.start, piece->protection);
+        if (piece->slice->was_locked)
+            syscall(SYS_mlock, parked, size);
+        if (pages_install(start, parked, size, piece->protection))
+            return size;
+    }
+    alias->obstacle = unswappable;
+    return 0;
+}
+
+/* False if the pause is to end first. */
+static bool swap_out_below(const struct pause *pause, struct alias *alias, size_t limit)
+{
+    size_t left = BATCH;
+
+    for (size_t i = 0; i < alias->piece_count && alias->pieces[i].offset < limit; i++) {
+        const struct piece *piece = &alias->pieces[i];
+        size_t end = min_size(piece->offset + piece->size, limit);
+
+        if (piece->offset < alias->returned) {
+            alias->is_mapped_twice = true;
+            continue;
+        }
+        if (i && (!left || !pause_has_time(pause)))
+            return false;
+        discard_parked_until(alias, piece->offset);
+        alias->returned +=
+            swap_part_out(pause, alias, piece,
+                          (struct extent){piece->offset, min_size(end, piece->offset + left)});
+        if (alias->returned < end)
+            return false;
+        left -= end - piece->offset;
+    }
+    discard_parked_until(alias, max_size(limit, alias->returned));
+    return true;
+}
+
+/* From the end down, so that what is left stays one stretch. False if the pause is to end first. */
+static bool swap_out_above(const struct pause *pause, struct alias *alias, size_t limit)
+{
+    for (size_t i = alias->piece_count; i-- > 0;) {
+        const struct piece *piece = &alias->pieces[i];
+        size_t first = max_size(piece->offset, limit);
+
+        for (size_t end; first < (end = min_size(piece->offset + piece->size, alias->size));) {
+            size_t start = end - min_size(end - first, MIB);
+
+            pages_unmap(alias->parked + end, alias->size - end);
+            alias->size = end;
+            for (size_t at = start; at < end && !alias->obstacle;)
+                at += swap_part_out(pause, alias, piece, (struct extent){at, end});
+            if (alias->obstacle)
+                return false;
+            alias->size = start;
+            if (!pause_has_time(pause))
+                return false;
+        }
+    }
     return true;
 }
 
@@ -169,31 +219,26 @@ static bool swap_piece_out(const struct pause *pause, struct alias *alias,
 static void swap_batch_out(const struct pause *pause, void *data)
 {
     struct alias *alias = data;
-    size_t left = BATCH;
+    struct extent held = {alias->size, alias->size};
 
+    alias->holder = NULL;
     if (!pieces_find(alias, PROOF_BY_MARKER)) {
         alias->obstacle = "its mappings cannot be read";
         return;
     }
-    if (alias->piece_count && is_held(alias, alias->returned, alias->size, HOLD_POSSIBLE))
-        return;
-    for (size_t i = 0; i < alias->piece_count; i++) {
-        const struct piece *piece = &alias->pieces[i];
+    if (alias->piece_count)
+        held = find_held(alias, (struct extent){alias->returned, alias->size}, HOLD_POSSIBLE);
+    if (swap_out_below(pause, alias, held.start) && swap_out_above(pause, alias, held.end))
+        alias->obstacle = alias->holder;
+}
 
-        if (piece->offset < alias->returned) {
-            alias->is_mapped_twice = true;
-            continue;
-        }
-        if (i && (!left || !pause_has_time(pause)))
-            return;
-        discard_parked_until(alias, piece->offset);
-        if (!swap_piece_out(pause, alias, piece, left))
-            alias->obstacle = unswappable;
-        if (alias->returned < piece->offset + piece->size)
-            return;
-        left -= piece->size;
-    }
-    discard_parked_until(alias, alias->size);
+/* A camera's buffer is held again and again, which is cheaper to learn with no pause. */
+static bool is_still_held(struct alias *alias)
+{
+    struct extent all = {alias->returned, alias->size};
+    struct extent held = alias->holder ? find_held(alias, all, HOLD_POSSIBLE) : all;
+
+    return alias->holder && held.start == all.start && held.end == all.end;
 }
 
 /* Then there is nothing to swap, and no need of a pause. */
@@ -204,19 +249,18 @@ static bool is_gone(struct alias *alias)
 
 bool swap_out(struct alias *alias)
 {
-    size_t first = alias->returned;
-    size_t ready = first;
+    size_t size = alias->size - alias->returned;
+    size_t ready = alias->returned;
 
-    /* A camera's buffer is held again and again, which is cheaper to learn with no pause. */
-    if (alias->holder && is_held(alias, first, alias->size, HOLD_POSSIBLE))
+    if (is_still_held(alias))
         return false;
     for (alias->obstacle = NULL; !alias->obstacle && alias->returned < alias->size;) {
         size_t end = min_size(alias->returned + BATCH, alias->size);
 
-        if (alias->returned > first)
+        if (alias->size - alias->returned < size)
             let_threads_run();
         ready = max_size(ready, alias->returned);
-        if (!alias->keeps_pages && !alias->is_put_off &&
+        if (!alias->keeps_pages && !alias->is_put_off && ready < end &&
             pages_are_mapped(alias->start + ready, alias->start + end))
             fault_in(alias->parked + ready, end - ready);
         ready = end;
@@ -228,6 +272,6 @@ bool swap_out(struct alias *alias)
             alias->obstacle = obstacle;
     }
     record_empty_parked(alias, 0);
-    report_count(COUNT_pinned_bytes_read, alias->returned - first);
+    report_count(COUNT_pinned_bytes_read, size - (alias->size - alias->returned));
     return !alias->obstacle;
 }

@@ -10,7 +10,7 @@
 
 /* Grows the alias to its planned size, or until an obstacle, and uses up its view. */
 void swap_in(struct alias *alias);
-/* False if an obstacle has left some of it. A later call goes on from there. */
+/* False if an obstacle has left some of it, such as held pages. A later call goes on from there. */
 bool swap_out(struct alias *alias);
 
 #endif
