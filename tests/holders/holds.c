@@ -22,7 +22,10 @@ static uint8_t *new_buffer(void)
 {
     fixture_context();
     test_defer_first(close_holder, NULL);
-    return pages_map(HELD_SIZE);
+    /* Aligned, it is swapped in one pause. Linux 6.1 refuses a fixed buffer that is half swapped.
+     */
+    uint8_t *pages = pages_map(2 * HELD_SIZE);
+    return pages + -(uintptr_t)pages % HELD_SIZE;
 }
 
 static void start_input(uint8_t *buffer)

@@ -9,7 +9,7 @@
 #include "ranges.h"
 
 #define PAIRS 100
-#define RACED (5 * MIB)
+#define RACED (2 * MIB)
 
 TEST_ALONE(eighty_mib_are_aliased)
 {
@@ -80,7 +80,7 @@ TEST_ALONE(a_hundred_pairs_beside_a_reader_and_a_writer)
         log_capture_begin();
         failed += cu.MemHostRegister(pages, RACED, CU_MEMHOSTREGISTER_DEVICEMAP) ||
                   cu.MemHostUnregister(pages);
-        aliased += strstr(log_capture_end(), "5 MiB " ALIASED) != NULL;
+        aliased += strstr(log_capture_end(), "2 MiB " ALIASED) != NULL;
     }
     race.stop = true;
     pthread_join(reader, NULL);
