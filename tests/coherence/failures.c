@@ -20,7 +20,7 @@ enum {
 
 struct holdings {
     long long descriptors, shared_vmas, mapped_bytes, allocations;
-    long long pinned_blocks, registrations;
+    long long pinned_blocks, events, streams, registrations;
 };
 
 /* In memory that the sweep shares with each turn's process. */
@@ -140,14 +140,23 @@ static void count_if_shared(const struct vma *vma, void *count)
     *(long long *)count += vma->access[3] == 's';
 }
 
-/* The shim frees its cache of blocks as the context ends. The driver would hide any other. */
+/*
+ * How much the shim keeps for reuse depends on timing, but it gives all that back just before the
+ * context ends. So what is left for the driver to clear away has leaked.
+ */
 static struct holdings end_context(void)
 {
-    struct holdings left = {.registrations = sim_count("registrations"),
-                            .pinned_blocks =
-                                sim_count("pinned_blocks") + sim_count("cuMemFreeHost")};
+    EXPECT_OK(cu.StreamDestroy(story.stream));
+    struct holdings left = {
+        .registrations = sim_count("registrations"),
+        .pinned_blocks = sim_count("pinned_blocks") + sim_count("cuMemFreeHost"),
+        .events = sim_count("events") + sim_count("cuEventDestroy"),
+        .streams = sim_count("streams") + sim_count("cuStreamDestroy"),
+    };
     EXPECT_OK(cu.CtxDestroy(story.context));
     left.pinned_blocks -= sim_count("cuMemFreeHost");
+    left.events -= sim_count("cuEventDestroy");
+    left.streams -= sim_count("cuStreamDestroy");
 
     for (int i = 0; i < BUFFERS; i++)
         saboteur_forget(story.buffers[i].pages, story.buffers[i].pages_size);
@@ -192,8 +201,9 @@ static void take_turn(void *argument)
 
 static void expect_no_more(const struct holdings *held, const struct holdings *usual)
 {
-    /* The stream's staging buffer, if a pageable copy needed one, ends with the context. */
-    EXPECT_LE(held->pinned_blocks, 1);
+    EXPECT_EQ(held->pinned_blocks, 0);
+    EXPECT_EQ(held->events, 0);
+    EXPECT_EQ(held->streams, 0);
     EXPECT_EQ(held->registrations, 0);
     EXPECT_EQ(held->mapped_bytes, 0);
     EXPECT_LE(held->descriptors, usual->descriptors);
@@ -231,7 +241,7 @@ static void sweep(bool of_driver, int kind_or_code)
 
     printf("# failed each of %ld calls\n", nth - 2);
     if (nth == 2)
-        test_skip("the shim makes no such call here");
+        FAIL("the shim made no such call, so nothing was tested");
 }
 
 TEST(each_driver_call_fails)

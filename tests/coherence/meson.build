@@ -35,6 +35,10 @@ foreach program : coherence_programs
     if ['swap', 'fork', 'model'].contains(program[0]) and setup[3].startswith('aliased')
       suites += ['kernel']
     endif
+    # The other setups reach the same code of the shim.
+    if ['driver', 'native', 'mremap', 'mirror'].contains(setup[0])
+      suites += ['once']
+    endif
     test(program[0] + ' ' + setup[0], run,
       args: ['--simulate'] + setup[1] + program[2] + ['--', exe],
       env: setup[2] + ['PINSHIM_TEST_DECISION=' + setup[3]], suite: suites, timeout: 300)
@@ -48,14 +52,13 @@ test('sweep', run, args: ['--simulate', '--board', 'nano', '--', coherence_sweep
 
 coherence_failures = executable('coherence-failures', 'failures.c', 'saboteur.c', 'imports.c',
   link_with: coherence_lib, dependencies: support_dep)
-coherence_failing = ['chunked', 'descriptor']
-# Sanitizers and emulators make each of its hundreds of processes ten times dearer.
-if get_option('b_sanitize') == 'none' and not meson.is_cross_build()
-  coherence_failing += ['merged', 'mremap', 'no-route']
-endif
 foreach setup : coherence_setups
-  if coherence_failing.contains(setup[0])
-    test('failures ' + setup[0], run, args: ['--simulate'] + setup[1] + ['--', coherence_failures],
-      env: setup[2], suite: 'coherence', timeout: 600)
+  if ['merged', 'chunked', 'descriptor', 'mremap', 'no-route'].contains(setup[0])
+    # With no route there is no move to fail. A sanitizer makes each of the hundreds of processes
+    # five times dearer, so it gets the one setup that tries every strategy in turn.
+    test('failures ' + setup[0], run, env: setup[2], timeout: 600,
+      args: ['--simulate'] + setup[1] + ['--', coherence_failures] +
+        (setup[0] == 'no-route' ? ['-each_move_*'] : []),
+      suite: setup[0] == 'chunked' ? ['failures'] : ['failures', 'once'])
   endif
 endforeach

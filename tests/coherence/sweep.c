@@ -3,8 +3,10 @@
  * can only lower.
  */
 #include "process.h"
+#include "util/basics.h"
 #include "work.h"
 
+#include <stdio.h>
 #include <sys/resource.h>
 #include <time.h>
 
@@ -56,30 +58,44 @@ TEST(the_sweep_rests_while_no_work_is_outstanding)
     for_each_registered(SHAPE_SMALL, CU_MEMHOSTREGISTER_DEVICEMAP, check_rest);
 }
 
-static uint64_t cpu_time_ns(void)
+static uint64_t cpu_time_of_others(void)
 {
-    struct timespec time;
-    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &time);
-    return (uint64_t)time.tv_sec * 1000 * MILLISECOND + (uint64_t)time.tv_nsec;
+    return nanoseconds_on(CLOCK_PROCESS_CPUTIME_ID) - nanoseconds_on(CLOCK_THREAD_CPUTIME_ID);
 }
 
-/* Twice the promised share, since a window may begin and end with a sweep. */
-TEST(a_large_mirror_is_swept_with_a_small_share_of_a_core)
+/*
+ * A kernel writes every byte of a mirror, and its stream stays busy, so only the sweep can bring
+ * them. Returns the thousandths of a core that the other threads take meanwhile.
+ */
+static uint64_t share_of_sweeping(size_t size)
+{
+    struct buffer buffer = {.host = pages_map_shared(size), .size = size};
+    CUstream stream = fixture_stream();
+    uint32_t first = work_next_value(), *written = work_pinned_word();
+    buffer_register(&buffer, CU_MEMHOSTREGISTER_DEVICEMAP);
+    work_ramp(&buffer, stream, first);
+    EXPECT_OK(cu.MemsetD32Async(client_address(written), 1, 1, stream));
+    struct gate *gate = gate_close(stream);
+    EXPECT_OK(cu.MemsetD32Async(buffer.device, first, 1, stream));
+    EXPECT(word_await(written, 1));
+
+    uint64_t start = now_ns(), before = cpu_time_of_others();
+    do
+        sleep_ns(6 * WINDOW);
+    while (ramp_errors(buffer.host, size, first) && now_ns() - start < PATIENCE);
+    uint64_t share = 1000 * (cpu_time_of_others() - before) / (now_ns() - start);
+
+    EXPECT_EQ(ramp_errors(buffer.host, size, first), 0);
+    gate_open(gate);
+    buffer_unregister(&buffer);
+    return share;
+}
+
+/* A small mirror shows what waking costs on this machine. A quarter more allows for its noise. */
+TEST(a_large_mirror_is_pulled_with_a_sixteenth_of_a_core)
 {
     fixture_kernels();
-    struct buffer buffer = {.host = pages_map_shared(16 * MIB), .size = 16 * MIB};
-    CUstream stream = fixture_stream();
-    buffer_register(&buffer, CU_MEMHOSTREGISTER_DEVICEMAP);
-    struct gate *gate = gate_close(stream);
-
-    /* A launch goes over the mirror once, so its cost says how long a fair window is. */
-    uint64_t spent = cpu_time_ns();
-    EXPECT_OK(cu.MemsetD32Async(buffer.device, 1, 1, stream));
-    uint64_t start = now_ns(), window = 4 * WINDOW + 40 * (cpu_time_ns() - spent);
-    spent = cpu_time_ns();
-    sleep_ns(window);
-    EXPECT_LE(cpu_time_ns() - spent, (now_ns() - start) / 5);
-
-    gate_open(gate);
-    EXPECT(word_await(buffer.host, 1));
+    uint64_t waking = share_of_sweeping(page_size()), sweeping = share_of_sweeping(8 * MIB);
+    printf("# thousandths of a core: %d to wake, %d in all\n", (int)waking, (int)sweeping);
+    EXPECT_LE(sweeping, waking + 1250 / 16);
 }
