@@ -2,11 +2,11 @@
 #include <fcntl.h>
 #include <link.h>
 #include <pthread.h>
-#include <semaphore.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 #include "first_handlers.h"
@@ -206,10 +206,12 @@ TEST_ALONE(fork_without_memory_for_a_copy_shares_nothing)
     EXPECT_PATTERN(block, LARGE, 1);
 }
 
-static void *wait_to_end(void *may_end)
+/* It is never joined: that waits on a shared futex, which a Nano's pinned memory refuses. */
+static void *wait_for_good(void *unused)
 {
-    sem_wait(may_end);
-    return NULL;
+    while (pause() != 0)
+        continue;
+    return unused;
 }
 
 static void expect_whole(void)
@@ -223,17 +225,31 @@ TEST_ALONE(fork_survives_a_threads_stack_in_a_block)
 {
     pthread_attr_t attributes;
     pthread_t thread;
-    sem_t may_end;
     fixture_context();
     block = pinned_malloc(LOW, 1);
-    sem_init(&may_end, 0, 0);
     pthread_attr_init(&attributes);
     EXPECT_OK(pthread_attr_setstack(&attributes, pinned_malloc(LISTED, 0), LISTED));
-    EXPECT_OK(pthread_create(&thread, &attributes, wait_to_end, &may_end));
+    EXPECT_OK(pthread_create(&thread, &attributes, wait_for_good, NULL));
     pthread_attr_destroy(&attributes);
     fork_and_run(expect_whole, 1);
-    sem_post(&may_end);
-    EXPECT_OK(pthread_join(thread, NULL));
+}
+
+static void fork_from_here(void)
+{
+    fork_and_run(expect_whole, 1);
+}
+
+TEST_ALONE(fork_works_on_a_coroutines_stack_in_a_block)
+{
+    static ucontext_t caller, coroutine;
+    require_interposition();
+    fixture_context();
+    block = pinned_malloc(LOW, 1);
+    EXPECT_OK(getcontext(&coroutine));
+    coroutine.uc_stack = (stack_t){.ss_sp = pinned_malloc(HIGH, 0), .ss_size = HIGH};
+    coroutine.uc_link = &caller;
+    makecontext(&coroutine, fork_from_here, 0);
+    EXPECT_OK(swapcontext(&caller, &coroutine));
 }
 
 static atomic_bool allocating;
