@@ -15,6 +15,7 @@ alias_tests = [
     c_args: sanitized_flag,
     dependencies: alias_dep)]],
   ['afterwards', [alias_afterwards, '-ten_thousand_*']],
+  ['reuse', [executable('alias-reuse', 'reuse.c', dependencies: alias_dep)]],
   ['futexes', [alias_futexes]],
 ]
 foreach entry : alias_tests

@@ -29,23 +29,27 @@ struct bystander {
     bool running;
     int files[2];
     uint32_t count, noticed;
-    int error;
+    int error, line;
     uint32_t rounds, stop; /* shared */
 };
 
 static __thread struct bystander *self;
 static const struct timespec moment = {.tv_nsec = MILLISECOND / 2};
 
-static void notice_unless(bool fine)
+static void notice(bool fine, int line)
 {
-    if (!fine && !self->noticed++)
-        self->error = errno;
+    if (fine || self->noticed++)
+        return;
+    self->error = errno;
+    self->line = line;
 }
+
+#define NOTICE_UNLESS(fine) notice(fine, __LINE__)
 
 static void step_counters(uint8_t *words, size_t size, uint32_t count)
 {
     for (size_t at = 0; at + sizeof count <= size; at += SPACING) {
-        notice_unless(word_load(words + at) == count);
+        NOTICE_UNLESS(word_load(words + at) == count);
         word_store(words + at, count + 1);
     }
 }
@@ -74,7 +78,7 @@ static void wait_in_ppoll(void)
     sigset_t none;
 
     sigemptyset(&none);
-    notice_unless(ppoll(NULL, 0, &moment, &none) == 0);
+    NOTICE_UNLESS(ppoll(NULL, 0, &moment, &none) == 0);
 }
 
 static void wait_for_signals(void)
@@ -83,12 +87,13 @@ static void wait_for_signals(void)
 
     sigfillset(&signals);
     sigdelset(&signals, SIGALRM); /* the harness's deadline */
-    notice_unless(sigtimedwait(&signals, NULL, &moment) < 0 && errno == EAGAIN);
+    sigdelset(&signals, SIGCHLD); /* a case's own children */
+    NOTICE_UNLESS(sigtimedwait(&signals, NULL, &moment) < 0 && errno == EAGAIN);
 }
 
 static void wait_in_epoll(void)
 {
-    notice_unless(epoll_wait(self->files[0], (void *)(self->pages + COUNTERS), 1, 1) == 0);
+    NOTICE_UNLESS(epoll_wait(self->files[0], (void *)(self->pages + COUNTERS), 1, 1) == 0);
 }
 
 static stack_t stack_in_pages(void)
@@ -124,7 +129,7 @@ static void read_a_pipe(void)
 
     for (int i = 0; i < 50; i++) {
         memset(sent, i, sizeof sent);
-        notice_unless(write(self->files[1], sent, sizeof sent) == sizeof sent &&
+        NOTICE_UNLESS(write(self->files[1], sent, sizeof sent) == sizeof sent &&
                       read(self->files[0], buffer, sizeof sent) == sizeof sent &&
                       write(self->files[1], buffer, sizeof sent) == sizeof sent &&
                       read(self->files[0], sent, sizeof sent) == sizeof sent && sent[0] == i &&
@@ -134,7 +139,7 @@ static void read_a_pipe(void)
 
 static void sleep_on_a_futex(void)
 {
-    notice_unless(syscall(SYS_futex, self->pages + COUNTERS, FUTEX_WAIT_PRIVATE, 0, &moment) < 0 &&
+    NOTICE_UNLESS(syscall(SYS_futex, self->pages + COUNTERS, FUTEX_WAIT_PRIVATE, 0, &moment) < 0 &&
                   errno == ETIMEDOUT);
 }
 
@@ -170,7 +175,7 @@ static void read_a_disk(void)
     uint8_t *buffer = self->pages + COUNTERS;
 
     for (uint8_t half = 0; half < 2; half++)
-        notice_unless(pread(self->files[0], buffer, BUFFER, (off_t)(half * BUFFER)) == BUFFER &&
+        NOTICE_UNLESS(pread(self->files[0], buffer, BUFFER, (off_t)(half * BUFFER)) == BUFFER &&
                       buffer[0] == half + 1 && !memcmp(buffer, buffer + 64, BUFFER - 64));
 }
 
@@ -268,6 +273,6 @@ void bystander_finish(struct bystander *bystander)
 {
     stop(bystander);
     if (bystander->noticed)
-        FAIL("habit %d noticed the swap %u times, first with errno %d", bystander->habit,
-             bystander->noticed, bystander->error);
+        FAIL("habit %d noticed the swap %u times, first at line %d, errno %d", bystander->habit,
+             bystander->noticed, bystander->line, bystander->error);
 }

@@ -30,6 +30,12 @@ static struct block *block_of(const struct cache_entry *entry)
     return entry ? CONTAINER_OF(entry, struct block, idle) : NULL;
 }
 
+static void free_record(struct block *block)
+{
+    free(block->alias_slab);
+    free(block);
+}
+
 static void unlist(struct block *block)
 {
     LIST_REMOVE(block, link);
@@ -60,7 +66,7 @@ static void destroy(struct block *block)
     context_enter(block->context, &scope);
     DRIVER_UNDO(MemFreeHost, (void *)block->host);
     context_leave(&scope);
-    free(block);
+    free_record(block);
 }
 
 /* The context must be current. */
@@ -96,9 +102,8 @@ struct wanted {
     struct stand_in stand_in;
 };
 
-static bool fits(const struct cache_entry *entry, const void *data)
+static bool fits(const struct block *block, const void *data)
 {
-    const struct block *block = block_of(entry);
     const struct wanted *wanted = data;
 
     return block->context == wanted->context && block->size >= wanted->least &&
@@ -107,10 +112,22 @@ static bool fits(const struct cache_entry *entry, const void *data)
                                       block->stood_in.size == wanted->stand_in.size));
 }
 
-static struct block *reuse(struct wanted wanted)
+struct test {
+    block_suits_fn *suits;
+    const void *data;
+};
+
+static bool passes(const struct cache_entry *entry, const void *data)
+{
+    const struct test *test = data;
+
+    return test->suits(block_of(entry), test->data);
+}
+
+struct block *block_take_idle_if(block_suits_fn *suits, const void *data)
 {
     HOLD(LOCK_POOL);
-    struct block *block = block_of(cache_take(&state.idle, fits, &wanted));
+    struct block *block = block_of(cache_take(&state.idle, passes, &(struct test){suits, data}));
 
     if (block) {
         state.idle_bytes -= block->size;
@@ -160,7 +177,8 @@ CUresult block_take(CUcontext context, size_t size, struct stand_in stand_in, st
     struct context_scope scope;
     CUresult result = CUDA_SUCCESS;
 
-    *taken = reuse((struct wanted){context, size, size + size / 128 + 2 * page_size(), stand_in});
+    *taken = block_take_idle_if(
+        fits, &(struct wanted){context, size, size + size / 128 + 2 * page_size(), stand_in});
     if (!*taken) {
         if (!(result = context_enter(context, &scope)))
             result = create(context, size, taken);
@@ -175,7 +193,8 @@ CUresult block_take(CUcontext context, size_t size, struct stand_in stand_in, st
 
 struct block *block_take_idle(CUcontext context, size_t size)
 {
-    return reuse((struct wanted){.context = context, .least = size, .most = SIZE_MAX});
+    return block_take_idle_if(
+        fits, &(struct wanted){.context = context, .least = size, .most = SIZE_MAX});
 }
 
 void block_give(struct block *block)
@@ -183,7 +202,7 @@ void block_give(struct block *block)
     HOLD(LOCK_POOL);
 
     if (!block->context) {
-        free(block);
+        free_record(block);
         return;
     }
     cache_put(&state.idle, &block->idle, block->size);
@@ -244,7 +263,7 @@ void block_context_ended(CUcontext context)
 {
     HOLD(LOCK_POOL);
 
-    for (struct block *block; (block = find_idle(context)); free(block))
+    for (struct block *block; (block = find_idle(context)); free_record(block))
         unlist_idle(block);
     for (struct block *block = LIST_FIRST(&state.blocks), *next; block; block = next) {
         next = LIST_NEXT(block, link);

@@ -27,12 +27,16 @@ struct block {
     CUdeviceptr device;
     size_t size;
     struct stand_in stood_in;
+    struct alias_slab *alias_slab; /* or NULL; it is freed with the block */
 };
 
 /* Takes an idle block that wastes little, or else a new one. */
 CUresult block_take(CUcontext context, size_t size, struct stand_in stand_in, struct block **taken);
 /* An idle block of at least that size, or NULL. */
 struct block *block_take_idle(CUcontext context, size_t size);
+/* The latest idle block that suits, or NULL. `suits` is called with the lock held. */
+typedef bool block_suits_fn(const struct block *block, const void *data);
+struct block *block_take_idle_if(block_suits_fn *suits, const void *data);
 /* Keeps it for reuse. Makes no driver call. */
 void block_give(struct block *block);
 

@@ -1,4 +1,5 @@
 core_sources += files(
+  'alias_slab.c',
   'block.c',
   'capture.c',
   'context.c',

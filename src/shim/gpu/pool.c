@@ -3,6 +3,7 @@
 #include "os/lifecycle.h"
 #include "os/lock.h"
 #include "os/pages.h"
+#include "shim/gpu/alias_slab.h"
 #include "util/spanmap.h"
 
 #include <stdlib.h>
@@ -157,6 +158,24 @@ static CUresult take_from_new_slab(CUcontext context, size_t offset, size_t size
     return CUDA_SUCCESS;
 }
 
+static CUresult take_whole_pages(CUcontext context, size_t size, uintptr_t like,
+                                 enum lease_kind kind, struct lease *lease)
+{
+    struct stand_in stand_in = {like, kind == LEASE_EXCLUSIVE ? size : 0};
+    size_t offset = like % page_size();
+    size_t bytes = bytes_for(page_up(offset + size) / page_size());
+    struct block *block;
+    uintptr_t start = 0;
+    CUresult result =
+        kind == LEASE_EXCLUSIVE && bytes <= ALIAS_SLAB_MOST
+            ? alias_slab_take(context, page_up(offset + size), stand_in, &block, &start)
+            : block_take(context, bytes, stand_in, &block);
+
+    if (!result)
+        *lease = lease_of(block, (start ? start : first_page(block)) + offset, size);
+    return result;
+}
+
 CUresult pool_take(CUcontext context, size_t size, uintptr_t like, enum lease_kind kind,
                    struct lease *lease)
 {
@@ -165,13 +184,8 @@ CUresult pool_take(CUcontext context, size_t size, uintptr_t like, enum lease_ki
     bool shareable = like && pages == 1;
     CUresult result = CUDA_SUCCESS;
 
-    if (kind == LEASE_EXCLUSIVE || pages > SMALL_PAGES) {
-        struct stand_in stand_in = {like, kind == LEASE_EXCLUSIVE ? size : 0};
-        struct block *block;
-        if (!(result = block_take(context, bytes_for(pages), stand_in, &block)))
-            *lease = lease_of(block, first_page(block) + offset, size);
-        return result;
-    }
+    if (kind == LEASE_EXCLUSIVE || pages > SMALL_PAGES)
+        return take_whole_pages(context, size, like, kind, lease);
     if (shareable && take_from_shared_page(context, like, size, lease))
         return CUDA_SUCCESS;
     if (!take_from_slabs(context, offset, size, lease))
@@ -203,7 +217,9 @@ static bool give_to_slab(const struct lease *lease)
 
 void pool_give(struct lease *lease)
 {
-    if (lease->block && (!lease->slab || give_to_slab(lease))) {
+    if (lease->block && lease->block->alias_slab) {
+        alias_slab_give(lease->block, lease->host);
+    } else if (lease->block && (!lease->slab || give_to_slab(lease))) {
         free(lease->slab);
         block_give(lease->block);
     }

@@ -9,7 +9,7 @@
 
 struct lease {
     struct block *block;
-    struct slab *slab; /* NULL if the block is all its own */
+    struct slab *slab; /* NULL if it shares no page */
     uintptr_t host;
     CUdeviceptr device;
     size_t size;
