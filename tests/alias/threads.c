@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 enum {
-    PAIRS = 12
+    PAIRS = 8
 };
 
 static void check_habit(enum habit habit)

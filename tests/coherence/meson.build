@@ -29,10 +29,12 @@ coherence_programs = [
 foreach program : coherence_programs
   exe = executable('coherence-' + program[0], program[1],
     link_with: coherence_lib, link_args: program[3], dependencies: support_dep)
+  # Under an emulator each of the model's operations takes about 50 ms.
+  arguments = program[0] == 'model' and meson.is_cross_build() ? ['200'] : []
   foreach setup : coherence_setups
     suites = ['coherence']
     # These depend on the kernel's own page tables and signals, so CI also boots one for them.
-    if ['swap', 'fork', 'model'].contains(program[0]) and setup[3].startswith('aliased')
+    if ['swap', 'fork', 'model'].contains(program[0]) and setup[0] == 'descriptor'
       suites += ['kernel']
     endif
     # The other setups reach the same code of the shim.
@@ -40,7 +42,7 @@ foreach program : coherence_programs
       suites += ['once']
     endif
     test(program[0] + ' ' + setup[0], run,
-      args: ['--simulate'] + setup[1] + program[2] + ['--', exe],
+      args: ['--simulate'] + setup[1] + program[2] + ['--', exe] + arguments,
       env: setup[2] + ['PINSHIM_TEST_DECISION=' + setup[3]], suite: suites, timeout: 300)
   endforeach
 endforeach
