@@ -183,13 +183,13 @@ static size_t skip_in_vectors(struct rest *rest, uintptr_t vectors, size_t count
     return left;
 }
 
-/* Control data has gone with the first bytes, and ends a receive. */
+/* Control data has gone with the first bytes. A receive no longer knows how much room it had. */
 static bool skip_in_message(struct rest *rest)
 {
     struct msghdr message;
 
     if (!pages_peek(&message, rest->call.arguments[1], sizeof message) ||
-        (rest->kind.timeout == FOR_RECEIVING && message.msg_controllen))
+        (rest->kind.timeout == FOR_RECEIVING && message.msg_control))
         return false;
     rest->detour.message = (struct msghdr){
         .msg_iov = (struct iovec *)ON_STACK(rest, vectors),

@@ -16,8 +16,13 @@ alias_tests = [
     dependencies: alias_dep)]],
   ['afterwards', [alias_afterwards, '-ten_thousand_*']],
   ['reuse', [executable('alias-reuse', 'reuse.c', dependencies: alias_dep)]],
+  ['refusals', [executable('alias-refusals', 'refusals.c', '../coherence/saboteur.c',
+    '../coherence/imports.c', dependencies: alias_dep)]],
   ['futexes', [alias_futexes]],
 ]
+if has_io_uring
+  alias_tests += [['ring', [executable('alias-ring', 'ring.c', dependencies: alias_dep)]]]
+endif
 foreach entry : alias_tests
   test('alias ' + entry[0], run, args: alias_options + entry[1], suite: ['alias', 'kernel'],
     timeout: 300)

@@ -8,6 +8,9 @@
 #include <unistd.h>
 
 #define HUGE_PAGE (2 * MIB)
+enum {
+    ADVICE_DONTNEED_LOCKED = 24 /* Linux 5.18 */
+};
 
 static size_t record_size(size_t size)
 {
@@ -71,7 +74,8 @@ void record_empty_parked(struct alias *alias, size_t first_slice)
         uintptr_t end = alias->parked + min_size(slice->end, alias->size);
 
         /* Only locked pages refuse so. */
-        if (start >= end || pages_advise(start, end, MADV_DONTNEED) || errno != EINVAL)
+        if (start >= end || pages_advise(start, end, MADV_DONTNEED) || errno != EINVAL ||
+            pages_advise(start, end, ADVICE_DONTNEED_LOCKED))
             continue;
         slice->was_locked = true;
         syscall(SYS_munlock, start, end - start);
