@@ -30,7 +30,8 @@
 
 enum {
     SPARE_DESCRIPTORS = 3,
-    NEW_THREADS = 256
+    NEW_THREADS = 256,
+    LIFETIME_SECONDS = 2
 };
 
 /* Follows the helper's stack, since the caller's may lie in the pages that the work replaces. */
@@ -69,6 +70,35 @@ static void free_descriptors(void)
         close(file);
 }
 
+/*
+ * Its handlers are its own. SIGCHLD tells of each stop, unless it is ignored. SIGALRM ends a helper
+ * that hangs, and the kernel then lets the threads go.
+ */
+static void prepare_signals(void)
+{
+    const uint64_t default_action[4] = {0};
+    uint64_t alarm_signal = 1ULL << (SIGALRM - 1);
+
+    syscall(SYS_rt_sigaction, SIGCHLD, default_action, NULL, sizeof alarm_signal);
+    syscall(SYS_rt_sigaction, SIGALRM, default_action, NULL, sizeof alarm_signal);
+    syscall(SYS_rt_sigprocmask, SIG_UNBLOCK, &alarm_signal, NULL, sizeof alarm_signal);
+    alarm(LIFETIME_SECONDS);
+}
+
+/*
+ * Another library may wrap these calls in a lock, which a stopped thread may hold. Better to hang
+ * here, where dying does no harm, than in the middle of the work.
+ */
+static void try_wrapped_calls(void)
+{
+    uintptr_t page = pages_map(page_size(), PROT_NONE);
+
+    if (page)
+        (void)!mremap((void *)page, page_size(), page_size(), 0);
+    pages_unmap(page, page_size());
+    has_spare_descriptors();
+}
+
 __attribute__((noinline)) static void run_errand(struct errand *errand)
 {
     /* A limit of 1 also keeps a core from being piped, should a seccomp filter kill the helper. */
@@ -79,7 +109,13 @@ __attribute__((noinline)) static void run_errand(struct errand *errand)
     if (!errand->shares_descriptors)
         free_descriptors();
 
+    prepare_signals();
     enum stop_result result = tracer_stop_all(errand->pause);
+    if (result == STOP_DONE)
+        try_wrapped_calls();
+    /* The work must not be cut short. */
+    alarm(0);
+    syscall(SYS_rt_sigprocmask, SIG_SETMASK, &(uint64_t){UINT64_MAX}, NULL, sizeof(uint64_t));
     if (result == STOP_DONE && errand->work)
         errand->work(errand->pause, errand->data);
     errand->result = result;
@@ -142,7 +178,9 @@ static enum stop_result attempt(pause_work_fn *work, void *data, size_t threads)
     int status = run_helper(errand);
     enum stop_result result = errand->result;
     pages_unmap(stack, size);
-    return result == STOP_FAILED && WIFSIGNALED(status) ? STOP_FORBIDDEN : result;
+    if (result != STOP_FAILED || !WIFSIGNALED(status))
+        return result;
+    return WTERMSIG(status) == SIGALRM ? STOP_HUNG : STOP_FORBIDDEN;
 }
 
 /* The number after `label` in a file, or `otherwise`. */
@@ -231,6 +269,8 @@ static const char *pause_with_signals_blocked(pause_work_fn *work, void *data)
     case STOP_TIMED_OUT:
         impatient_until = nanoseconds() + GRUDGE_NS;
         return "a thread is in a system call that does not end";
+    case STOP_HUNG:
+        return "a paused thread held a lock that another library takes in mmap or open";
     default:
         return "no helper process could be run";
     }

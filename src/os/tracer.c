@@ -172,21 +172,12 @@ static void let_prompt_ones_go(struct pause *pause)
     }
 }
 
-/* SIGCHLD tells of each stop, unless it is ignored. The helper's handlers are its own. */
-static void hear_of_stops(void)
-{
-    const uint64_t default_action[4] = {0};
-
-    syscall(SYS_rt_sigaction, SIGCHLD, default_action, NULL, sizeof(uint64_t));
-}
-
 enum stop_result tracer_stop_all(struct pause *pause)
 {
     struct search search = {.pause = pause};
     uint64_t began = nanoseconds();
     uint64_t deadline = began + pause->patience;
 
-    hear_of_stops();
     /* Only a thread that runs can start another, so the count is true once all have stopped. */
     do {
         if (nanoseconds() > deadline)

@@ -25,10 +25,11 @@ enum stop_result {
     STOP_DONE,
     STOP_FORBIDDEN,
     STOP_TIMED_OUT,
+    STOP_HUNG,
     STOP_FAILED
 };
 
-/* Call tracer_release afterwards, whatever the result. */
+/* SIGCHLD must be blocked, and not ignored. Call tracer_release afterwards, whatever the result. */
 enum stop_result tracer_stop_all(struct pause *pause);
 void tracer_release(struct pause *pause);
 

@@ -1,6 +1,7 @@
 /* Where threads cannot be paused no page is swapped, nothing is lost, and the log says why. */
 #include "buffer.h"
 #include "bystander.h"
+#include "imports.h"
 #include "pairs.h"
 
 #include <errno.h>
@@ -62,29 +63,37 @@ TEST_ALONE(a_filter_that_kills_for_ptrace)
     expect_mirror("cannot be aliased: ptrace is refused");
 }
 
-/* Root may trace anything. */
-static void prepare_without_privileges(void)
+/* Root may trace anything. In a child, so that no thread keeps its privileges. */
+static void run_without_privileges(void (*body)(void *))
 {
     struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
     struct __user_cap_data_struct none[2] = {{0}};
 
+    require_ptrace();
     EXPECT_OK(syscall(SYS_capset, &header, none));
-    prepare();
+    EXPECT_OK(child_finish(child_start(body, NULL)));
 }
 
-TEST_ALONE(a_process_that_is_not_dumpable_stays_so)
+static void register_while_not_dumpable(void *unused)
 {
-    prepare_without_privileges();
+    (void)unused;
+    prepare();
     EXPECT_OK(prctl(PR_SET_DUMPABLE, 0));
     expect_mirror("cannot be aliased");
     EXPECT_EQ(prctl(PR_GET_DUMPABLE), 0);
 }
 
-TEST_ALONE(pages_come_back_by_themselves_once_threads_can_be_paused_again)
+TEST_ALONE(a_process_that_is_not_dumpable_stays_so)
+{
+    run_without_privileges(register_while_not_dumpable);
+}
+
+static void unregister_while_not_dumpable(void *unused)
 {
     uint8_t *pages = pages_map(BYSTANDER_PAGES);
 
-    prepare_without_privileges();
+    (void)unused;
+    prepare();
     struct bystander *bystander = bystander_start(BLOCKS_SIGNALS, pages);
     alias_range(pages, BYSTANDER_PAGES);
     EXPECT_OK(prctl(PR_SET_DUMPABLE, 0));
@@ -98,6 +107,30 @@ TEST_ALONE(pages_come_back_by_themselves_once_threads_can_be_paused_again)
         sleep_ns(MILLISECOND);
     bystander_finish(bystander);
     expect_ordinary(pages, BYSTANDER_PAGES, "rw-p");
+}
+
+TEST_ALONE(pages_come_back_by_themselves_once_threads_can_be_paused_again)
+{
+    run_without_privileges(unregister_while_not_dumpable);
+}
+
+static pid_t program;
+static void *(*next_mremap)(void *, size_t, size_t, int, void *);
+
+/* As if it waited for a lock, which only a thread of the program's can drop. */
+static void *mremap_that_hangs(void *from, size_t old_size, size_t size, int flags, void *to)
+{
+    while (getpid() != program)
+        syscall(SYS_ppoll, NULL, 0, NULL, NULL, 0);
+    return next_mremap(from, old_size, size, flags, to);
+}
+
+TEST_ALONE(a_wrapper_that_waits_for_a_paused_thread)
+{
+    prepare();
+    program = getpid();
+    EXPECT(next_mremap = import_redirect("mremap", mremap_that_hangs));
+    expect_mirror("cannot be aliased: a paused thread held a lock");
 }
 
 static void run_under_a_debugger(void *unused)

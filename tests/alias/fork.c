@@ -62,6 +62,8 @@ static void use_file(void *file)
 /* In the child of a process with threads, glibc writes to every FILE before any handler runs. */
 TEST_ALONE(a_file_of_libcs_may_lie_in_the_range)
 {
+    if (SANITIZED)
+        test_skip("the sanitizer has replaced malloc");
     const size_t margin = 64 * KIB;
     uint8_t *before = malloc(margin);
     FILE *file = fopen("/dev/null", "w");
@@ -72,8 +74,6 @@ TEST_ALONE(a_file_of_libcs_may_lie_in_the_range)
     /* Small pieces may fill gaps further down first. */
     while ((uint8_t *)file < before)
         file = fopen("/dev/null", "w");
-    if (SANITIZED)
-        test_skip("the sanitizer has replaced malloc");
     size_t size = (size_t)(after + margin - before);
     pthread_join(thread_start(do_nothing, NULL), NULL);
     alias_range(before, size);

@@ -42,32 +42,42 @@ static void in_child(void)
     lifecycle_fork(FORK_CHILD);
 }
 
+/* Not by symbols_next: a sanitizer calls this before it can serve what it intercepts. */
+UNCHECKED static int register_in_libc(handler_fn *prepare, handler_fn *parent, handler_fn *child,
+                                      void *library)
+{
+    static register_fn *next;
+
+    if (!next)
+        next = (register_fn *)dlvsym(RTLD_NEXT, "__register_atfork", REGISTER_VERSION);
+    return next(prepare, parent, child, library);
+}
+
+__attribute__((constructor)) UNCHECKED static void register_ours(void)
+{
+    static bool done;
+
+    if (!done)
+        done = !register_in_libc(before_fork, in_parent, in_child, NULL);
+}
+
+void __tsan_init(void) __attribute__((weak));
+
 /*
- * Sets our handlers at the first call, which is never later than our constructor. A sanitizer makes
- * that call before it can serve any that it intercepts, as it does all of symbols_next's.
+ * What pthread_atfork calls. Other libraries' constructors run before ours. ThreadSanitizer's
+ * handlers, which are the first to be set, lock it up, so nothing may run inside them.
  */
-UNCHECKED static register_fn *register_ours(void)
-{
-    static register_fn *in_libc;
-
-    if (!in_libc) {
-        in_libc = (register_fn *)dlvsym(RTLD_NEXT, "__register_atfork", REGISTER_VERSION);
-        in_libc(before_fork, in_parent, in_child, NULL);
-    }
-    return in_libc;
-}
-
-__attribute__((constructor)) static void start(void)
-{
-    register_ours();
-}
-
-/* What pthread_atfork calls. Other libraries' constructors run before ours. */
 EXPORTED register_fn __register_atfork;
 UNCHECKED int __register_atfork(handler_fn *prepare, handler_fn *parent, handler_fn *child,
                                 void *library)
 {
-    return register_ours()(prepare, parent, child, library);
+    static bool called;
+
+    if (called || !__tsan_init)
+        register_ours();
+    else
+        called = true;
+    return register_in_libc(prepare, parent, child, library);
 }
 
 static pid_t fork_in_libc(void)
