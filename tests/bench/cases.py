@@ -55,8 +55,9 @@ class Group(NamedTuple):
 
     rows: List[Row]
     rounds: int
-    # Repeat an operation for this long in each turn; 0 runs it once.
+    # Repeat an operation for this long in each turn; with 0, `repetitions` times.
     turn_seconds: float = 0.0
+    repetitions: int = 1
     # The group needs workers that have not registered anything yet.
     fresh: bool = False
     warm_up: bool = True
@@ -103,7 +104,7 @@ def pipelines() -> Group:
         row("shared/in-place", "mapped", "shared", 2.5),
         row("shared/captured-copy", "registered", "shared", 2.5),
     ]
-    return Group(rows, 15, 0.03, pipeline=True)
+    return Group(rows, 41, repetitions=RING, pipeline=True)
 
 
 def frames(size: int) -> Group:
@@ -226,7 +227,7 @@ def busy_downloads() -> Group:
         subject = Subject("pageable", "registered", size)
         return against_native(f"queue/pageable/{name}", subject, "busy-download", "time", 3.0)
 
-    return Group([row("64K", 64 * KIB), row("1080p", FRAME_1080P)], 41)
+    return Group([row("64K", 64 * KIB), row("1080p", FRAME_1080P)], 41, repetitions=16)
 
 
 def polling() -> Group:

@@ -172,6 +172,7 @@ static double time_busy_download(struct subject *subject, long count)
     CUdeviceptr device = subject_device_memory(subject);
     double total = 0;
 
+    gpu_wake();
     for (long i = 0; i < count; i++) {
         gpu_hold(HOLD_PATIENCE_NS);
         queue_increment(subject, device);

@@ -13,7 +13,7 @@ Result = Dict[str, Any]
 Place = Tuple[Worker, int]
 COUNTERS = ("pinned_bytes_read", "pinned_bytes_written", "sweeps", "block_reuses")
 # A slow group gets fewer rounds, so that a whole run stays short.
-PATIENCE_SECONDS = 8
+PATIENCE_SECONDS = 12
 FEWEST_ROUNDS = 5
 PIPELINE_MODULES = ("torch", "torchvision", "pandas", "zmq")
 NATIVE_MUST_REGISTER = ("register", "range-memory", "registered-frame", "pause")
@@ -62,7 +62,7 @@ def calibrate(place: Place, side: Side, group: Group) -> int:
         return 1
     seconds = take_turn(place, side, 1)
     if not group.turn_seconds or seconds > 4 * group.turn_seconds:
-        return 1
+        return group.repetitions
     seconds = take_turn(place, side, max(1, int(group.turn_seconds / max(seconds, 1e-6))))
     return max(1, int(group.turn_seconds / max(seconds, 1e-9)))
 

@@ -7,6 +7,7 @@ frame is fetched: "mapped" in place, "registered" by a captured copy, "none" by 
 
 import ctypes
 import mmap
+import os
 import sys
 import time
 from typing import Callable, List, Tuple
@@ -130,9 +131,19 @@ class Pipeline:
         self.ring = []
 
 
+def move_to_common_core() -> None:
+    """As in worker.c: cores differ in speed, and this pipeline's time is mostly the CPU's."""
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {max(allowed)})
+    os.sched_setaffinity(0, allowed)
+
+
 def obey(pipeline: Pipeline, verb: str, words: List[str]) -> str:
     if verb == "run":
         count = int(words[2])
+        move_to_common_core()
+        # The first frame of a turn pays for the caches and the GPU, which another side had.
+        pipeline.time_frame()
         return repr(sum(pipeline.time_frame() for _ in range(count)) / count)
     if verb == "open":
         try:
