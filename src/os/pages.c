@@ -82,6 +82,17 @@ UNCHECKED void pages_copy(uintptr_t to, uintptr_t from, size_t size)
 #endif
 }
 
+UNCHECKED bool pages_are_equal(uintptr_t one, uintptr_t other, size_t size)
+{
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__) || defined(PINSHIM_SANITIZED)
+    while (size && *(const volatile char *)one++ == *(const volatile char *)other++)
+        size--;
+    return !size;
+#else
+    return !memcmp((const void *)one, (const void *)other, size);
+#endif
+}
+
 /*
  * The program's bytes are the call's local side, which the kernel reaches through the program's own
  * mapping. It reaches the other side through a cached one, where uncached pages would be stale.

@@ -3,6 +3,7 @@
 #include "os/fault.h"
 #include "os/lifecycle.h"
 #include "os/lock.h"
+#include "os/pages.h"
 #include "shim/gpu/timeline.h"
 #include "util/report.h"
 #include "util/size.h"
@@ -64,10 +65,8 @@ static bool push(struct mirror *mirror, struct stretch stretch)
     return mirror_carry(mirror, shared ? TWIN_PUSH_SHARED : TWIN_PUSH, stretch).changed;
 }
 
-/* A destination is pushed too: the GPU may write the very value that the twin still holds. */
-static void take_off(struct mirror *mirror, struct stretch stretch, bool writes)
+static void put_in_flight(struct mirror *mirror, struct stretch stretch, bool writes)
 {
-    push(mirror, stretch);
     if (stretch_is_empty(mirror->in_use)) {
         LIST_INSERT_HEAD(&flight_of(mirror)->mirrors, mirror, flight_link);
         state.in_flight++;
@@ -79,6 +78,13 @@ static void take_off(struct mirror *mirror, struct stretch stretch, bool writes)
     if (stretch_is_empty(mirror->exposed))
         state.exposed++;
     stretch_widen(&mirror->exposed, stretch);
+}
+
+/* A destination is pushed too: the GPU may write the very value that the twin still holds. */
+static void take_off(struct mirror *mirror, struct stretch stretch, bool writes)
+{
+    push(mirror, stretch);
+    put_in_flight(mirror, stretch, writes);
 }
 
 static void land(struct mirror *mirror)
@@ -146,12 +152,34 @@ bool coherence_is_exposed(void)
     return state.exposed;
 }
 
+static bool is_small_and_unchanged(const struct mirror *mirror)
+{
+    return mirror->size <= SMALL_MIRROR && stretch_is_empty(mirror->gone) &&
+           pages_are_equal(mirror->host, mirror->twin, mirror->size);
+}
+
+/* Between two launches most mirrors are edges that have not changed, and one guard serves all. */
+static void pass_unchanged(void *data)
+{
+    struct mirror *volatile *next = data;
+
+    for (struct mirror *mirror; (mirror = *next) && is_small_and_unchanged(mirror);) {
+        put_in_flight(mirror, whole(mirror), mirror->kernels_write);
+        *next = LIST_NEXT(mirror, published_link);
+    }
+}
+
 static void push_published(void)
 {
-    struct mirror *mirror;
+    struct fault fault;
 
-    LIST_FOREACH (mirror, &state.published, published_link)
+    for (struct mirror *mirror = LIST_FIRST(&state.published); mirror;
+         mirror = LIST_NEXT(mirror, published_link)) {
+        fault_try(pass_unchanged, &mirror, &fault);
+        if (!mirror)
+            break;
         take_off(mirror, whole(mirror), mirror->kernels_write);
+    }
 }
 
 void coherence_push_for_kernels(void)

@@ -129,8 +129,7 @@ static void tell_loss(struct mirror *mirror, struct stretch stretch)
     size_t size = stretch.to - stretch.from;
 
     if (mirror->loss_told || stretch_is_empty(stretch) ||
-        !memcmp((void *)(mirror->pinned + stretch.from), (void *)(mirror->twin + stretch.from),
-                size))
+        pages_are_equal(mirror->pinned + stretch.from, mirror->twin + stretch.from, size))
         return;
     mirror->loss_told = true;
     log_range(LOG_ERROR, mirror->host + stretch.from, size,
