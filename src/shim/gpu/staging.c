@@ -7,8 +7,6 @@
 
 #include <stdlib.h>
 
-/* This much of the budget goes in small buffers only, so that hundreds of streams can have one. */
-#define RESERVE (30 * MIB)
 /* For the rest of a slab, and for threads that take a buffer at the same moment. */
 #define SLACK MIB
 
@@ -40,13 +38,14 @@ static void give_back(struct chore *chore)
     free(staging);
 }
 
-static struct staging *open_own(const struct timeline *timeline, size_t size, bool *any_other)
+static struct staging *open_own(const struct timeline *timeline, size_t size, size_t *others)
 {
     struct staging *staging;
     HOLD(LOCK_STAGING);
 
+    *others = 0;
     LIST_FOREACH (staging, &stagings, link) {
-        *any_other |= staging->timeline != timeline;
+        *others += staging->timeline != timeline;
         if (staging->timeline == timeline && staging->buffer.size >= size &&
             !atomic_exchange(&staging->open, true))
             break;
@@ -54,11 +53,14 @@ static struct staging *open_own(const struct timeline *timeline, size_t size, bo
     return staging;
 }
 
-/* Powers of two, so that one stream's buffer fits the next. 0 if there is no room for a page. */
-static size_t size_within_budget(size_t wanted)
+/*
+ * A share of what is left that falls with the number of streams, so that hundreds can have one.
+ * Powers of two, so that one stream's buffer fits the next. 0 if there is no room for a page.
+ */
+static size_t size_within_budget(size_t wanted, size_t others)
 {
     size_t left = block_budget_left();
-    size_t most = left > RESERVE ? max_size((left - RESERVE) / 2, left / 64) : left / 64;
+    size_t most = left / (others + 2);
     size_t size = page_size();
 
     while (size < wanted && 2 * size <= most)
@@ -94,17 +96,17 @@ static CUresult open_new(struct timeline *timeline, size_t wanted, size_t size,
 
 CUresult staging_open(struct timeline *timeline, size_t wanted, const struct lease **buffer)
 {
-    bool any_other = false;
-    struct staging *staging = open_own(timeline, wanted, &any_other);
+    size_t others;
+    struct staging *staging = open_own(timeline, wanted, &others);
     CUresult result = CUDA_SUCCESS;
 
     if (!staging) {
         /* Streams that have run dry give their buffers back. */
-        if (any_other)
+        if (others)
             timeline_poll();
 
-        size_t size = size_within_budget(wanted);
-        if (!(staging = open_own(timeline, size, &any_other)))
+        size_t size = size_within_budget(wanted, others);
+        if (!(staging = open_own(timeline, size, &others)))
             result = open_new(timeline, wanted, size, &staging);
     }
     *buffer = staging ? &staging->buffer : NULL;
