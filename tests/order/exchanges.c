@@ -1,0 +1,61 @@
+/* A kernel and a host that talk through a mirror are told so, and nobody else is. */
+#include "scene.h"
+
+#include <string.h>
+
+#define WARNING "a flag can show before its data"
+
+TEST(frames_that_are_waited_for_are_no_exchange)
+{
+    struct frame frames[] = {frame_register(FRAME, CU_MEMHOSTREGISTER_DEVICEMAP),
+                             frame_register(4 * KIB, CU_MEMHOSTREGISTER_DEVICEMAP)};
+    CUstream stream = fixture_stream();
+    long long before = counter("unordered_exchanges");
+
+    for (uint32_t i = 0; i < 20; i++) {
+        struct frame frame = frames[i % 2];
+        uint32_t *hold = stream_hold(stream);
+        frame.words[0] = i;
+        EXPECT_OK(
+            kernel_launch(fixture_kernels()->add_u32, stream, frame.device, frame.device, 1, 1));
+        sleep_ns(i % 3 * 3 * MILLISECOND);
+        word_store(hold, 1);
+        EXPECT_OK(cu.StreamSynchronize(stream));
+        EXPECT_EQ(frame.words[0], i + 1);
+    }
+    EXPECT_EQ(counter("unordered_exchanges"), before);
+}
+
+TEST(a_flag_for_a_running_kernel_is_counted_and_warned_of_once)
+{
+    struct frame frame = frame_register(4 * KIB, CU_MEMHOSTREGISTER_DEVICEMAP);
+    CUstream stream = fixture_stream();
+    long long before = counter("unordered_exchanges");
+
+    log_capture_begin();
+    for (uint32_t i = 1; i <= 5; i++) {
+        EXPECT_OK(kernel_launch(fixture_kernels()->wait_u32, stream, frame.device, i,
+                                frame.device + 64, i, PATIENCE));
+        sleep_ns(40 * MILLISECOND);
+        word_store(frame.words, i);
+        EXPECT(word_await(&frame.words[16], i));
+    }
+    EXPECT_OK(cu.StreamSynchronize(stream));
+
+    const char *log = log_capture_end();
+    EXPECT_TEXT(log, WARNING);
+    EXPECT_NO_TEXT(strstr(log, WARNING) + 1, WARNING);
+    EXPECT_GE(counter("unordered_exchanges") - before, 2);
+}
+
+TEST(so_is_a_running_kernels_word_to_a_polling_host)
+{
+    struct frame frame = frame_register(4 * KIB, CU_MEMHOSTREGISTER_DEVICEMAP);
+    CUstream stream = fixture_stream();
+    long long before = counter("unordered_exchanges");
+
+    EXPECT_OK(
+        kernel_launch(fixture_kernels()->count_u32, stream, frame.device, 1, 20, 10 * MILLISECOND));
+    EXPECT(word_await(frame.words, 20));
+    EXPECT_GE(counter("unordered_exchanges") - before, 1);
+}

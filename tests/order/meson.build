@@ -1,0 +1,28 @@
+order_lib = static_library('order', 'scene.c', dependencies: support_dep)
+
+# Name, boards, environment. `desktop` has no shim, and checks the cases against the driver.
+order_programs = [
+  ['pushes', ['desktop', 'nano', 'xavier-4mb'], []],
+  ['costs', ['nano'], []],
+  ['exchanges', ['nano'], []],
+  ['budget', ['nano', 'xavier-4mb'], ['PINSHIM_TEST_SIM_ONLY=1']],
+  ['files', ['nano'], ['PINSHIM_TEST_SIM_ONLY=1']],
+  ['scheduling', ['nano'], []],
+]
+
+foreach program : order_programs
+  exe = executable('order-' + program[0], program[0] + '.c',
+    link_with: [order_lib, coherence_lib], dependencies: support_dep)
+  foreach board : program[1]
+    name = program[0] + ' ' + board
+    options = ['--log', 'warn']
+    if board == 'desktop'
+      options = ['--no-shim']
+    elif program[0] != 'scheduling'
+      options += '--report=' + join_paths(meson.current_build_dir(), name + '.json')
+    endif
+    test(name, run, env: program[2], suite: 'order', timeout: 300,
+      args: ['--simulate', '--board', board] + options + ['--', exe] +
+        (name == 'budget xavier-4mb' ? ['waiting_*'] : []))
+  endforeach
+endforeach

@@ -1,0 +1,145 @@
+/* A push that many launches share is in time for each, and holds up nothing that it should not. */
+#include "scene.h"
+
+#define MAPPED CU_MEMHOSTREGISTER_DEVICEMAP
+
+TEST(each_launch_sees_the_writes_before_it_on_any_stream)
+{
+    enum {
+        LAUNCHES = 300,
+        STRIDE = FRAME / sizeof(uint32_t) / LAUNCHES
+    };
+    struct frame frame = frame_register(FRAME, MAPPED);
+    CUstream streams[] = {fixture_stream(), fixture_stream(), NULL, CU_STREAM_PER_THREAD};
+
+    /* Downwards, so that a push which is under way has passed the word already. */
+    for (uint32_t i = LAUNCHES; i--;) {
+        CUdeviceptr word = frame.device + (size_t)i * STRIDE * sizeof(uint32_t);
+        frame.words[i * STRIDE] = i + 1;
+        EXPECT_OK(kernel_launch(fixture_kernels()->add_u32, streams[i % COUNT_OF(streams)],
+                                word + 4, word, 1, 0));
+        sleep_ns(i % 7 * 20000);
+    }
+    EXPECT_OK(cu.CtxSynchronize());
+    for (uint32_t i = 0; i < LAUNCHES; i++)
+        EXPECT_EQ(frame.words[i * STRIDE + 1], i + 1);
+}
+
+TEST(a_captured_launch_gains_no_node_and_each_replay_is_pushed)
+{
+    struct frame frame = frame_register(FRAME, MAPPED);
+    CUstream stream = fixture_stream();
+    CUgraph graph = NULL;
+    size_t nodes = 0;
+
+    EXPECT_OK(cu.StreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    EXPECT_OK(kernel_launch(fixture_kernels()->add_u32, stream, frame.device, frame.device, 1, 1));
+    EXPECT_OK(cu.StreamEndCapture(stream, &graph));
+    EXPECT_OK(cu.GraphGetNodes(graph, NULL, &nodes));
+    EXPECT_EQ(nodes, 1);
+
+    CUgraphExec exec = work_instantiate(graph);
+    for (uint32_t i = 10; i < 50; i += 10) {
+        frame.words[0] = i;
+        EXPECT_OK(cu.GraphLaunch(exec, stream));
+        EXPECT_OK(cu.StreamSynchronize(stream));
+        EXPECT_EQ(frame.words[0], i + 1);
+    }
+}
+
+struct awaited {
+    uint32_t *flag;
+    uint32_t seen;
+};
+
+static void await_flag(void *data)
+{
+    struct awaited *awaited = data;
+
+    word_store(&awaited->seen, word_await(awaited->flag, 1));
+}
+
+/* The earlier launch and its push are held back until the callback has begun, if it can. */
+static void expect_callback_gets_kernel(bool in_graph)
+{
+    static struct awaited awaited;
+    CUstream waiting = fixture_stream();
+    CUstream working = fixture_stream();
+    CUgraphExec graph = NULL;
+
+    frame_register(FRAME, MAPPED);
+    awaited = (struct awaited){work_pinned_word(), 0};
+    if (in_graph) {
+        EXPECT_OK(cu.StreamBeginCapture(waiting, CU_STREAM_CAPTURE_MODE_GLOBAL));
+        EXPECT_OK(cu.LaunchHostFunc(waiting, await_flag, &awaited));
+        graph = work_end_capture(waiting);
+    }
+
+    uint32_t *hold = stream_hold(working);
+    for (int i = 0; i < 3; i++)
+        launch_bystander(working);
+    EXPECT_OK(graph ? cu.GraphLaunch(graph, waiting)
+                    : cu.LaunchHostFunc(waiting, await_flag, &awaited));
+    sleep_ns(30 * MILLISECOND);
+    EXPECT_OK(
+        kernel_launch(fixture_kernels()->fill_u32, working, (uintptr_t)awaited.flag, 1, 1, 0));
+    word_store(hold, 1);
+    EXPECT_OK(cu.CtxSynchronize());
+    EXPECT(word_load(&awaited.seen));
+}
+
+TEST(a_callback_gets_the_later_kernel_that_it_waits_for)
+{
+    expect_callback_gets_kernel(false);
+}
+
+TEST(so_does_a_graphs_host_node)
+{
+    expect_callback_gets_kernel(true);
+}
+
+TEST(a_running_kernel_can_be_handed_a_range_later)
+{
+    CUstream stream = fixture_stream();
+    struct frame frame = frame_register(64 * KIB, 0);
+    uint32_t *hold = stream_hold(stream);
+
+    /* Known to the driver only: as if the address had travelled in device memory. */
+    launch_bystander(stream);
+    frame.words[3] = 5;
+    CUdeviceptr word = fixture_device_pointer(&frame.words[3]);
+    if (setting_is("PINSHIM_BOARD", "nano")) {
+        EXPECT_EQ(word_load((void *)(uintptr_t)word), 5);
+        word_store((void *)(uintptr_t)word, 6);
+    } else {
+        EXPECT_OK(cu.MemsetD32Async(word, 6, 1, stream));
+    }
+    word_store(hold, 1);
+    EXPECT_OK(cu.StreamSynchronize(stream));
+    EXPECT_EQ(frame.words[3], 6);
+}
+
+TEST(registering_waits_for_no_running_kernel)
+{
+    CUstream stream = fixture_stream();
+    uint32_t *flag = work_pinned_word();
+    uint32_t *result = work_pinned_word();
+    uint8_t *pages = pages_map(16 * MIB);
+    struct buffer buffer = {.host = pages, .size = 16 * MIB};
+
+    /* A driver may wait for the GPU when it first loads a kernel. */
+    launch_bystander(stream);
+    EXPECT_OK(kernel_launch(fixture_kernels()->wait_u32, stream, (uintptr_t)flag, 1,
+                            (uintptr_t)result, 1, PATIENCE / 4));
+    fixture_register(pages, buffer.size, MAPPED);
+    buffer.device = fixture_device_pointer(pages);
+    word_store(flag, 1);
+    EXPECT_OK(cu.StreamSynchronize(stream));
+    EXPECT_EQ(word_load(result), 1);
+
+    buffer_fill_by_gpu(&buffer, 3);
+    EXPECT_PATTERN(pages, buffer.size, 3);
+    /* Whatever was put off is gone by now, or the driver would refuse the range as known. */
+    EXPECT_OK(cu.MemHostUnregister(pages));
+    EXPECT_OK(cu.MemHostRegister(pages, MIB, 0));
+}

@@ -1,0 +1,62 @@
+#include "scene.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct frame frame_register(size_t size, unsigned flags)
+{
+    struct frame frame = {(uint32_t *)pages_map_shared(size), 0};
+
+    fixture_kernels();
+    fixture_register(frame.words, size, flags | CU_MEMHOSTREGISTER_DEVICEMAP);
+    if (flags & CU_MEMHOSTREGISTER_DEVICEMAP)
+        frame.device = fixture_device_pointer(frame.words);
+    return frame;
+}
+
+long long counter(const char *name)
+{
+    static char text[16384];
+    char key[64];
+
+    /* Any registration saves the report, and one that is refused waits for nothing. */
+    EXPECT_NE(cu.MemHostRegister(NULL, 0, 0), CUDA_SUCCESS);
+    FILE *file = fopen(getenv("PINSHIM_REPORT"), "r");
+    EXPECT(file);
+    text[fread(text, 1, sizeof text - 1, file)] = '\0';
+    fclose(file);
+
+    snprintf(key, sizeof key, "\"%s\":", name);
+    const char *found = strstr(text, key);
+    EXPECT(found);
+    return found ? strtoll(found + strlen(key), NULL, 10) : 0;
+}
+
+static void release(void *word)
+{
+    word_store(word, 1);
+}
+
+void stream_hold_on(CUstream stream, uint32_t *word)
+{
+    EXPECT_OK(cu.StreamWaitValue32(stream, (uintptr_t)word, 1, CU_STREAM_WAIT_VALUE_GEQ));
+}
+
+uint32_t *stream_hold(CUstream stream)
+{
+    uint32_t *word = work_pinned_word();
+
+    test_defer_first(release, word);
+    stream_hold_on(stream, word);
+    return word;
+}
+
+void launch_bystander(CUstream stream)
+{
+    static CUdeviceptr word;
+
+    if (!word)
+        EXPECT_OK(cu.MemAlloc(&word, sizeof(uint32_t)));
+    EXPECT_OK(kernel_launch(fixture_kernels()->fill_u32, stream, word, 1, 0, 0));
+}

@@ -1,0 +1,29 @@
+/* What the cases of this folder share: frames in shared memory, the report, and held streams. */
+#ifndef PINSHIM_ORDER_SCENE_H
+#define PINSHIM_ORDER_SCENE_H
+
+#include "../coherence/process.h"
+#include "../coherence/work.h"
+
+/* Large enough for its push to be queued, and to be shared among threads. */
+#define FRAME (6 * MIB)
+
+struct frame {
+    uint32_t *words;
+    CUdeviceptr device;
+};
+/* Shared memory, so mirrored whole. Its device address is asked for only with DEVICEMAP. */
+struct frame frame_register(size_t size, unsigned flags);
+
+/* A counter of the report, as of now. */
+long long counter(const char *name);
+
+/* Holds a stream on the GPU, with no host function, until the word is set or the case ends. */
+uint32_t *stream_hold(CUstream stream);
+/* The same for one more stream. */
+void stream_hold_on(CUstream stream, uint32_t *word);
+
+/* Launches a kernel that touches only the device's own memory. */
+void launch_bystander(CUstream stream);
+
+#endif
