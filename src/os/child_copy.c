@@ -88,8 +88,8 @@ static bool mend_child(void)
     if (!forking.parent || forking.parent == getpid())
         return false;
     forking.parent = 0;
-    SLIST_FOREACH(copy, &forking.copies, link)
-    put_in_place(copy);
+    SLIST_FOREACH (copy, &forking.copies, link)
+        put_in_place(copy);
     return true;
 }
 

@@ -1,4 +1,4 @@
-/* Small helpers that every folder uses: atomics, address arithmetic, lists and a clock. */
+/* Small helpers that every folder uses: address arithmetic and a clock. */
 #ifndef PINSHIM_UTIL_BASICS_H
 #define PINSHIM_UTIL_BASICS_H
 
@@ -9,11 +9,6 @@
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer) - (offsetof(type, member))))
-
-/* For values that are read without their lock. */
-#define LOAD(variable) __atomic_load_n(&(variable), __ATOMIC_ACQUIRE)
-#define STORE(variable, value) __atomic_store_n(&(variable), (value), __ATOMIC_RELEASE)
-#define ADD(variable, value) __atomic_add_fetch(&(variable), (value), __ATOMIC_SEQ_CST)
 
 /* The static model needs no call into the loader, so signal handlers may use it. */
 #define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
@@ -53,41 +48,5 @@ static inline uint64_t nanoseconds(void)
 {
     return nanoseconds_on(CLOCK_MONOTONIC);
 }
-
-/* A doubly linked list whose empty head is all zeros, and so needs no relocation at start-up. */
-struct link {
-    struct link *next, **back;
-};
-
-static inline void link_insert(struct link **head, struct link *link)
-{
-    link->next = *head;
-    link->back = head;
-    if (*head)
-        (*head)->back = &link->next;
-    *head = link;
-}
-
-static inline void link_remove(struct link *link)
-{
-    if (!link->back)
-        return;
-    *link->back = link->next;
-    if (link->next)
-        link->next->back = link->back;
-    *link = (struct link){0};
-}
-
-static inline void *link_owner(struct link *link, size_t offset)
-{
-    return link ? (char *)link - offset : NULL;
-}
-
-#define LIST_ITEM(link, type, member) ((type *)link_owner(link, offsetof(type, member)))
-
-/* The body may remove `item`, which the caller declares. */
-#define FOR_EACH(item, head, member)  \
-    for (struct link *next_ = (head); \
-         ((item) = LIST_ITEM(next_, __typeof__(*(item)), member)) && (next_ = next_->next, 1);)
 
 #endif

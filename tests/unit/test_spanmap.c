@@ -86,13 +86,13 @@ START_TEST(an_overlap_is_found_by_any_shared_byte)
 }
 END_TEST
 
-static bool stop;
+static atomic_bool stop;
 
 static void *read_the_steady_slots(void *misses)
 {
     struct span span;
 
-    for (size_t slot = 0; !LOAD(stop); slot = (slot + 1000) % SLOTS)
+    for (size_t slot = 0; !stop; slot = (slot + 1000) % SLOTS)
         if (!spanmap_find(&map, span_for(slot).start + 3, &span) || span.value != ~slot)
             ++*(size_t *)misses;
     return NULL;
@@ -109,7 +109,7 @@ START_TEST(a_reader_without_the_lock_never_misses)
     for (size_t i = 0; i < 6 * SLOTS; i++)
         if (i % 1000)
             toggle(i % SLOTS);
-    STORE(stop, true);
+    stop = true;
     pthread_join(reader, NULL);
     ck_assert_uint_eq(misses, 0);
 }

@@ -10,7 +10,7 @@ enum {
 static struct range *install(struct backing *backing, uintptr_t host, size_t size,
                              CUdeviceptr device)
 {
-    struct sighting conflict;
+    struct range_lookup conflict;
     struct range *range = NULL;
 
     *backing = (struct backing){.strategy = &strategies[BY_MAPPING],
@@ -37,7 +37,7 @@ START_TEST(an_ending_range_leaves_its_device_addresses_to_the_next)
     ck_assert_uint_eq(offset, 8);
     table_unuse(next);
     table_remove(table_claim(0x20000));
-    ck_assert_int_eq(table_peek(DEVICE).what, SEEN_NOTHING);
+    ck_assert_int_eq(table_peek(DEVICE).what, RANGE_NONE);
 }
 END_TEST
 

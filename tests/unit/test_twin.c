@@ -2,6 +2,7 @@
 #include "unit.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <string.h>
 
 enum {
@@ -83,14 +84,14 @@ enum {
     STEPS = 200000,
     WORD_AT = 2 * TWIN_LINE
 };
-static bool done;
+static atomic_bool done;
 
 /* Counts in the two middle bytes of a word whose outer bytes the GPU keeps changing. */
 UNCHECKED static void *count_on_the_host(void *lost)
 {
     volatile uint16_t *counter = (volatile uint16_t *)(live.host + WORD_AT + 2);
 
-    for (uint16_t next = 1; !LOAD(done); next++) {
+    for (uint16_t next = 1; !done; next++) {
         *(size_t *)lost += *counter != (uint16_t)(next - 1);
         *counter = next;
     }
@@ -107,7 +108,7 @@ START_TEST(a_pull_never_undoes_a_neighbouring_write)
         live.pinned[WORD_AT] = live.pinned[WORD_AT + 7] = (uint8_t)step;
         run(_i, TWIN_PULL, WORD_AT, WORD_AT + TWIN_LINE);
     }
-    STORE(done, true);
+    done = true;
     pthread_join(host, NULL);
     ck_assert_uint_eq(lost, 0);
     ck_assert_uint_eq(live.host[WORD_AT + 7], STEPS % 256);
@@ -119,7 +120,7 @@ static const uint64_t values[] = {0, 0x01000000ff0000ffULL};
 
 UNCHECKED static void *watch_a_word(void *word)
 {
-    while (!LOAD(done)) {
+    while (!done) {
         uint64_t seen = *(volatile uint64_t *)word;
         if (seen != values[0] && seen != values[1])
             return word;
@@ -141,7 +142,7 @@ START_TEST(no_word_is_seen_torn)
         memcpy(source + WORD_AT, &values[step % 2], sizeof values[0]);
         run(_i % FORMS, way, WORD_AT, WORD_AT + TWIN_LINE);
     }
-    STORE(done, true);
+    done = true;
     pthread_join(watcher, &torn);
     ck_assert(!torn);
 }

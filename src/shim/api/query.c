@@ -172,12 +172,12 @@ CUresult api_host_flags(struct call *call, unsigned *flags, void *address)
 CUresult api_address_range(struct call *call, CUdeviceptr *start, size_t *size, void *address)
 {
     uintptr_t asked = address_in(address);
-    struct sighting seen = table_peek(asked);
+    struct range_lookup seen = table_peek(asked);
 
     /* Asked for nothing, the driver looks at neither the address nor the context. */
     if (!start && !size)
         return call_forward(call);
-    if (seen.what != SEEN_RESCUED)
+    if (seen.what != RANGE_RESCUED)
         return registry_conceals(asked) ? CUDA_ERROR_NOT_FOUND : call_forward(call);
     if (!context_is_present())
         return CUDA_ERROR_INVALID_CONTEXT;

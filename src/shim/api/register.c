@@ -28,10 +28,10 @@ CUresult api_unregister(struct call *call, void *host)
 CUresult api_device_pointer(struct call *call, CUdeviceptr *device, void *host, unsigned flags)
 {
     uintptr_t address = (uintptr_t)host;
-    struct sighting seen = table_peek(address);
+    struct range_lookup seen = table_peek(address);
 
     registration_calls++;
-    if (seen.what == SEEN_RESCUED) {
+    if (seen.what == RANGE_RESCUED) {
         if (!context_is_present())
             return CUDA_ERROR_INVALID_CONTEXT;
         if (!device || flags)
@@ -41,7 +41,7 @@ CUresult api_device_pointer(struct call *call, CUdeviceptr *device, void *host, 
         *device = seen.device + (address - seen.start);
         return CUDA_SUCCESS;
     }
-    if (seen.what == SEEN_NOTHING && registry_conceals(address))
+    if (seen.what == RANGE_NONE && registry_conceals(address))
         return CUDA_ERROR_INVALID_VALUE;
 
     CUresult result = call_forward(call);
@@ -50,7 +50,7 @@ CUresult api_device_pointer(struct call *call, CUdeviceptr *device, void *host, 
 
 CUresult api_free(struct call *call, uintptr_t address)
 {
-    if (table_peek(address).what == SEEN_RESCUED || registry_conceals(address))
+    if (table_peek(address).what == RANGE_RESCUED || registry_conceals(address))
         return CUDA_ERROR_INVALID_VALUE;
     return api_wait(call);
 }

@@ -94,9 +94,9 @@ INLINE void carry_word(struct twin_pass *pass, enum twin_way way, size_t at, uin
         store_unit(word, unit, value);
     } else if (way == TWIN_PULL) {
         uint64_t host = AT(uint64_t, word);
-        while (!__atomic_compare_exchange_n((uint64_t *)word, &host,
-                                            (value & mask) | (host & ~mask), true, __ATOMIC_RELAXED,
-                                            __ATOMIC_RELAXED))
+        while (!atomic_compare_exchange_weak_explicit((_Atomic uint64_t *)word, &host,
+                                                      (value & mask) | (host & ~mask),
+                                                      memory_order_relaxed, memory_order_relaxed))
             continue;
     } else if (way == TWIN_PUSH) {
         store_around(word, blended, mask, ~valid);

@@ -2,7 +2,7 @@
 
 #include "shim/registry/registry.h"
 
-static void find(const struct request *request, struct sighting neighbours[2])
+static void find(const struct request *request, struct range_lookup neighbours[2])
 {
     uintptr_t end = request->host + request->size;
 
@@ -12,10 +12,10 @@ static void find(const struct request *request, struct sighting neighbours[2])
 
 bool neighbours_exist(const struct request *request)
 {
-    struct sighting neighbours[2];
+    struct range_lookup neighbours[2];
 
     find(request, neighbours);
-    return neighbours[0].what != SEEN_NOTHING || neighbours[1].what != SEEN_NOTHING;
+    return neighbours[0].what != RANGE_NONE || neighbours[1].what != RANGE_NONE;
 }
 
 static void adopt(struct range *range, CUcontext context)
@@ -34,12 +34,12 @@ static void adopt(struct range *range, CUcontext context)
 
 void neighbours_adopt(const struct request *request)
 {
-    struct sighting neighbours[2];
+    struct range_lookup neighbours[2];
 
     find(request, neighbours);
     for (size_t i = 0; i < COUNT_OF(neighbours); i++) {
         struct range *range =
-            neighbours[i].what == SEEN_TRANSPARENT ? table_try_claim(neighbours[i].start) : NULL;
+            neighbours[i].what == RANGE_NATIVE ? table_try_claim(neighbours[i].start) : NULL;
         if (range) {
             adopt(range, request->context);
             table_unclaim(range);

@@ -28,10 +28,10 @@ static CUresult unregister_in_driver(void *host)
 }
 
 /* Ends the range in the way if it is only a leftover, and says whether it did. */
-static bool drop_leftover(struct sighting other)
+static bool drop_leftover(struct range_lookup other)
 {
     /* Its context may have ended through a call that the shim never saw. */
-    bool forgotten = other.what == SEEN_TRANSPARENT && !driver_pointer_facts(other.start).type;
+    bool forgotten = other.what == RANGE_NATIVE && !driver_pointer_facts(other.start).type;
 
     if (!forgotten && !stale_check(other))
         return false;
@@ -95,7 +95,7 @@ static CUresult refuse(struct original original, struct decision *decision, cons
 static CUresult admit(struct request *request, struct original original, struct decision *decision)
 {
     struct range *range = NULL;
-    struct sighting other;
+    struct range_lookup other;
     CUresult result;
 
     if (!validate_arguments(request))
@@ -108,7 +108,7 @@ static CUresult admit(struct request *request, struct original original, struct 
     if (result == CUDA_ERROR_OUT_OF_MEMORY)
         return refuse(original, decision, "out of memory", result);
     if (result)
-        return other.what == SEEN_RESCUED
+        return other.what == RANGE_RESCUED
                    ? unless_preempted(result, true)
                    : refuse(original, decision, decision->explanation.reason, result);
 

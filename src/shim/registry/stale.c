@@ -19,7 +19,7 @@ void stale_unmark(const struct range *range)
         pages_advise(start, end, MADV_NORMAL);
 }
 
-bool stale_check(struct sighting range)
+bool stale_check(struct range_lookup range)
 {
     return settings()->drop_stale && vma_flag_missing(range.start, range.start + range.size, " sr");
 }

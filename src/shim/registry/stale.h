@@ -10,6 +10,6 @@
 void stale_mark(const struct range *range);
 void stale_unmark(const struct range *range);
 /* Whether the range's pages were unmapped or replaced. Never true without the option. */
-bool stale_check(struct sighting range);
+bool stale_check(struct range_lookup range);
 
 #endif

@@ -9,7 +9,7 @@
 
 /* A span's value: one of these, or the device address of its first byte. */
 enum {
-    VALUE_TRANSPARENT,
+    VALUE_NATIVE,
     VALUE_UNPUBLISHED
 };
 
@@ -26,31 +26,31 @@ bool table_ever_rescued(void)
     return state.ever_rescued;
 }
 
-static struct sighting sighting_of(const struct span *span, bool by_device)
+static struct range_lookup lookup_of(const struct span *span, bool by_device)
 {
-    return (struct sighting){span->value == VALUE_TRANSPARENT ? SEEN_TRANSPARENT : SEEN_RESCUED,
-                             span->start, span->end - span->start,
-                             span->value > VALUE_UNPUBLISHED ? span->value : 0, by_device};
+    return (struct range_lookup){span->value == VALUE_NATIVE ? RANGE_NATIVE : RANGE_RESCUED,
+                                 span->start, span->end - span->start,
+                                 span->value > VALUE_UNPUBLISHED ? span->value : 0, by_device};
 }
 
-struct sighting table_peek_overlap(uintptr_t start, uintptr_t end)
+struct range_lookup table_peek_overlap(uintptr_t start, uintptr_t end)
 {
     struct span span;
 
     return spanmap_overlap(&state.by_host, start, end, &span)
-               ? sighting_of(&span, false)
-               : (struct sighting){.what = SEEN_NOTHING};
+               ? lookup_of(&span, false)
+               : (struct range_lookup){.what = RANGE_NONE};
 }
 
-struct sighting table_peek(uintptr_t address)
+struct range_lookup table_peek(uintptr_t address)
 {
     struct span span;
 
     if (spanmap_find(&state.by_host, address, &span))
-        return sighting_of(&span, false);
+        return lookup_of(&span, false);
     if (spanmap_find(&state.by_device, address, &span))
-        return sighting_of(&span, true);
-    return (struct sighting){.what = SEEN_NOTHING};
+        return lookup_of(&span, true);
+    return (struct range_lookup){.what = RANGE_NONE};
 }
 
 struct range *table_use(uintptr_t address, size_t *offset, bool holding_another)
@@ -58,12 +58,12 @@ struct range *table_use(uintptr_t address, size_t *offset, bool holding_another)
     struct range *range = NULL;
     struct span span;
 
-    if (table_peek(address).what != SEEN_RESCUED)
+    if (table_peek(address).what != RANGE_RESCUED)
         return NULL;
     lock_take(LOCK_TABLE);
     while ((spanmap_find(&state.by_host, address, &span) ||
             spanmap_find(&state.by_device, address, &span)) &&
-           span.value != VALUE_TRANSPARENT) {
+           span.value != VALUE_NATIVE) {
         struct range *found = span.owner;
         /* Yielding to a claim while holding a range could close a circle of waiting threads. */
         if (!(holding_another ? found->exclusive : found->claimed)) {
@@ -100,16 +100,16 @@ static bool find_unclaimed(uintptr_t start, uintptr_t end, struct span *span)
 }
 
 CUresult table_reserve(const struct request *request, struct range **reserved,
-                       struct sighting *conflict)
+                       struct range_lookup *conflict)
 {
     struct range *range = malloc(sizeof *range);
-    struct span span = {request->host, request->host + request->size, VALUE_TRANSPARENT, range};
+    struct span span = {request->host, request->host + request->size, VALUE_NATIVE, range};
     struct span other;
     CUresult result = CUDA_SUCCESS;
 
     lock_take(LOCK_TABLE);
     if (find_unclaimed(span.start, span.end, &other)) {
-        *conflict = sighting_of(&other, false);
+        *conflict = lookup_of(&other, false);
         result = CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED;
     } else if (range && spanmap_insert(&state.by_host, span)) {
         *range = (struct range){.host = request->host,

@@ -38,11 +38,12 @@ static inline bool range_is_writable(const struct range *range)
            !(range->flags & CU_MEMHOSTREGISTER_READ_ONLY);
 }
 
-struct sighting {
+/* What a lookup tells without a hold on the range. A native one is the driver's to answer for. */
+struct range_lookup {
     enum {
-        SEEN_NOTHING,
-        SEEN_TRANSPARENT,
-        SEEN_RESCUED
+        RANGE_NONE,
+        RANGE_NATIVE,
+        RANGE_RESCUED
     } what;
     uintptr_t start; /* on the side that was asked about */
     size_t size;
@@ -52,9 +53,9 @@ struct sighting {
 
 /* Until this is true, no copy or query needs the table. It never turns false again. */
 bool table_ever_rescued(void);
-struct sighting table_peek(uintptr_t address);
+struct range_lookup table_peek(uintptr_t address);
 /* The highest range that shares a byte with these host addresses. */
-struct sighting table_peek_overlap(uintptr_t start, uintptr_t end);
+struct range_lookup table_peek_overlap(uintptr_t start, uintptr_t end);
 
 /* The rescued range at a host or device address, and the offset within it; or NULL. */
 struct range *table_use(uintptr_t address, size_t *offset, bool holding_another);
@@ -62,10 +63,10 @@ void table_unuse(struct range *range);
 
 /*
  * Enters a range, claimed and with no backing yet. If it overlaps another, gives
- * ALREADY_REGISTERED and that one's sighting.
+ * ALREADY_REGISTERED and what a lookup of that one gives.
  */
 CUresult table_reserve(const struct request *request, struct range **reserved,
-                       struct sighting *conflict);
+                       struct range_lookup *conflict);
 /* The range that holds a host address, or NULL. */
 struct range *table_claim(uintptr_t host);
 /* The same, but NULL too if anybody holds it. */

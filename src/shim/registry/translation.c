@@ -47,7 +47,7 @@ bool translation_find(uintptr_t address, struct translation *found)
 
 bool translation_end_is_taken(uintptr_t end)
 {
-    return table_peek(end).what != SEEN_NOTHING ||
+    return table_peek(end).what != RANGE_NONE ||
            (!registry_conceals(end) && driver_pointer_facts(end).type);
 }
 
@@ -56,7 +56,7 @@ uintptr_t translation_for_driver(uintptr_t address, bool for_graph)
     struct translation found;
 
     if (!translation_find(address, &found) || address == found.end || !found.device ||
-        table_peek(address).what != SEEN_TRANSPARENT)
+        table_peek(address).what != RANGE_NATIVE)
         return address;
     if (for_graph)
         translation_note_in_graph(&found);

@@ -36,7 +36,7 @@ static bool is_valid(const struct held *end, enum side side)
 /* Offsets led out of the range that the address names, or it lies beside one in our own block. */
 static bool has_strayed(const struct held *end, uintptr_t address)
 {
-    return end->size && ((end->first != address && table_peek(address).what == SEEN_RESCUED) ||
+    return end->size && ((end->first != address && table_peek(address).what == RANGE_RESCUED) ||
                          block_device_address(end->first));
 }
 

@@ -77,10 +77,10 @@ static const struct layout *intern(struct layout **layout)
 {
     struct layout *known;
 
-    SLIST_FOREACH(known, &state.distinct, link)
-    if (known->count == (*layout)->count &&
-        !memcmp(known->parameters, (*layout)->parameters, known->count * sizeof *known->parameters))
-        return known;
+    SLIST_FOREACH (known, &state.distinct, link)
+        if (known->count == (*layout)->count && !memcmp(known->parameters, (*layout)->parameters,
+                                                        known->count * sizeof *known->parameters))
+            return known;
     known = *layout;
     *layout = NULL;
     SLIST_INSERT_HEAD(&state.distinct, known, link);
