@@ -98,7 +98,7 @@ conda_env() {
     prefix=$cache/$1
     shift
     [ "$(cat "$prefix/.packages" 2>/dev/null)" != "$*" ] || return 0
-    need_program micromamba "It fetches toolchains from conda-forge; see docs/contributing.md"
+    need_program micromamba "It fetches toolchains from conda-forge; see docs/testing.md"
     retry create_conda_env "$@"
     echo "$*" >"$prefix/.packages"
 }
