@@ -64,19 +64,19 @@ static uint64_t cpu_time_of_others(void)
 }
 
 /*
- * A kernel writes every byte of a mirror, and its stream stays busy, so only the sweep can bring
- * them. Returns the thousandths of a core that the other threads take meanwhile.
+ * A kernel writes every byte of a mirror, and another stream stays busy, so only the sweep can
+ * bring them. Returns the thousandths of a core that the other threads take meanwhile.
  */
 static uint64_t share_of_sweeping(size_t size)
 {
     struct buffer buffer = {.host = pages_map_shared(size), .size = size};
     CUstream stream = fixture_stream();
     uint32_t first = work_next_value(), *written = work_pinned_word();
+    /* Early, since a host function begins with a pull. */
+    struct gate *gate = gate_close(fixture_stream());
     buffer_register(&buffer, CU_MEMHOSTREGISTER_DEVICEMAP);
     work_ramp(&buffer, stream, first);
     EXPECT_OK(cu.MemsetD32Async(client_address(written), 1, 1, stream));
-    struct gate *gate = gate_close(stream);
-    EXPECT_OK(cu.MemsetD32Async(buffer.device, first, 1, stream));
     EXPECT(word_await(written, 1));
 
     uint64_t start = now_ns(), before = cpu_time_of_others();
