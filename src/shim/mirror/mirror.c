@@ -35,10 +35,8 @@ static void seed(void *data)
 
 static uintptr_t twin_allocate(size_t bytes)
 {
-    void *small = NULL;
-
     if (bytes < LARGE_TWIN)
-        return posix_memalign(&small, TWIN_LINE, bytes) ? 0 : (uintptr_t)small;
+        return (uintptr_t)aligned_alloc(TWIN_LINE, bytes);
 
     uintptr_t twin = pages_map(bytes, PROT_READ | PROT_WRITE);
     if (twin) {
