@@ -11,4 +11,6 @@ core_sources += files(
   'staging.c',
   'stream.c',
   'timeline.c',
+  'timeline_marks.c',
+  'timeline_poll.c',
 )

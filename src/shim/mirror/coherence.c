@@ -147,6 +147,11 @@ bool coherence_any_in_flight(void)
     return state.in_flight;
 }
 
+bool coherence_is_in_play(void)
+{
+    return state.in_flight || state.published_bytes;
+}
+
 bool coherence_is_exposed(void)
 {
     return state.exposed;
@@ -213,7 +218,7 @@ void coherence_push_for_queued(void)
     struct access access;
     struct mirror *mirror;
 
-    if (!(state.published_bytes || state.in_flight) || !enter(&access))
+    if (!coherence_is_in_play() || !enter(&access))
         return;
     for (size_t i = 0; i < MIRROR_CLASSES; i++)
         LIST_FOREACH (mirror, &state.flights[i].mirrors, flight_link)

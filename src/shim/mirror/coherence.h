@@ -19,6 +19,8 @@ void coherence_forget(struct mirror *mirror, bool pull);
 /* What a push for kernels costs, in bytes. */
 size_t coherence_published_bytes(void);
 bool coherence_any_in_flight(void);
+/* The same, or published: a push that is queued has put none in flight yet. */
+bool coherence_is_in_play(void);
 bool coherence_is_exposed(void);
 
 /* Call these while the work's timeline is busy. */

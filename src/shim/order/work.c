@@ -23,7 +23,7 @@ static CUresult queue_in_order(struct work *work, enum work_kind kind, work_fn *
         push_for_kernel(timeline);
     if (calls_back)
         push_make_way_for_callback(timeline);
-    if (kind == WORK_SIGNAL)
+    if (kind == WORK_SIGNAL && coherence_is_in_play())
         result = host_function_queue_pull(timeline);
     /* Before the call too: it may block until this very kernel, which polls, has finished. */
     sweep_wake();
@@ -94,9 +94,9 @@ static bool tells_nothing_new(struct wait wait)
 CUresult work_wait(struct wait wait, struct original original)
 {
     uint64_t ticket = timeline_clock();
-    bool in_flight = coherence_any_in_flight() || coherence_published_bytes();
+    bool in_play = coherence_is_in_play();
 
-    if (in_flight)
+    if (in_play)
         sweep_excuse_begin(HOST_WAITS);
     /* The pull after a wait delays the program, so part of it is done while the GPU still works. */
     if (wait.blocks && coherence_is_exposed())
@@ -113,7 +113,7 @@ CUresult work_wait(struct wait wait, struct original original)
     if (!result && coherence_is_exposed() && !tells_nothing_new(wait))
         work_awaited();
     fault_scope_unanticipate();
-    if (in_flight)
+    if (in_play)
         sweep_excuse_end(HOST_WAITS);
     if (!result && wait.whole_context && !timeline_any_busy())
         lull_reached();

@@ -51,8 +51,7 @@ static void suspend(const struct context_ending *ending, const struct ranges *ra
     LIST_FOREACH (range, ranges, claim_link)
         rescued |= backing_is_rescued(range->backing);
     /* Work in this context may also have written ranges that belong to others. */
-    if ((rescued ||
-         (timeline_any_busy() && (coherence_any_in_flight() || coherence_published_bytes()))) &&
+    if ((rescued || (timeline_any_busy() && coherence_is_in_play())) &&
         !timeline_drain(ending->context))
         lull_reached();
     coherence_pull();

@@ -1,0 +1,207 @@
+/* Asks the driver about the timelines, or waits for them, in ways that leave a capture valid. */
+#include "os/lifecycle.h"
+#include "os/lock.h"
+#include "shim/gpu/capture.h"
+#include "shim/gpu/timeline_parts.h"
+
+enum {
+    EXIT_PATIENCE_NS = 200000000
+};
+
+NOT_INHERITED static atomic_bool polling_stopped;
+
+/* What a timeline was at one moment, for driver calls that are made without the lock. */
+struct snapshot {
+    struct timeline *timeline;
+    struct stream_id id;
+    uint64_t queued;
+    struct mark mark; /* the one that was asked for; with no event if there is none */
+};
+
+static struct snapshot snapshot_of(struct timeline *timeline, const void *owner)
+{
+    const struct mark *mark = mark_find(timeline, owner ? owner : timeline);
+
+    return (struct snapshot){timeline, timeline->id, timeline->queued,
+                             mark ? *mark : (struct mark){.event = NULL}};
+}
+
+/* Examines each timeline with unfinished work, and its mark of that owner or else its own. */
+static CUresult examine_all(CUresult (*examine)(const struct snapshot *, void *), const void *owner,
+                            void *data)
+{
+    CUresult outcome = CUDA_SUCCESS;
+    HOLD(LOCK_TIMELINES);
+
+    for (struct timeline *timeline = timeline_first(), *next; timeline; timeline = next) {
+        if (timeline->passed < timeline->queued) {
+            struct snapshot snapshot = snapshot_of(timeline, owner);
+            timeline->examiners++;
+            lock_drop(LOCK_TIMELINES);
+            CUresult result = examine(&snapshot, data);
+            outcome = outcome ? outcome : result;
+            lock_take(LOCK_TIMELINES);
+            timeline->examiners--;
+        }
+        next = LIST_NEXT(timeline, link);
+        timeline_review(timeline);
+    }
+    return outcome;
+}
+
+static bool is_fully_marked(const struct snapshot *snapshot)
+{
+    return snapshot->mark.ticket >= snapshot->queued;
+}
+
+/* An error passes nothing: only the end of its context says that no more of a stream will run. */
+static CUresult check(const struct snapshot *snapshot, void *wait)
+{
+    CUstream stream = snapshot->id.handle;
+    CUevent event = snapshot->mark.event;
+    struct context_scope scope;
+    CUresult result = context_enter(snapshot->id.context, &scope);
+
+    if (!result && is_fully_marked(snapshot))
+        result = wait ? DRIVER(EventSynchronize, event) : DRIVER(EventQuery, event);
+    else if (!result && stream_is_reachable(snapshot->id) &&
+             (wait ? !stream_is_capturing(stream) : !capture_any()))
+        result = wait ? DRIVER(StreamSynchronize, stream) : DRIVER(StreamQuery, stream);
+    else if (!result)
+        result = CUDA_ERROR_OUT_OF_MEMORY; /* which is why it has no mark */
+    context_leave(&scope);
+
+    HOLD(LOCK_TIMELINES);
+    if (!result)
+        timeline_pass(snapshot->timeline, snapshot->queued);
+    return result;
+}
+
+void timeline_poll(void)
+{
+    if (!timeline_any_busy() || polling_stopped || !lock_take_within(LOCK_POLLING, 0))
+        return;
+    if (!polling_stopped)
+        examine_all(check, NULL, NULL);
+    lock_drop(LOCK_POLLING);
+}
+
+static CUresult await_mark(const struct snapshot *snapshot, void *unused)
+{
+    struct context_scope scope;
+
+    (void)unused;
+    if (!snapshot->mark.event)
+        return CUDA_SUCCESS;
+    context_enter(NULL, &scope);
+    CUresult result = DRIVER(EventSynchronize, snapshot->mark.event);
+    context_leave(&scope);
+    return result;
+}
+
+CUresult timeline_await_mark(struct timeline *timeline, const void *owner)
+{
+    if (!timeline)
+        return examine_all(await_mark, owner, NULL);
+
+    lock_take(LOCK_TIMELINES);
+    struct snapshot snapshot = snapshot_of(timeline, owner);
+    lock_drop(LOCK_TIMELINES);
+    return await_mark(&snapshot, NULL);
+}
+
+static CUresult synchronize(CUcontext context)
+{
+    struct context_scope scope;
+    uint64_t ticket = timeline_clock();
+    CUresult result = context_enter(context, &scope);
+
+    if (!result)
+        result = DRIVER(CtxSynchronize);
+    context_leave(&scope);
+    if (!result)
+        timeline_context_passed(context, ticket);
+    return result;
+}
+
+static CUresult synchronize_other(const struct snapshot *snapshot, void *context)
+{
+    return snapshot->id.context == context ? CUDA_SUCCESS : synchronize(snapshot->id.context);
+}
+
+CUresult timeline_drain(CUcontext context)
+{
+    bool wait = true;
+
+    /* Synchronizing a context would invalidate a capture in it. */
+    if (capture_any())
+        return examine_all(check, NULL, &wait);
+
+    CUresult result = synchronize(context);
+    examine_all(synchronize_other, NULL, context);
+    return result;
+}
+
+/*
+ * An event in the legacy stream would make every blocking stream wait for every other. One in a
+ * fresh blocking stream follows the same work, and holds up nobody.
+ */
+static void mark_legacy(struct timeline *timeline)
+{
+    struct context_scope scope;
+    CUstream follower;
+
+    if (!context_enter(timeline->id.context, &scope) && !DRIVER(StreamCreate, &follower, 0)) {
+        mark_in(follower, timeline, timeline);
+        DRIVER_UNDO(StreamDestroy, follower);
+    }
+    context_leave(&scope);
+}
+
+static CUresult mark_late(const struct snapshot *snapshot, void *only)
+{
+    CUstream stream = snapshot->id.handle;
+
+    if ((only && stream != only) || is_fully_marked(snapshot) ||
+        !stream_is_reachable(snapshot->id) || stream_is_capturing(stream))
+        return CUDA_SUCCESS;
+    if (stream == CU_STREAM_LEGACY)
+        mark_legacy(snapshot->timeline);
+    else
+        mark_in(stream, snapshot->timeline, snapshot->timeline);
+    return CUDA_SUCCESS;
+}
+
+void timeline_stream_ending(CUstream stream)
+{
+    if (!timeline_any_busy())
+        return;
+    /* Or the timelines of destroyed streams would pile up. */
+    timeline_poll();
+
+    HOLD(LOCK_POLLING);
+    examine_all(mark_late, NULL, stream);
+
+    HOLD(LOCK_TIMELINES);
+    struct timeline *timeline = timeline_find((struct stream_id){.handle = stream});
+    if (timeline)
+        timeline->id.handle = NULL;
+}
+
+bool timeline_capture_beginning(struct stream_id id)
+{
+    HOLD(LOCK_POLLING);
+
+    if (!capture_beginning(id))
+        return false;
+    examine_all(mark_late, NULL, NULL);
+    return true;
+}
+
+/* The wait is bounded, since this thread may itself have been polling when a signal came. */
+void timeline_stop_polling(void)
+{
+    polling_stopped = true;
+    if (lock_take_within(LOCK_POLLING, EXIT_PATIENCE_NS))
+        lock_drop(LOCK_POLLING);
+}
