@@ -23,23 +23,20 @@ conformance_runs = [
   ['xavier-4mb', 'xavier-4mb', ['--uses', 'chunked']],
   ['nano', 'nano', ['--uses', 'mapped']],
   ['forced-chunked', 'desktop', ['--strategy', 'chunked', '--uses', 'chunked']],
+  ['driver-alone', 'desktop', ['--no-shim']],
+  ['desktop', 'desktop', ['--uses', 'native']],
+  ['orin', 'orin', ['--uses', 'native']],
+  ['xavier-r32', 'xavier-r32', ['--uses', 'merged']],
+  ['tx2', 'tx2', ['--uses', 'pageable']],
+  ['forced-merged', 'orin', ['--strategy', 'merged', '--uses', 'merged']],
+  ['forced-pageable', 'desktop', ['--strategy', 'pageable', '--uses', 'pageable']],
+  ['forced-mapped', 'orin', ['--strategy', 'mapped', '--uses', 'mapped']],
+  ['forced-mirror', 'nano', ['--strategy', 'mirror', '--uses', 'mapped']],
 ]
-# A run moves gigabytes, so sanitizers and emulators get only those, which reach most of the code.
-if not meson.is_cross_build() and get_option('b_sanitize') == 'none'
-  conformance_runs += [
-    ['driver-alone', 'desktop', ['--no-shim']],
-    ['desktop', 'desktop', ['--uses', 'native']],
-    ['orin', 'orin', ['--uses', 'native']],
-    ['xavier-r32', 'xavier-r32', ['--uses', 'merged']],
-    ['tx2', 'tx2', ['--uses', 'pageable']],
-    ['forced-merged', 'orin', ['--strategy', 'merged', '--uses', 'merged']],
-    ['forced-pageable', 'desktop', ['--strategy', 'pageable', '--uses', 'pageable']],
-    ['forced-mapped', 'orin', ['--strategy', 'mapped', '--uses', 'mapped']],
-    ['forced-mirror', 'nano', ['--strategy', 'mirror', '--uses', 'mapped']],
-  ]
-endif
+# A run moves gigabytes, so sanitizers get only the first two, which reach most of the code.
 foreach row : conformance_runs
   test('conformance-' + row[0], conformance_python,
     args: files('reproduce.py') + [run.path(), conformance, '--simulate', '--board', row[1]] + row[2],
-    env: conformance_env, suite: 'conformance', timeout: 900)
+    env: conformance_env, timeout: 900,
+    suite: ['xavier-4mb', 'nano'].contains(row[0]) ? ['conformance'] : ['conformance', 'once'])
 endforeach

@@ -41,8 +41,10 @@ foreach setup : [
     ['orin', '--strategy=merged'], ['orin', '--strategy=chunked'], ['desktop', '--strategy=chunked'],
     ['orin', '--strategy=pageable'], ['desktop', '--strategy=mapped'], ['nano', '--strategy=mirror'],
   ]
+  # These boards reach every strategy between them.
+  again = ['xavier-r32', 'xavier-4mb', 'nano'].contains(setup[0])
   test('contract on ' + ' '.join(setup), run, args: ['--simulate', '--board'] + setup + ['--', contract],
-    suite: 'preload', timeout: 300)
+    suite: again ? ['preload'] : ['preload', 'once'], timeout: 300)
 endforeach
 
 test('harmless', run, suite: 'preload',

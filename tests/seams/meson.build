@@ -15,8 +15,9 @@ foreach setup : [
     ['pageable on CUDA 10.2', ['--board', 'nano'], [cuda_10_2]],
     ['mirrored', ['--board', 'nano', '--strategy', 'mirror'], []],
   ]
-  test('seams: ' + setup[0], run, args: ['--simulate'] + setup[1] + ['--', seams],
-    env: setup[2] + ['PINSHIM_BOARD_DEVICES=2'], suite: 'seams', timeout: 300)
+  test('seams, ' + setup[0], run, args: ['--simulate'] + setup[1] + ['--', seams],
+    env: setup[2] + ['PINSHIM_BOARD_DEVICES=2'], timeout: 300,
+    suite: setup[0].endswith('then mapped') ? ['seams'] : ['seams', 'once'])
 endforeach
 
 field = executable('field', 'field.c', dependencies: support_dep)
@@ -32,4 +33,4 @@ endforeach
 
 limits = executable('limits', 'limits.c', c_args: sanitized_flag, dependencies: support_dep)
 test('limits', run, args: ['--simulate', '--', limits], env: ['PINSHIM_TEST_SIM_ONLY=1'],
-  suite: 'seams', timeout: 300)
+  suite: ['seams', 'once'], timeout: 300)
