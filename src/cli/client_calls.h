@@ -53,6 +53,8 @@
     X(EventDestroy, V2, (CUevent)) \
     X(EventRecord, AS_NAMED, (CUevent, CUstream)) \
     X(EventRecordWithFlags, AS_NAMED, (CUevent, CUstream, unsigned)) \
+    X(IpcGetEventHandle, AS_NAMED, (CUipcEventHandle *, CUevent)) \
+    X(IpcOpenEventHandle, AS_NAMED, (CUevent *, CUipcEventHandle)) \
     X(EventSynchronize, AS_NAMED, (CUevent)) \
     X(EventQuery, AS_NAMED, (CUevent)) \
     X(EventElapsedTime, AS_NAMED, (float *, CUevent, CUevent)) \

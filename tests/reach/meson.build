@@ -64,3 +64,15 @@ test('contract through the proxy', run, suite: 'reach', timeout: 300,
 test('the simulator says what it lacks', run, env: ['PINSHIM_TEST_SIM_ONLY=1'], suite: 'reach',
   args: ['--simulate', '--no-shim', '--board', 'nano', '--',
     executable('lacks', 'lacks.c', dependencies: support_dep)])
+
+# ThreadSanitizer puts a signal off until the call is over, and reports an exit from its handler.
+test('host functions and exit in the simulator', run, env: ['PINSHIM_TEST_SIM_ONLY=1'], suite: 'reach',
+  args: ['--simulate', '--no-shim', '--',
+    executable('host-thread', 'host_thread.c', dependencies: support_dep)] +
+    (get_option('b_sanitize') == 'thread' ? ['-exit_*'] : []))
+
+handover = executable('handover', 'handover.c', dependencies: support_dep)
+foreach setup : [['desktop', '--no-shim'], ['nano'], ['desktop', '--strategy=mirror']]
+  test('interprocess events on ' + ' '.join(setup), run, suite: 'reach', timeout: 120,
+    args: ['--simulate', '--board'] + setup + ['--', handover])
+endforeach

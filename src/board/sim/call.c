@@ -1,8 +1,10 @@
 #include "board/sim/call.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <string.h>
+#include <time.h>
 
 #include "board/common/failure.h"
 #include "board/common/pinned.h"
@@ -24,6 +26,8 @@ pthread_mutex_t sim_lock = PTHREAD_MUTEX_INITIALIZER;
 _Thread_local struct call *call_in_progress;
 
 static _Thread_local int caller_errno;
+/* This thread's. A new one finds it above 0 only in a signal handler that interrupted a call. */
+static _Thread_local volatile sig_atomic_t open_calls;
 static _Atomic pid_t initialized_in;
 static bool settings_valid, unloaded;
 static int calls_in_progress;
@@ -66,10 +70,23 @@ static CUresult check_needs(unsigned needs)
     return (needs & NO_CAPTURE) == NO_CAPTURE ? capture_check_unsafe_call() : CUDA_SUCCESS;
 }
 
+/* The interrupted call may hold the lock for good, or only have been waiting. */
+static bool lock_in_handler(void)
+{
+    struct timespec deadline;
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec += 1;
+    return pthread_mutex_timedlock(&sim_lock, &deadline) == 0;
+}
+
 CUresult call_enter(struct call *call)
 {
+    static _Thread_local bool stranded;
     caller_errno = errno;
-    lock();
+    if (open_calls && (stranded || (stranded = !lock_in_handler())))
+        return CUDA_ERROR_DEINITIALIZED;
+    if (!open_calls++)
+        lock();
     calls_in_progress++;
     call->uses++;
     call_in_progress = call;
@@ -83,6 +100,7 @@ CUresult call_leave(CUresult result)
 {
     calls_in_progress--;
     unlock();
+    open_calls--;
     errno = caller_errno;
     return result;
 }
@@ -185,6 +203,11 @@ __attribute__((destructor)) static void unload(void)
 {
     if (!initialized_in || in_forked_child())
         return;
+    /* Exit from a signal handler: the state is in mid-change, and its lock may never be free. */
+    if (open_calls) {
+        queue_stopping = true;
+        return;
+    }
     lock();
     unloaded = true;
     if (queue_stop_workers() && calls_in_progress == 0) {

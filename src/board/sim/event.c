@@ -3,9 +3,9 @@
 #include "board/sim/capture.h"
 #include "board/sim/context.h"
 #include "board/sim/queue.h"
+#include "board/sim/shared_count.h"
 
 enum {
-    EVENT_INTERPROCESS = 4,
     ALL_EVENT_FLAGS = 7,
     EVENT_EXTERNAL = 1
 };
@@ -16,6 +16,7 @@ struct CUevent_st {
     struct task *task;             /* the last record, if it was queued */
     unsigned long long capture_id; /* or its capture, and the nodes that it stands for */
     struct node_list frontier;
+    struct shared_count *shared; /* of an interprocess event */
 };
 
 static void event_clear(void *self)
@@ -27,16 +28,73 @@ static void event_clear(void *self)
     node_list_clear(&event->frontier);
 }
 
-CUresult event_create(CUevent *result, unsigned flags)
+static void event_finish(void *self)
 {
-    if (!result || flags > ALL_EVENT_FLAGS ||
-        ((flags & EVENT_INTERPROCESS) && !(flags & CU_EVENT_DISABLE_TIMING)))
-        return CUDA_ERROR_INVALID_VALUE;
-    CUevent event = object_new(OBJECT_EVENT, sizeof *event, context_current(), event_clear);
+    event_clear(self);
+    shared_count_close(((CUevent)self)->shared);
+}
+
+/* `handle` is that of another process's event, or NULL. */
+static CUresult event_new(CUevent *result, unsigned flags, const CUipcEventHandle *handle)
+{
+    CUevent event = object_new(OBJECT_EVENT, sizeof *event, context_current(), event_finish);
+    CUresult error = CUDA_SUCCESS;
     if (!event)
         return CUDA_ERROR_OUT_OF_MEMORY;
     event->flags = flags;
-    return GIVE(result, event);
+    if (flags & CU_EVENT_INTERPROCESS)
+        error = handle ? shared_count_open(&event->shared, handle)
+                       : shared_count_create(&event->shared);
+    if (error)
+        object_destroy(event);
+    return error ? error : GIVE(result, event);
+}
+
+CUresult event_create(CUevent *result, unsigned flags)
+{
+    if (!result || flags > ALL_EVENT_FLAGS ||
+        ((flags & CU_EVENT_INTERPROCESS) && !(flags & CU_EVENT_DISABLE_TIMING)))
+        return CUDA_ERROR_INVALID_VALUE;
+    return event_new(result, flags, NULL);
+}
+
+CUresult event_export(CUipcEventHandle *handle, CUevent event)
+{
+    if (!object_find(event, OBJECT_EVENT) || !event->shared)
+        return CUDA_ERROR_INVALID_HANDLE;
+    return GIVE(handle, event->shared->handle);
+}
+
+CUresult event_import(CUevent *result, const CUipcEventHandle *handle)
+{
+    return result ? event_new(result, CU_EVENT_INTERPROCESS | CU_EVENT_DISABLE_TIMING, handle)
+                  : CUDA_ERROR_INVALID_VALUE;
+}
+
+/* Queues a new record, or a wait for the last that any process has made. */
+static CUresult queue_shared(CUevent event, CUstream stream, bool wait)
+{
+    struct shared_count *count = event->shared;
+    if (stream->capture)
+        return capture_spoil(stream->capture, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+    struct work work = {WORK_SHARED_COUNT,
+                        .shared = {count, wait ? count->recorded : ++count->recorded, wait}};
+    TRY(queue_add(stream, &work));
+    object_hold(event);
+    stream->last->held = event;
+    return CUDA_SUCCESS;
+}
+
+static CUresult await_shared(CUevent event)
+{
+    CUcontext context = event->object.context;
+    uint64_t record = event->shared->recorded;
+    object_hold(event);
+    pthread_mutex_unlock(&sim_lock);
+    shared_count_await(event->shared, record, context);
+    pthread_mutex_lock(&sim_lock);
+    object_release(event);
+    return context->fault;
 }
 
 static CUresult open_both(CUevent event, CUstream *stream, unsigned flags)
@@ -54,6 +112,8 @@ CUresult event_record(CUevent event, CUstream stream, unsigned flags)
     TRY(open_both(event, &stream, flags));
     if (event->object.context != stream->object.context)
         return CUDA_ERROR_INVALID_HANDLE;
+    if (event->shared)
+        return queue_shared(event, stream, false);
     event_clear(event);
     if (stream->capture) {
         event->capture_id = stream->capture->id;
@@ -79,6 +139,8 @@ static CUresult check_observable(CUevent event)
 CUresult event_query(CUevent event)
 {
     TRY(check_observable(event));
+    if (event->shared && event->shared->reached < event->shared->recorded)
+        return CUDA_ERROR_NOT_READY;
     return !event->task || event->task->done ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
 }
 
@@ -86,6 +148,8 @@ CUresult event_synchronize(CUevent event)
 {
     TRY(check_observable(event));
     CUcontext context = event->object.context;
+    if (event->shared)
+        return await_shared(event);
     if (event->task)
         task_wait(event->task);
     return context->fault;
@@ -108,6 +172,8 @@ CUresult event_elapsed(float *milliseconds, CUevent start, CUevent end)
 CUresult event_await(CUstream stream, CUevent event, unsigned flags)
 {
     TRY(open_both(event, &stream, flags));
+    if (event->shared)
+        return queue_shared(event, stream, true);
     if (event->capture_id)
         return capture_join(stream, capture_with_id(event->capture_id), &event->frontier);
     if (stream->capture && event->task)

@@ -5,6 +5,8 @@
 #include "board/sim/call.h"
 
 CUresult event_create(CUevent *result, unsigned flags);
+CUresult event_export(CUipcEventHandle *handle, CUevent event);
+CUresult event_import(CUevent *result, const CUipcEventHandle *handle);
 CUresult event_record(CUevent event, CUstream stream, unsigned flags);
 CUresult event_query(CUevent event);
 CUresult event_synchronize(CUevent event);

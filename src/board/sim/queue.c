@@ -1,8 +1,11 @@
 #include "board/sim/queue.h"
 
+#include <limits.h>
+#include <linux/futex.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <time.h>
 
 #include "board/sim/context.h"
@@ -19,10 +22,45 @@ _Atomic bool queue_stopping;
 
 static TAILQ_HEAD(, CUstream_st) busy = TAILQ_HEAD_INITIALIZER(busy);
 static pthread_cond_t work_arrived = PTHREAD_COND_INITIALIZER;
-static pthread_cond_t task_done = PTHREAD_COND_INITIALIZER;
 static pthread_t workers[MAX_WORKERS];
 static unsigned worker_count, busy_count;
 static unsigned long long last_order;
+
+/* A host function whose stream has reached it, and waits. */
+struct host_turn {
+    STAILQ_ENTRY(host_turn) link;
+    const struct work *work;
+    CUcontext context;
+    bool over;
+};
+static STAILQ_HEAD(, host_turn) host_turns = STAILQ_HEAD_INITIALIZER(host_turns);
+static pthread_cond_t host_turn_came = PTHREAD_COND_INITIALIZER;
+static pthread_t host_thread;
+static bool has_host_thread;
+
+/*
+ * A condition for the program's own threads to wait on. With libc's, a waiter whose signal handler
+ * calls exit would block whoever announces the next change.
+ */
+static _Atomic uint32_t progress;
+static unsigned progress_waiters;
+
+static void await_progress(void)
+{
+    uint32_t seen = progress;
+    progress_waiters++;
+    pthread_mutex_unlock(&sim_lock);
+    syscall(SYS_futex, &progress, FUTEX_WAIT_PRIVATE, seen, NULL, NULL, 0);
+    pthread_mutex_lock(&sim_lock);
+    progress_waiters--;
+}
+
+static void announce_progress(void)
+{
+    progress++;
+    if (progress_waiters)
+        syscall(SYS_futex, &progress, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
+}
 
 struct task *task_hold(struct task *task)
 {
@@ -40,9 +78,44 @@ void task_wait(struct task *task)
 {
     task_hold(task);
     while (!task->done)
-        pthread_cond_wait(&task_done, &sim_lock);
+        await_progress();
     task_release(task);
 }
+
+static void run_here(const struct work *work, CUcontext context)
+{
+    pthread_mutex_unlock(&sim_lock);
+    if (!queue_stopping)
+        work_run(work, context);
+    pthread_mutex_lock(&sim_lock);
+}
+
+static void *host_thread_main(void *unused)
+{
+    queue_on_worker = true;
+    pthread_mutex_lock(&sim_lock);
+    for (struct host_turn *turn; (turn = STAILQ_FIRST(&host_turns)) || !queue_stopping;) {
+        if (!turn) {
+            pthread_cond_wait(&host_turn_came, &sim_lock);
+            continue;
+        }
+        STAILQ_REMOVE_HEAD(&host_turns, link);
+        run_here(turn->work, turn->context);
+        turn->over = true;
+        announce_progress();
+    }
+    pthread_mutex_unlock(&sim_lock);
+    return unused;
+}
+
+static void run_on_host_thread(const struct work *work, CUcontext context)
+{
+    struct host_turn turn = {.work = work, .context = context};
+    STAILQ_INSERT_TAIL(&host_turns, &turn, link);
+    pthread_cond_signal(&host_turn_came);
+    while (!turn.over)
+        await_progress();
+} // NOLINT(clang-analyzer-core.StackAddressEscape): the host thread has unlinked it
 
 static void run_first_task(CUstream stream)
 {
@@ -51,17 +124,19 @@ static void run_first_task(CUstream stream)
         task_wait(task->after);
         task_release(task->after); // NOLINT(clang-analyzer-unix.Malloc): it has two references
     }
-    pthread_mutex_unlock(&sim_lock);
-    if (!queue_stopping)
-        work_run(&task->work, stream->object.context);
-    pthread_mutex_lock(&sim_lock);
+    if (task->work.kind == WORK_HOST && !queue_stopping)
+        run_on_host_thread(&task->work, stream->object.context);
+    else
+        run_here(&task->work, stream->object.context);
+    if (task->held)
+        object_release(task->held);
     if (task->staging.size)
         munmap((void *)task->staging.start, task->staging.size);
     task->done = true;
     task->done_ns = gpu_clock_ns();
     stream->first = task->next;
     task_release(task);
-    pthread_cond_broadcast(&task_done);
+    announce_progress();
 }
 
 static void serve(CUstream stream)
@@ -99,8 +174,8 @@ static void *worker_main(void *unused)
     return unused;
 }
 
-/* A worker takes none of the program's signals, but faults reach their handlers, as in a driver. */
-static void start_worker(void)
+/* It takes none of the program's signals, but faults reach their handlers, as in a driver. */
+static bool start_thread(pthread_t *thread, void *(*run)(void *))
 {
     static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS, SIGABRT};
     sigset_t blocked, before;
@@ -108,16 +183,19 @@ static void start_worker(void)
     for (size_t i = 0; i < COUNT_OF(faults); i++)
         sigdelset(&blocked, faults[i]);
     pthread_sigmask(SIG_SETMASK, &blocked, &before);
-    if (pthread_create(&workers[worker_count], NULL, worker_main, NULL) == 0)
-        worker_count++;
+    bool started = pthread_create(thread, NULL, run, NULL) == 0;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return started;
 }
 
 static CUresult append(CUstream stream, const struct work *work, struct task *after)
 {
     if (!stream->first && worker_count <= busy_count && worker_count < MAX_WORKERS)
-        start_worker();
-    struct task *task = worker_count ? calloc(1, sizeof *task) : NULL;
+        worker_count += start_thread(&workers[worker_count], worker_main);
+    if (work->kind == WORK_HOST && !has_host_thread)
+        has_host_thread = start_thread(&host_thread, host_thread_main);
+    bool can_run = worker_count && (work->kind != WORK_HOST || has_host_thread);
+    struct task *task = can_run ? calloc(1, sizeof *task) : NULL;
     if (!task)
         return CUDA_ERROR_OUT_OF_MEMORY;
     task->work = *work;
@@ -199,7 +277,7 @@ void queue_drain(CUcontext context)
 {
     unsigned long long order = last_order;
     while (has_work_up_to(context, order))
-        pthread_cond_wait(&task_done, &sim_lock);
+        await_progress();
 }
 
 bool queue_stop_workers(void)
@@ -208,11 +286,18 @@ bool queue_stop_workers(void)
     bool stopped = true;
 
     queue_stopping = true;
+    /* A host function has called exit, and its stream's worker waits for it. */
+    if (queue_on_worker)
+        return false;
     pthread_cond_broadcast(&work_arrived);
+    pthread_cond_signal(&host_turn_came);
     clock_gettime(CLOCK_REALTIME, &deadline);
     deadline.tv_sec += STOP_PATIENCE_S;
     unsigned count = worker_count;
+    bool had_host_thread = has_host_thread;
     pthread_mutex_unlock(&sim_lock);
+    if (had_host_thread)
+        stopped = pthread_timedjoin_np(host_thread, NULL, &deadline) == 0;
     for (unsigned i = 0; i < count; i++)
         stopped &= pthread_timedjoin_np(workers[i], NULL, &deadline) == 0;
     pthread_mutex_lock(&sim_lock);

@@ -1,6 +1,7 @@
 /*
- * Each stream's queue of tasks, and the threads that run them: one for every busy stream.
- * Guarded by sim_lock, which a thread gives up while it works or waits.
+ * Each stream's queue of tasks, and the threads that run them: one for every busy stream, and as in
+ * a real driver a single one for the host functions of them all. Guarded by sim_lock, which a
+ * thread gives up while it works or waits.
  */
 #ifndef PINSHIM_BOARD_SIM_QUEUE_H
 #define PINSHIM_BOARD_SIM_QUEUE_H
@@ -13,13 +14,14 @@ struct task {
     struct task *after; /* a task of another stream that must finish first */
     struct work work;
     struct span staging; /* pages to unmap when the work is done */
+    void *held;          /* an object to release then */
     unsigned references;
     unsigned long long order;
     bool done;
     uint64_t done_ns;
 };
 
-/* Whether this thread runs streams, so that a call from it comes from a host callback. */
+/* Whether this thread is one of those, so that a call from it comes from a host function. */
 extern _Thread_local bool queue_on_worker;
 extern _Atomic bool queue_stopping;
 

@@ -5,6 +5,7 @@
 #include "board/sim/context.h"
 #include "board/sim/gpu.h"
 #include "board/sim/kernel.h"
+#include "board/sim/shared_count.h"
 
 static char *reach(struct cursor *cursor, const struct side *side, size_t offset, size_t *size)
 {
@@ -128,6 +129,12 @@ void work_run(const struct work *work, CUcontext context)
         break;
     case WORK_VALUE:
         (work->value.wait ? run_wait : run_write)(&work->value, &cursor);
+        break;
+    case WORK_SHARED_COUNT:
+        if (work->shared.wait)
+            shared_count_await(work->shared.count, work->shared.record, context);
+        else
+            shared_count_reach(work->shared.count, work->shared.record);
         break;
     }
     cursor_close(&cursor);

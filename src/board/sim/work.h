@@ -14,6 +14,7 @@ enum work_kind {
     WORK_KERNEL,
     WORK_HOST,
     WORK_VALUE,
+    WORK_SHARED_COUNT,
 };
 
 /* One end of a copy. */
@@ -48,6 +49,13 @@ struct value_access {
     bool wait;
 };
 
+/* The record of an interprocess event, or a wait for one. */
+struct count_access {
+    struct shared_count *count;
+    uint64_t record;
+    bool wait;
+};
+
 struct work {
     enum work_kind kind;
     union {
@@ -56,6 +64,7 @@ struct work {
         struct launch launch;
         struct host_call host;
         struct value_access value;
+        struct count_access shared;
     };
 };
 
