@@ -65,27 +65,40 @@ static void warn_if_also_an_end(const struct scan *scan, const struct translatio
                  (size_t)range->host);
 }
 
-static bool translate_word(struct scan *scan, size_t index, uint64_t *word, bool for_graph)
+/* Whether the word is a host address of a range, which is then `scan->previous`. */
+static bool find_range(struct scan *scan, size_t offset, uint64_t word, bool for_graph)
 {
     struct translation range;
 
-    if (!translation_find(*word, &range) || !is_within_one_parameter(scan, index * sizeof *word) ||
-        may_be_a_number(*word, &range) || (*word == range.end && is_other_memory(scan, &range)))
+    if (!translation_find(word, &range) || !is_within_one_parameter(scan, offset) ||
+        may_be_a_number(word, &range) || (word == range.end && is_other_memory(scan, &range)))
         return false;
     /* The launch is not failed for this: the word may be padding, or one that is never followed. */
     if (!range.device && registry_device_pointer(range.host, &range.device)) {
         LOG_ONCE(LOG_WARN,
                  "a kernel's argument %#zx lies in a range that has no device pointer, and was "
                  "left unchanged: the kernel will fault if it follows it",
-                 (size_t)*word);
+                 (size_t)word);
         return false;
     }
-    if (*word == range.host)
+    if (word == range.host)
         warn_if_also_an_end(scan, &range);
     if (for_graph)
         translation_note_in_graph(&range);
-    *word = range.device + (*word - range.host);
     scan->previous = range;
+    return true;
+}
+
+static bool translate_word(struct scan *scan, size_t offset, uint64_t *word, bool for_graph)
+{
+    const struct translation *range = &scan->previous;
+    /* Several pointers into one buffer are common, and need one search. */
+    bool is_same = *word >= LOWEST_CERTAIN_ADDRESS && *word >= range->host && *word < range->end;
+
+    if (is_same ? !is_within_one_parameter(scan, offset)
+                : !find_range(scan, offset, *word, for_graph))
+        return false;
+    *word = range->device + (*word - range->host);
     return true;
 }
 
@@ -96,7 +109,7 @@ bool translate_arguments(struct arguments *copy, const CUDA_KERNEL_NODE_PARAMS *
     bool changed = false;
 
     for (size_t i = 0; i < arguments_words(copy); i++)
-        changed |= translate_word(&scan, i, arguments_word(copy, i), for_graph);
+        changed |= translate_word(&scan, i * sizeof(uint64_t), arguments_word(copy, i), for_graph);
     return changed;
 }
 
