@@ -3,6 +3,7 @@ order_lib = static_library('order', 'scene.c', dependencies: support_dep)
 # Name, boards, environment. `desktop` has no shim, and checks the cases against the driver.
 order_programs = [
   ['pushes', ['desktop', 'nano', 'xavier-4mb'], []],
+  ['streams', ['nano'], []],
   ['costs', ['nano'], []],
   ['exchanges', ['nano'], []],
   ['budget', ['nano', 'xavier-4mb'], ['PINSHIM_TEST_SIM_ONLY=1']],
