@@ -60,7 +60,7 @@ static bool is_small_heap(uintptr_t start, uintptr_t end)
     return heap;
 }
 
-static bool is_on_disk(dev_t device)
+bool memory_is_on_disk(dev_t device)
 {
     static const char in_memory[][16] = {" - tmpfs ", " - ramfs ", " - hugetlbfs ", " - devtmpfs "};
     struct lines lines;
@@ -109,7 +109,7 @@ static enum memory_kind kind_of(const struct vma *vma, uintptr_t start, uintptr_
         return MEMORY_DMA_BUF;
     if (!vma->shared)
         return MEMORY_PRIVATE_FILE;
-    return is_on_disk(vma->device) ? MEMORY_SHARED_DISK : MEMORY_SHARED;
+    return memory_is_on_disk(vma->device) ? MEMORY_SHARED_DISK : MEMORY_SHARED;
 }
 
 /* Without /proc, or a descriptor to read it with. Calling it shared keeps its pages in place. */

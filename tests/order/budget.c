@@ -79,3 +79,25 @@ TEST(waiting_copies_share_one_event)
         EXPECT_OK(cu.MemcpyHtoDAsync(device, pages + 2 * MIB, 4 * KIB, stream));
     EXPECT_LE(sim_count("events") + sim_count("cuEventQuery") - before, 1);
 }
+
+static void *launch_and_copy(void *word)
+{
+    CUdeviceptr device = *(CUdeviceptr *)word;
+    uint32_t seen = 0;
+
+    EXPECT_OK(kernel_launch(fixture_kernels()->fill_u32, CU_STREAM_PER_THREAD, device, 1, 7, 0));
+    EXPECT_OK(cu.MemcpyDtoH(&seen, device, sizeof seen));
+    EXPECT_EQ(seen, 7);
+    return NULL;
+}
+
+TEST_ALONE(threads_that_come_and_go_leave_no_events)
+{
+    fixture_kernels();
+    sim_require();
+
+    CUdeviceptr word = fixture_device_memory(sizeof(uint32_t));
+    for (int i = 0; i < 300; i++)
+        pthread_join(thread_start(launch_and_copy, &word), NULL);
+    EXPECT_LE(sim_count("events"), 50);
+}

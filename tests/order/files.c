@@ -34,6 +34,7 @@ static void expect_one_copy(int sharing, unsigned flags)
 
     close(file);
     pattern_fill(writable, SIZE, 1);
+    EXPECT_OK(mprotect(writable, SIZE, PROT_READ));
     fixture_context();
 
     long long before = counter("mirrored_bytes") + counter("pushes") + counter("pinned_bytes_read");
@@ -69,6 +70,29 @@ static void expect_current(uint8_t *writable, uint8_t *registered)
 TEST(read_only_shared_memory_stays_current)
 {
     int file = memory_file(SIZE);
+
+    expect_current(map_file(file, SIZE, PROT_READ | PROT_WRITE, MAP_SHARED),
+                   map_file(file, SIZE, PROT_READ, MAP_SHARED));
+    close(file);
+}
+
+TEST(so_does_a_private_view_of_it)
+{
+    int file = memory_file(SIZE);
+    uint8_t *bytes = pages_map(4 * MIB);
+    uint8_t *view = map_file(file, SIZE, PROT_READ, MAP_PRIVATE);
+
+    fixture_context();
+    fixture_register(view, SIZE, READ_ONLY);
+    pattern_fill(bytes, SIZE, 4);
+    EXPECT_EQ(pwrite(file, bytes, SIZE, 0), SIZE);
+    close(file);
+    expect_kernel_reads(fixture_device_pointer(view), 4);
+}
+
+TEST(so_does_a_file_that_the_process_has_mapped_for_writing)
+{
+    int file = disk_file(SIZE);
 
     expect_current(map_file(file, SIZE, PROT_READ | PROT_WRITE, MAP_SHARED),
                    map_file(file, SIZE, PROT_READ, MAP_SHARED));

@@ -47,6 +47,49 @@ TEST(a_captured_launch_gains_no_node_and_each_replay_is_pushed)
     }
 }
 
+TEST(a_stream_can_join_a_capture_beside_unfinished_work)
+{
+    struct frame frame = frame_register(64 * KIB, MAPPED);
+    CUstream origin = fixture_stream(), side = fixture_stream(), busy = fixture_stream();
+    CUevent event = NULL;
+    uint32_t *hold = stream_hold(busy);
+
+    launch_bystander(busy);
+    EXPECT_OK(cu.EventCreate(&event, CU_EVENT_DISABLE_TIMING));
+    EXPECT_OK(cu.StreamBeginCapture(origin, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    EXPECT_OK(cu.EventRecord(event, origin));
+    EXPECT_OK(cu.StreamWaitEvent(side, event, 0));
+    EXPECT_OK(kernel_launch(fixture_kernels()->fill_u32, side, frame.device, 1, 9, 0));
+    /* Long enough for the shim to ask about every stream that it takes for busy. */
+    sleep_ns(30 * MILLISECOND);
+    EXPECT_OK(cu.EventRecord(event, side));
+    EXPECT_OK(cu.StreamWaitEvent(origin, event, 0));
+
+    CUgraphExec graph = work_end_capture(origin);
+    word_store(hold, 1);
+    EXPECT_OK(cu.GraphLaunch(graph, origin));
+    EXPECT_OK(cu.StreamSynchronize(origin));
+    EXPECT_EQ(frame.words[0], 9);
+    EXPECT_OK(cu.EventDestroy(event));
+}
+
+TEST(a_copy_that_runs_into_a_range_follows_a_kernel_whose_push_is_queued)
+{
+    uint8_t *pages = pages_map_shared(page_size() + FRAME);
+    uint32_t *words = (uint32_t *)(pages + page_size());
+    CUdeviceptr copy = fixture_device_memory(2 * page_size());
+    uint32_t *seen = (uint32_t *)pages_map(page_size());
+
+    fixture_register(words, FRAME, MAPPED);
+    for (uint32_t i = 1; i <= 30; i++) {
+        EXPECT_OK(kernel_launch(fixture_kernels()->fill_u32, NULL, fixture_device_pointer(words), 1,
+                                i, 0));
+        EXPECT_OK(cu.MemcpyHtoD(copy, pages, 2 * page_size()));
+        EXPECT_OK(cu.MemcpyDtoH(seen, copy + page_size(), sizeof *seen));
+        EXPECT_EQ(*seen, i);
+    }
+}
+
 struct awaited {
     uint32_t *flag;
     uint32_t seen;
@@ -117,6 +160,13 @@ TEST(a_running_kernel_can_be_handed_a_range_later)
     word_store(hold, 1);
     EXPECT_OK(cu.StreamSynchronize(stream));
     EXPECT_EQ(frame.words[3], 6);
+}
+
+TEST_ALONE(the_first_registration_waits_for_no_held_stream)
+{
+    fixture_context();
+    stream_hold(fixture_stream());
+    fixture_register(pages_map(16 * MIB), 16 * MIB, MAPPED);
 }
 
 TEST(registering_waits_for_no_running_kernel)

@@ -131,7 +131,7 @@ void timeline_defer(struct timeline *timeline, struct chore *chore)
     LIST_INSERT_HEAD(&timeline->chores, chore, link);
 }
 
-bool timeline_any_busy(void)
+unsigned timeline_busy_count(void)
 {
     return state.busy;
 }

@@ -53,7 +53,11 @@ bool timeline_mark(struct timeline *timeline, const void *owner);
 /* Waits for the owner's mark in one timeline, from within its bracket; or for NULL in all. */
 CUresult timeline_await_mark(struct timeline *timeline, const void *owner);
 
-bool timeline_any_busy(void);
+unsigned timeline_busy_count(void);
+static inline bool timeline_any_busy(void)
+{
+    return timeline_busy_count();
+}
 bool timeline_any(bool (*test)(const struct timeline *timeline));
 /* The last ticket given. Read it before a wait: only the work up to it is known to be covered. */
 uint64_t timeline_clock(void);
@@ -64,6 +68,8 @@ void timeline_context_passed(CUcontext context, uint64_t ticket);
 
 /* Asks the driver which tickets have passed. Never waits for the GPU. */
 void timeline_poll(void);
+/* Only once many are busy: a program need never wait in a way that passes their tickets. */
+void timeline_poll_if_crowded(void);
 /* Waits for everything in the context, and for the tickets of every other. Spares a capture. */
 CUresult timeline_drain(CUcontext context);
 

@@ -5,10 +5,12 @@
 #include "shim/gpu/timeline_parts.h"
 
 enum {
+    CROWD = 32,
     EXIT_PATIENCE_NS = 200000000
 };
 
 NOT_INHERITED static atomic_bool polling_stopped;
+NOT_INHERITED static atomic_uint left_by_last_poll;
 
 /* What a timeline was at one moment, for driver calls that are made without the lock. */
 struct snapshot {
@@ -84,6 +86,14 @@ void timeline_poll(void)
     if (!polling_stopped)
         examine_all(check, NULL, NULL);
     lock_drop(LOCK_POLLING);
+}
+
+void timeline_poll_if_crowded(void)
+{
+    if (timeline_busy_count() < CROWD + 2 * left_by_last_poll)
+        return;
+    timeline_poll();
+    left_by_last_poll = timeline_busy_count();
 }
 
 static CUresult await_mark(const struct snapshot *snapshot, void *unused)

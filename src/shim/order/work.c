@@ -47,7 +47,10 @@ CUresult work_queue(CUstream stream, enum work_kind kind, work_fn *queue, void *
         return CUDA_ERROR_OUT_OF_MEMORY;
 
     CUresult result = queue_in_order(&work, kind, queue, data);
-    timeline_end(work.timeline, is_kernel, !result || work.partly_queued);
+    /* A wait for a captured event has queued nothing, but made the stream part of the capture. */
+    timeline_end(work.timeline, is_kernel,
+                 (!result || work.partly_queued) && !stream_is_capturing(stream));
+    timeline_poll_if_crowded();
     return result;
 }
 
@@ -73,7 +76,7 @@ CUresult work_touched(const struct work *work, struct range *range)
 
 bool work_has_news(void)
 {
-    return coherence_is_exposed();
+    return coherence_is_exposed() || (coherence_published_bytes() && timeline_any_busy());
 }
 
 void work_awaited(void)

@@ -47,7 +47,7 @@ struct wait {
 CUresult work_wait(struct wait wait, struct original original);
 /* The host may now know that some work has finished. */
 void work_awaited(void);
-/* Whether that would matter: the GPU may have written bytes that the host cannot see yet. */
+/* Whether that would matter: the GPU may have written, or be about to, bytes that need a pull. */
 bool work_has_news(void);
 
 #endif

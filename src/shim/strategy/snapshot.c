@@ -23,20 +23,35 @@ static struct snapshot *snapshot_of(const struct backing *backing)
     return CONTAINER_OF(backing, struct snapshot, backing);
 }
 
-/* Shared memory is a file too, but one that is there to be changed by others. */
+static bool is_same_file(const struct vma *one, const struct vma *other)
+{
+    return one->inode == other->inode && one->device == other->device;
+}
+
+/*
+ * Shared memory is a file too, but one that is there to be changed; and so is a file that this
+ * process has mapped for writing. A writer in another process cannot be seen.
+ */
 bool snapshot_would_do(const struct request *request)
 {
+    uintptr_t end = request->host + request->size;
     enum memory_kind kind = request->memory.kind;
     struct vma_reader reader;
-    struct vma first, vma;
+    struct vma file, vma;
+    bool constant = true;
 
-    if (request->memory.writable || (kind != MEMORY_PRIVATE_FILE && kind != MEMORY_SHARED_DISK))
+    if (request->memory.writable || settings()->strategy == STRATEGY_MIRROR ||
+        (kind != MEMORY_PRIVATE_FILE && kind != MEMORY_SHARED_DISK) ||
+        !vma_at(request->host, &file) || !memory_is_on_disk(file.device))
         return false;
-    vma_open(&reader, request->host, request->host + request->size);
-    bool constant = vma_next(&reader, &first) && !(first.protection & PROT_WRITE);
-    while (constant && vma_next(&reader, &vma))
-        constant = !(vma.protection & PROT_WRITE) && vma.inode == first.inode &&
-                   vma.device == first.device;
+    vma_open(&reader, 0, UINTPTR_MAX);
+    while (constant && vma_next(&reader, &vma)) {
+        bool writable = vma.protection & PROT_WRITE;
+        if (vma.start < end && vma.end > request->host)
+            constant = is_same_file(&vma, &file) && !writable;
+        else
+            constant = !(is_same_file(&vma, &file) && writable && vma.shared);
+    }
     return vma_close(&reader) && constant;
 }
 
