@@ -10,11 +10,14 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 /* Whoever is saving may have been stopped. */
 #define PATIENCE_NANOSECONDS 1000000000U
 #define RETRY_NANOSECONDS 100000
+/* Above the numbers that programs choose for themselves. */
+#define LOWEST_KEPT_DESCRIPTOR 512
 
 /* After a wait in vain, later registrations do not wait until a save has succeeded again. */
 static atomic_bool impatient;
@@ -27,6 +30,12 @@ static struct {
     char path[PATH_MAX], log_path[PATH_MAX];
     char text[TOTALS_TEXT_BYTES + 1];
 } work;
+
+/* The file as root last opened it: a service may go on to drop its privileges, or to chroot. */
+static struct {
+    int descriptor; /* none unless above 0 */
+    struct stat file;
+} kept;
 
 enum outcome {
     SAVED,
@@ -84,9 +93,42 @@ static enum outcome add_own_share(int file)
     return SAVED;
 }
 
-static enum outcome update_file(uint64_t deadline)
+/* The program may have closed the kept descriptor, and given its number to something else. */
+static bool leads_to_kept_file(int descriptor)
+{
+    struct stat now;
+
+    return kept.descriptor > 0 && !fstat(descriptor, &now) && now.st_dev == kept.file.st_dev &&
+           now.st_ino == kept.file.st_ino;
+}
+
+static void drop_kept(void)
+{
+    if (leads_to_kept_file(kept.descriptor))
+        close(kept.descriptor);
+    kept.descriptor = 0;
+}
+
+static int open_report(void)
 {
     int file = open(work.path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOCTTY, 0666);
+    int error = errno;
+
+    if (file < 0 && leads_to_kept_file(kept.descriptor))
+        return fcntl(kept.descriptor, F_DUPFD_CLOEXEC, 0);
+    if (file >= 0 && geteuid() == 0 &&
+        !(leads_to_kept_file(file) && leads_to_kept_file(kept.descriptor))) {
+        drop_kept();
+        if (!fstat(file, &kept.file))
+            kept.descriptor = fcntl(file, F_DUPFD_CLOEXEC, LOWEST_KEPT_DESCRIPTOR);
+    }
+    errno = error;
+    return file;
+}
+
+static enum outcome update_file(uint64_t deadline)
+{
+    int file = open_report();
     bool held_by_another;
 
     if (file < 0)
@@ -164,4 +206,5 @@ void report_file_save(const struct settings *settings, const struct totals *live
 void report_file_forked(void)
 {
     work.saved_since = 0;
+    drop_kept();
 }

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -19,10 +20,20 @@ static void warn(const char *variable, const char *value, const char *expected, 
             expected, choices);
 }
 
-/* A copy, because programs rewrite their environment, some to set the process title. */
-static const char *keep(const char *value)
+/* A copy, because programs rewrite their environment, some to set the process title. It is
+ * absolute, or a program that changes directory would leave a file in each. */
+static const char *kept_path(const char *name)
 {
-    return value ? strdup(value) : NULL;
+    char *path = NULL;
+
+    if (!name)
+        return NULL;
+
+    char *here = *name == '/' || !strcmp(name, "-") ? NULL : getcwd(NULL, 0);
+    if (asprintf(&path, "%s%s%s", here ? here : "", here ? "/" : "", name) < 0)
+        path = NULL;
+    free(here);
+    return path;
 }
 
 static void load(void)
@@ -30,8 +41,8 @@ static void load(void)
     int saved = errno;
 
     options_read(&current, warn);
-    current.log_file = keep(current.log_file);
-    current.report_file = keep(current.report_file);
+    current.log_file = kept_path(current.log_file);
+    current.report_file = kept_path(current.report_file);
     loaded = true;
     errno = saved;
 }

@@ -38,6 +38,17 @@ class MissingTools(LauncherCase):
         self.assertEqual(self.demo().stdout, "demo ran\n")
         self.assertRegex((self.folder / "apt").read_text(), r"install( -\S+)* ninja-build\n$")
 
+    def test_the_wrapper_builds_pinshim_if_there_is_none(self):
+        built = self.folder / "build/scripts/pinshim"
+        write_script(self.folder / "new/scripts/pinshim", 'echo "$@"')
+        write_script(self.bin / "ninja", f"echo building; {shutil.which('cp')} -r new build")
+        variables = {"PATH": str(self.bin), "PINSHIM_BUILD": str(built.parents[1])}
+        for errors in ("building\n", ""):
+            done = execute(
+                SOURCE / "scripts/pinshim", "a", "b", env=variables, cwd=str(self.folder)
+            )
+            self.assertEqual((done.stdout, done.stderr), ("a b\n", errors))
+
     def test_without_apt_the_missing_packages_are_named(self):
         for name in (*TOOLS, "apt-get"):
             (self.bin / name).unlink()

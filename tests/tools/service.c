@@ -154,10 +154,16 @@ static int obey(const char *word, size_t number)
         return launch(client_address(latest.words));
     if (!strcmp(word, "download"))
         return download();
+    if (!strcmp(word, "leave-folder"))
+        return chdir("..");
+    if (!strcmp(word, "errors-to"))
+        return dup2(STDERR_FILENO, (int)number) < 0;
     if (!strcmp(word, "close"))
         return close_descriptors();
     if (!strcmp(word, "undumpable"))
         return prctl(PR_SET_DUMPABLE, 0);
+    if (!strcmp(word, "become"))
+        return setuid((uid_t)number);
     if (!strcmp(word, "fork"))
         return fork_child(number);
     if (!strcmp(word, "end-main-thread"))

@@ -55,14 +55,28 @@ class Stopped(ReportCase):
                 self.assertEqual((report["pid"], count_in(report)), (service.pid, 2))
                 self.assertGreaterEqual(report["pinned"]["bytes"], 2 * MIB)
 
-    def test_it_needs_no_handler_and_no_descriptor(self):
-        def traces(*options):
+    def test_it_needs_no_signal_handler(self):
+        def caught(*options):
             pid = self.service(*options).do("start", MAPPED).pid
             with open(f"/proc/{pid}/status") as status:
-                caught = [line for line in status if line.startswith("SigCgt")]
-            return caught, len(os.listdir(f"/proc/{pid}/fd"))
+                return [line for line in status if line.startswith("SigCgt")]
 
-        self.assertEqual(traces("--report=report.json"), traces())
+        self.assertEqual(caught("--report=report.json"), caught())
+
+    def test_it_goes_on_after_the_program_has_closed_every_descriptor(self):
+        self.service("--report=report.json", board="orin").do("start", "close", MAPPED).kill()
+        self.assertEqual(count_in(self.report(), "native"), 1)
+
+    def test_it_goes_on_after_a_service_has_dropped_its_privileges(self):
+        if os.geteuid() != 0:
+            self.skipTest("needs root")
+        with (self.folder / "errors").open("w+") as errors:
+            service = self.service("--report=report.json", stderr=errors)
+        service.do("start", "many 1", "become 65534", "many 1")
+        self.assertEqual(count_in(self.report(), "pageable"), 2)
+        # Once the kept descriptor's number is the program's, nothing may be written there.
+        service.do("errors-to 512", "many 1")
+        self.assertEqual((self.folder / "errors").read_text(), "")
 
     def test_a_kill_in_the_middle_of_saving_leaves_a_whole_report(self):
         for pause in range(10):
@@ -141,6 +155,14 @@ class Shared(ReportCase):
         user = self.service("--report=%p-%p.json").do("start")
         user.end()
         self.assertEqual(os.listdir(str(self.folder)), [f"{user.pid}-{user.pid}.json"])
+
+    def test_a_variables_relative_name_stays_where_cuda_was_first_used(self):
+        (self.folder / "work").mkdir()
+        self.path = self.folder / "work/report.json"
+        names = {"PINSHIM_REPORT": "report.json", "PINSHIM_LOG_FILE": "log"}
+        service = self.service(variables=names, cwd=str(self.path.parent))
+        service.do("start", "leave-folder", MAPPED).end()
+        self.assertEqual((os.listdir(str(self.folder)), count_in(self.report())), (["work"], 1))
 
     def test_a_percent_sign_in_a_folders_name_is_a_character(self):
         folder = self.folder / "100%pure"

@@ -155,6 +155,11 @@ class Processes(StatusCase):
         for word in ("abc", "0", "12x", "", "9" * 30):
             self.assertIn("not a process ID", self.status(word, status=2))
 
+    def test_a_threads_id_stands_for_its_process(self):
+        service = self.service().do("start", f"shared {MIB}", "kernel")
+        thread = (set(os.listdir(f"/proc/{service.pid}/task")) - {str(service.pid)}).pop()
+        self.assertIn(f"Process {service.pid} (service)", self.screen(thread))
+
     def test_a_stopped_process_is_read_and_stays_stopped(self):
         service = self.service().do("start", f"private {MIB}")
         service.send_signal(signal.SIGSTOP)

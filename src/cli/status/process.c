@@ -137,6 +137,21 @@ static void read_name(struct process *process)
         fclose(file);
 }
 
+int process_of_thread(int thread)
+{
+    char text[256];
+    int pid = thread;
+
+    snprintf(text, sizeof text, "/proc/%d/status", thread);
+
+    FILE *file = fopen(text, "re");
+    while (file && fgets(text, sizeof text, file) && sscanf(text, "Tgid: %d", &pid) != 1)
+        continue;
+    if (file)
+        fclose(file);
+    return pid;
+}
+
 /* The process may have written anything there, and root may be the reader. */
 static void make_safe(struct totals *totals)
 {

@@ -37,6 +37,9 @@ struct process {
     int64_t recent_core_share;
 };
 
+/* The process that a thread belongs to, or the same ID if that cannot be learnt. */
+int process_of_thread(int thread);
+
 void process_look(int pid, struct process *process);
 
 #endif

@@ -87,13 +87,14 @@ __attribute__((noreturn)) static void explain_absence(void)
 
 int status_show(const char *pid_text, bool json, bool watch)
 {
-    int pid = pid_text ? pid_in(pid_text) : 0;
+    int pid = pid_text ? process_of_thread(pid_in(pid_text)) : 0;
 
     if (pid_text && !pid)
         fail(EXIT_USAGE, "'%s' is not a process ID", pid_text);
     for (bool is_first = true;; is_first = false) {
         if (pid && !has_shim(pid)) {
-            if (!is_first && process.state == PROCESS_GONE)
+            /* A process that is ending can look like one without the shim. */
+            if (!is_first)
                 return EXIT_SUCCESS;
             explain_absence();
         }
