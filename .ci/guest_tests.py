@@ -1,7 +1,8 @@
-"""Usage: meson introspect --tests BUILD | guest_tests.py BUILD [PATTERN [ARGUMENT...]]
+"""Usage: meson introspect --tests BUILD | guest_tests.py BUILD BOOT [PATTERN [ARGUMENT...]]
 
-Print lines for guest-init that run pinshim's own commands and the suite `kernel`. With a PATTERN,
-they run the tests of any suite whose names match it, with the ARGUMENTs added.
+Print lines for guest-init that run pinshim's own commands and the suite `kernel`. BOOT counts the
+guests from 0, and only the first runs the tests that are also in `once`. With a PATTERN, the lines
+run the tests of any suite whose names match it, with the ARGUMENTs added.
 """
 
 import fnmatch
@@ -25,11 +26,12 @@ def command_of(test: Dict[str, Any], launcher: str) -> List[str]:
     return ["env", *(f"{name}={value}" for name, value in test["env"].items()), *command]
 
 
-def main(build: str, pattern: str = "", *arguments: str) -> None:
+def main(build: str, boot: str, pattern: str = "", *arguments: str) -> None:
     launcher = f"{build}/scripts/pinshim"
     commands = {name: [launcher, *words] for name, words in COMMANDS.items()}
     for test in json.load(sys.stdin):
-        if pattern or "pinshim:kernel" in test["suite"]:
+        repeats = int(boot) > 0 and "pinshim:once" in test["suite"]
+        if pattern or ("pinshim:kernel" in test["suite"] and not repeats):
             commands[test["name"]] = command_of(test, launcher)
     names = fnmatch.filter(commands, pattern or "*")
     if not names or (not pattern and len(names) == len(COMMANDS)):
