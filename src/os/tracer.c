@@ -8,6 +8,7 @@
 #include <linux/futex.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/ptrace.h>
 #include <sys/stat.h>
@@ -20,7 +21,8 @@ enum {
     PAUSE_NS = 12000000,
     LEAST_WORK_NS = 4000000,
     /* A thread that takes longer to stop is in a system call that cannot be interrupted. */
-    PROMPT_NS = 4000000
+    PROMPT_NS = 4000000,
+    HEAD_START_NS = 500000
 };
 
 struct folder {
@@ -152,10 +154,14 @@ static bool await_stops(struct search *search, uint64_t silence, uint64_t deadli
     }
 }
 
-static void let_go(const struct pause *pause, const struct tracee *tracee)
+static void restart(const struct pause *pause, const struct tracee *tracee)
 {
     restart_interrupted_call(
         (struct stopped_thread){pause->process, tracee->thread, tracee->signal});
+}
+
+static void detach(const struct tracee *tracee)
+{
     ptrace(PTRACE_DETACH, tracee->thread, NULL, (void *)(intptr_t)tracee->signal);
 }
 
@@ -166,7 +172,8 @@ static void let_prompt_ones_go(struct pause *pause)
         struct tracee *tracee = &pause->tracees[i];
         tracee->slow |= !tracee->stopped;
         if (!tracee->slow) {
-            let_go(pause, tracee);
+            restart(pause, tracee);
+            detach(tracee);
             forget(pause, i);
         }
     }
@@ -201,17 +208,39 @@ enum stop_result tracer_stop_all(struct pause *pause)
     return search.result;
 }
 
+static bool process_has_signal(const struct pause *pause)
+{
+    struct lines lines;
+    const char *line;
+    char path[32];
+
+    snprintf(path, sizeof path, "/proc/%d/status", pause->process);
+    lines_open(&lines, path);
+    while ((line = lines_next(&lines)) && strncmp(line, "ShdPnd:", strlen("ShdPnd:")) != 0)
+        continue;
+    lines_close(&lines);
+    return line && strtoul(line + strlen("ShdPnd:"), NULL, 16);
+}
+
 /*
- * The main thread goes first, since the kernel prefers it for a signal sent to the process. One
- * that has not stopped is let go by the helper's exit.
+ * The helper's exit lets all threads go at once: one by one, the first could take the helper's core
+ * while the rest stand still. But the exit would drop a signal that a thread was about to take. And
+ * one for the whole process is the main thread's by custom, so that gets a start.
  */
 void tracer_release(struct pause *pause)
 {
-    for (int main_only = 1; main_only >= 0; main_only--)
-        for (size_t i = 0; i < pause->count; i++)
-            if (pause->tracees[i].stopped &&
-                (pause->tracees[i].thread == pause->process) == main_only)
-                let_go(pause, &pause->tracees[i]);
+    for (size_t i = 0; i < pause->count; i++)
+        if (pause->tracees[i].stopped)
+            restart(pause, &pause->tracees[i]);
+    for (size_t i = 0; i < pause->count; i++) {
+        const struct tracee *tracee = &pause->tracees[i];
+        bool goes_first = tracee->thread == pause->process && process_has_signal(pause);
+
+        if (tracee->signal || goes_first)
+            detach(tracee);
+        if (goes_first)
+            syscall(SYS_nanosleep, &(struct timespec){.tv_nsec = HEAD_START_NS}, NULL);
+    }
 }
 
 bool pause_has_time(const struct pause *pause)

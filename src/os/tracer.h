@@ -31,6 +31,7 @@ enum stop_result {
 
 /* SIGCHLD must be blocked, and not ignored. Call tracer_release afterwards, whatever the result. */
 enum stop_result tracer_stop_all(struct pause *pause);
+/* The threads go on when the helper exits, which it must do next. */
 void tracer_release(struct pause *pause);
 
 /* glibc's clone, under the name that ThreadSanitizer does not take for a fork. */

@@ -21,7 +21,7 @@ alias_tests = [
     '../coherence/imports.c', dependencies: alias_dep)]],
   ['futexes', [alias_futexes]],
 ]
-if has_io_uring
+if cc.has_header_symbol('linux/io_uring.h', 'IOSQE_ASYNC')
   alias_tests += [['ring', [executable('alias-ring', 'ring.c', dependencies: alias_dep)]]]
 endif
 foreach entry : alias_tests

@@ -100,6 +100,37 @@ TEST_ALONE(a_signal_during_a_pause_interrupts_a_wait)
     EXPECT_OK(child_finish(sender));
 }
 
+enum {
+    QUEUED_SIGNALS = 2000
+};
+
+static void queue_signals(void *unused)
+{
+    (void)unused;
+    for (uint32_t sent = 0; sent < QUEUED_SIGNALS; sent++) {
+        EXPECT_OK(sigqueue(getppid(), SIGRTMIN, (union sigval){0}));
+        if (sent % 10 == 0)
+            sleep_ns(MILLISECOND / 2);
+    }
+}
+
+TEST_ALONE(a_signal_during_a_pause_is_neither_lost_nor_doubled)
+{
+#ifdef __SANITIZE_THREAD__
+    test_skip("the sanitizer delivers signals itself");
+#endif
+    uint8_t *pages = pages_map(BYSTANDER_PAGES);
+
+    signal(SIGRTMIN, hear);
+    alias_pair(pages, BYSTANDER_PAGES);
+    struct bystander *bystander = bystander_start(READS_A_PIPE, pages);
+    pid_t sender = child_start(queue_signals, NULL);
+    while (!waitpid(sender, NULL, WNOHANG))
+        alias_pair(pages, BYSTANDER_PAGES);
+    bystander_finish(bystander);
+    EXPECT(word_await(&heard, QUEUED_SIGNALS));
+}
+
 static void pair_until_told(void *unused)
 {
     uint8_t *pages = pages_map(BYSTANDER_PAGES);
