@@ -2,14 +2,14 @@
 
 #include "os/fault.h"
 #include "os/pages.h"
-#include "os/thread_start.h"
+#include "os/signal_mask.h"
 #include "os/vma.h"
 
 #include <unistd.h>
 
 static THREAD_LOCAL struct {
     SLIST_HEAD(, child_copy) copies;
-    sigset_t mask;
+    uint64_t mask;
     pid_t parent; /* 0 once the copies are in place */
 } forking;
 
@@ -99,7 +99,7 @@ void child_copies_fork(enum fork_step step)
         return;
     if (step == FORK_PREPARE) {
         /* The program's handlers must wait until the child is whole. */
-        thread_take_only_faults(&forking.mask);
+        forking.mask = signal_mask_defer_handlers();
         forking.parent = getpid();
         fault_handler_ensure();
         fault_set_remedy(mend_child);
@@ -113,5 +113,5 @@ void child_copies_fork(enum fork_step step)
         if (copy->is_ours)
             pages_unmap(copy->copy, copy->size + page_size());
     }
-    pthread_sigmask(SIG_SETMASK, &forking.mask, NULL);
+    signal_mask_set(forking.mask);
 }

@@ -199,6 +199,10 @@ static void ask_descriptor(struct search *search, int descriptor)
         return;
     if (after(name, "anon_inode:[io_uring]"))
         ask_ring(search, descriptor);
+    /* Its pages may wait for a thread that is stopped. It holds none, so they can be swapped back.
+     */
+    else if (after(name, "anon_inode:[userfaultfd]"))
+        suspect(search, HOLD_UNKNOWN, "a userfaultfd");
     else if (strstr(name, "/dev/infiniband/"))
         suspect(search, HOLD_POSSIBLE, "an RDMA device");
     else if (strstr(name, "/dev/") && !fstat(descriptor, &status) && S_ISCHR(status.st_mode) &&

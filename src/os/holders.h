@@ -11,7 +11,7 @@
 /* In rising order of what is known against replacing the pages. */
 enum hold {
     HOLD_NONE,     /* none that shows: vmsplice and MSG_ZEROCOPY never do */
-    HOLD_UNKNOWN,  /* none was seen, but part of /proc could not be read */
+    HOLD_UNKNOWN,  /* none was seen, but part of /proc is unreadable, or a userfaultfd is open */
     HOLD_POSSIBLE, /* the process has a holder that does not tell its addresses */
     HOLD_CERTAIN
 };

@@ -12,6 +12,7 @@ core_sources += files(
   'pause_copy.c',
   'restart.c',
   'restart_stub.S',
+  'signal_mask.c',
   'stacks.c',
   'symbols.c',
   'system_call_aarch64.c',

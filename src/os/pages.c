@@ -93,6 +93,12 @@ UNCHECKED bool pages_are_equal(uintptr_t one, uintptr_t other, size_t size)
 #endif
 }
 
+UNCHECKED void pages_zero(uintptr_t start, size_t size)
+{
+    for (size_t done = 0; done < size; done += sizeof(long))
+        *(volatile long *)(start + done) = 0;
+}
+
 /*
  * The program's bytes are the call's local side, which the kernel reaches through the program's own
  * mapping. It reaches the other side through a cached one, where uncached pages would be stale.

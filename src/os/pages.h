@@ -40,7 +40,8 @@ bool pages_are_mapped(uintptr_t start, uintptr_t end);
 /* memcpy and memcmp for the program's bytes, which sanitizers must not judge. */
 void pages_copy(uintptr_t to, uintptr_t from, size_t size);
 bool pages_are_equal(uintptr_t one, uintptr_t other, size_t size);
-/* The same with no fault: false, with errno EFAULT, if the program's side cannot be reached. */
+void pages_zero(uintptr_t start, size_t size);
+/* Copies with no fault: false, with errno EFAULT, if the program's side cannot be reached. */
 bool pages_peek(void *to, uintptr_t from, size_t size);
 bool pages_poke(uintptr_t to, const void *from, size_t size);
 

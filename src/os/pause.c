@@ -1,7 +1,9 @@
 #include "os/pause.h"
 
+#include "os/bare_call.h"
 #include "os/lines.h"
 #include "os/pages.h"
+#include "os/signal_mask.h"
 #include "os/tracer.h"
 #include "util/size.h"
 
@@ -22,7 +24,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define HELPER_STACK (256 * KIB)
+#define HELPER_STACK (128 * KIB)
 #define PATIENCE_NS 1000000000ULL
 /* A thread that would not stop is probably still stuck, so the next calls wait less for it. */
 #define SHORT_PATIENCE_NS (PATIENCE_NS / 20)
@@ -30,11 +32,9 @@
 
 enum {
     SPARE_DESCRIPTORS = 3,
-    NEW_THREADS = 256,
     LIFETIME_SECONDS = 2
 };
 
-/* Follows the helper's stack, since the caller's may lie in the pages that the work replaces. */
 struct errand {
     pause_work_fn *work;
     void *data;
@@ -44,6 +44,12 @@ struct errand {
     enum stop_result result;
 };
 
+/* Not on the caller's stack, which the work may replace; nor mapped, which a limit may forbid. */
+static struct {
+    _Alignas(16) char stack[HELPER_STACK];
+    struct errand errand;
+    struct pause pause;
+} helper_memory;
 static uint64_t impatient_until;
 static bool needs_naming;
 
@@ -77,11 +83,10 @@ static void free_descriptors(void)
 static void prepare_signals(void)
 {
     const uint64_t default_action[4] = {0};
-    uint64_t alarm_signal = 1ULL << (SIGALRM - 1);
 
-    syscall(SYS_rt_sigaction, SIGCHLD, default_action, NULL, sizeof alarm_signal);
-    syscall(SYS_rt_sigaction, SIGALRM, default_action, NULL, sizeof alarm_signal);
-    syscall(SYS_rt_sigprocmask, SIG_UNBLOCK, &alarm_signal, NULL, sizeof alarm_signal);
+    bare_call(SYS_rt_sigaction, SIGCHLD, (long)default_action, 0, sizeof(uint64_t));
+    bare_call(SYS_rt_sigaction, SIGALRM, (long)default_action, 0, sizeof(uint64_t));
+    signal_mask_set(~SIGNAL_BIT(SIGALRM));
     alarm(LIFETIME_SECONDS);
 }
 
@@ -115,7 +120,7 @@ __attribute__((noinline)) static void run_errand(struct errand *errand)
         try_wrapped_calls();
     /* The work must not be cut short. */
     alarm(0);
-    syscall(SYS_rt_sigprocmask, SIG_SETMASK, &(uint64_t){UINT64_MAX}, NULL, sizeof(uint64_t));
+    signal_mask_set(UINT64_MAX);
     if (result == STOP_DONE && errand->work)
         errand->work(errand->pause, errand->data);
     errand->result = result;
@@ -128,7 +133,7 @@ UNCHECKED static int helper(void *data)
     struct errand *errand = data;
 
     while (!errand->may_start)
-        syscall(SYS_futex, &errand->may_start, FUTEX_WAIT_PRIVATE, 0, NULL, NULL, 0);
+        bare_call(SYS_futex, (long)&errand->may_start, FUTEX_WAIT_PRIVATE, 0, 0);
     run_errand(errand);
     return 0;
 }
@@ -140,44 +145,35 @@ UNCHECKED __attribute__((noinline)) static int run_helper(struct errand *errand)
         CLONE_VM | CLONE_FS | CLONE_UNTRACED | (errand->shares_descriptors ? CLONE_FILES : 0);
     bool name_it = needs_naming;
     int status = 0;
-    pid_t child = __clone(helper, errand, flags, errand);
+    pid_t child = __clone(helper, helper_memory.stack + HELPER_STACK, flags, errand);
 
     if (child < 0)
         return 0;
     /* Yama lets a child trace its parent only if it is named. That ends with the child. */
     if (name_it)
-        syscall(SYS_prctl, PR_SET_PTRACER, child, 0, 0, 0);
+        bare_call(SYS_prctl, PR_SET_PTRACER, child, 0, 0);
     errand->may_start = true;
-    syscall(SYS_futex, &errand->may_start, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
-    while (syscall(SYS_wait4, child, &status, __WCLONE, NULL) < 0 &&
-           !syscall(SYS_tgkill, child, child, 0))
-        continue;
+    bare_call(SYS_futex, (long)&errand->may_start, FUTEX_WAKE_PRIVATE, 1, 0);
+    bare_call(SYS_wait4, child, (long)&status, __WCLONE, 0);
     return status;
 }
 
-static enum stop_result attempt(pause_work_fn *work, void *data, size_t threads)
+static enum stop_result attempt(pause_work_fn *work, void *data)
 {
-    size_t capacity = 2 * threads + NEW_THREADS;
-    size_t size = HELPER_STACK + sizeof(struct errand) + sizeof(struct pause) +
-                  capacity * sizeof(struct tracee);
-    uintptr_t stack = pages_map(size, READ_WRITE);
+    struct errand *errand = &helper_memory.errand;
+    struct pause *pause = &helper_memory.pause;
 
-    if (!stack)
-        return STOP_FAILED;
-    struct errand *errand = (struct errand *)(stack + HELPER_STACK);
     *errand = (struct errand){.work = work,
                               .data = data,
-                              .pause = (struct pause *)(errand + 1),
+                              .pause = pause,
                               .shares_descriptors = has_spare_descriptors(),
                               .result = STOP_FAILED};
-    *errand->pause = (struct pause){.process = getpid(),
-                                    .patience = nanoseconds() < impatient_until ? SHORT_PATIENCE_NS
-                                                                                : PATIENCE_NS,
-                                    .capacity = capacity};
+    pause->process = getpid();
+    pause->patience = nanoseconds() < impatient_until ? SHORT_PATIENCE_NS : PATIENCE_NS;
+    pause->count = 0;
 
     int status = run_helper(errand);
     enum stop_result result = errand->result;
-    pages_unmap(stack, size);
     if (result != STOP_FAILED || !WIFSIGNALED(status))
         return result;
     return WTERMSIG(status) == SIGALRM ? STOP_HUNG : STOP_FORBIDDEN;
@@ -243,19 +239,17 @@ static bool proc_is_ours(void)
     return readlink("/proc/self", name, sizeof name - 1) > 0 && strtol(name, NULL, 10) == getpid();
 }
 
-static const char *pause_with_signals_blocked(pause_work_fn *work, void *data)
+static const char *pause_with_handlers_deferred(pause_work_fn *work, void *data)
 {
-    size_t threads = proc_is_ours() ? tracer_count_threads(getpid()) : 0;
-
-    if (!threads)
+    if (!proc_is_ours() || !tracer_count_threads(getpid()))
         return "/proc does not list this process's threads";
-    enum stop_result result = ptrace_is_fatal() ? STOP_FORBIDDEN : attempt(work, data, threads);
+    enum stop_result result = ptrace_is_fatal() ? STOP_FORBIDDEN : attempt(work, data);
     /* Naming the helper displaces any tracer that the program has named, so it is done if needed.
      */
     if (result == STOP_FORBIDDEN && !needs_naming && !ptrace_is_fatal() &&
         read_setting("/proc/sys/kernel/yama/ptrace_scope", "", 0) == 1) {
         needs_naming = true;
-        result = attempt(work, data, threads);
+        result = attempt(work, data);
         needs_naming = result != STOP_FORBIDDEN;
     }
 
@@ -278,14 +272,9 @@ static const char *pause_with_signals_blocked(pause_work_fn *work, void *data)
 
 const char *pause_threads(pause_work_fn *work, void *data)
 {
-    uint64_t all = UINT64_MAX;
-    uint64_t mask;
+    uint64_t mask = signal_mask_defer_handlers();
+    const char *obstacle = pause_with_handlers_deferred(work, data);
 
-    /* libc's own signals too: the helper inherits the mask, and must run no handler. */
-    if (syscall(SYS_rt_sigprocmask, SIG_SETMASK, &all, &mask, sizeof mask))
-        return "signals could not be blocked";
-    const char *obstacle = pause_with_signals_blocked(work, data);
-    while (syscall(SYS_rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof mask))
-        continue;
+    signal_mask_set(mask);
     return obstacle;
 }

@@ -15,8 +15,10 @@
 
 #define SECOND 1000000000ULL
 #define MILLISECOND 1000000ULL
+/* Below its stack pointer, x86-64 code may keep data. */
+#define RED_ZONE 128
 
-/* Newer than the oldest headers that we build with. */
+/* The oldest headers that we build with lack these. */
 enum {
 #ifdef __x86_64__
     CALL_IO_PGETEVENTS = 333,
@@ -25,6 +27,8 @@ enum {
 #endif
     CALL_IO_URING_ENTER = 426,
     CALL_EPOLL_PWAIT2 = 441,
+    KERNEL_RESTART = 512,
+    AIO_EVENT_SIZE = 32,
     RING_WAITS = 1 << 0,
     RING_HAS_WAIT = 1 << 3,
     RING_TIMEOUT_IS_OTHER = 3 << 5
@@ -35,7 +39,7 @@ struct ring_wait {
 };
 
 struct detour {
-    uintptr_t arguments[6], next_instruction;
+    uintptr_t arguments[6], next_instruction, stack;
     size_t done;
     uint64_t deadline; /* or 0 */
     /* What the new arguments point to. */
@@ -44,11 +48,12 @@ struct detour {
         struct msghdr message;
         struct ring_wait ring_wait;
     };
-    struct iovec vectors[8];
+    size_t vector_count;
+    struct iovec vectors[IOV_MAX]; /* only those in use go on the stack */
 };
 _Static_assert(offsetof(struct detour, next_instruction) == DETOUR_RETURN &&
                    offsetof(struct detour, done) == DETOUR_DONE &&
-                   sizeof(struct detour) + 128 == DETOUR_FRAME,
+                   offsetof(struct detour, stack) == DETOUR_STACK,
                "the stub must agree");
 
 extern const char restart_stub_return[] __attribute__((visibility("hidden")));
@@ -68,7 +73,10 @@ enum bytes {
     IN_BUFFER,
     IN_VECTORS,
     IN_MESSAGE,
+    IN_MESSAGES,
     IN_FILE,
+    BETWEEN_FILES,
+    AIO_EVENTS,
     RANDOM_BYTES,
     RING_ENTRIES
 };
@@ -84,8 +92,8 @@ static const struct kind {
     {CALL_EPOLL_PWAIT2, IN_TIMESPEC, 3, NO_BYTES, 0},
     {SYS_rt_sigtimedwait, IN_TIMESPEC, 2, NO_BYTES, 0},
     {SYS_semtimedop, IN_TIMESPEC, 3, NO_BYTES, 0},
-    {SYS_io_getevents, IN_TIMESPEC, 4, NO_BYTES, 0},
-    {CALL_IO_PGETEVENTS, IN_TIMESPEC, 4, NO_BYTES, 0},
+    {SYS_io_getevents, IN_TIMESPEC, 4, AIO_EVENTS, 0},
+    {CALL_IO_PGETEVENTS, IN_TIMESPEC, 4, AIO_EVENTS, 0},
     {CALL_IO_URING_ENTER, IN_RING_WAIT, 4, RING_ENTRIES, 0},
     {SYS_accept, FOR_RECEIVING, 0, NO_BYTES, 0},
     {SYS_accept4, FOR_RECEIVING, 0, NO_BYTES, 0},
@@ -93,14 +101,15 @@ static const struct kind {
     {SYS_readv, FOR_RECEIVING, 0, IN_VECTORS, 0},
     {SYS_recvfrom, FOR_RECEIVING, 0, IN_BUFFER, 3},
     {SYS_recvmsg, FOR_RECEIVING, 0, IN_MESSAGE, 2},
-    {SYS_recvmmsg, FOR_RECEIVING, 0, NO_BYTES, 0},
+    {SYS_recvmmsg, FOR_RECEIVING, 0, IN_MESSAGES, 3},
     {SYS_connect, FOR_SENDING, 0, NO_BYTES, 0},
     {SYS_write, FOR_SENDING, 0, IN_BUFFER, 0},
     {SYS_writev, FOR_SENDING, 0, IN_VECTORS, 0},
     {SYS_sendto, FOR_SENDING, 0, IN_BUFFER, 3},
     {SYS_sendmsg, FOR_SENDING, 0, IN_MESSAGE, 2},
-    {SYS_sendmmsg, FOR_SENDING, 0, NO_BYTES, 0},
+    {SYS_sendmmsg, FOR_SENDING, 0, IN_MESSAGES, 3},
     {SYS_sendfile, FOR_SENDING, 0, IN_FILE, 0},
+    {SYS_copy_file_range, NO_TIMEOUT, 0, BETWEEN_FILES, 0},
     {SYS_getrandom, NO_TIMEOUT, 0, RANDOM_BYTES, 0},
 };
 
@@ -144,42 +153,78 @@ static bool is_stream_socket(int file)
            type == SOCK_STREAM;
 }
 
-/* Whether the call moves all of its bytes if nothing disturbs it. */
-static bool waits_for_all(const struct rest *rest)
+static uintptr_t flags_of(const struct rest *rest)
 {
-    int file = (int)rest->call.arguments[0];
-    uintptr_t flags = rest->kind.flags_at ? rest->call.arguments[rest->kind.flags_at] : 0;
-    struct termios terminal;
-
-    if ((fcntl(file, F_GETFL) & O_NONBLOCK) || (flags & (MSG_DONTWAIT | MSG_PEEK)))
-        return false;
-    if (rest->kind.timeout == FOR_SENDING)
-        return is_stream_socket(file) || fcntl(file, F_GETPIPE_SZ) > 0 ||
-               is_terminal(file, &terminal);
-    if (flags & MSG_WAITALL)
-        return is_stream_socket(file);
-    return is_named(file, "/dev/zero") || is_named(file, "/dev/urandom");
+    return rest->kind.flags_at ? rest->call.arguments[rest->kind.flags_at] : 0;
 }
 
-/* Copies what is left of them into the detour. Returns how many, or 0 if they do not fit. */
-static size_t skip_in_vectors(struct rest *rest, uintptr_t vectors, size_t count)
+static bool may_block(const struct rest *rest)
 {
+    return !(fcntl((int)rest->call.arguments[0], F_GETFL) & O_NONBLOCK) &&
+           !(flags_of(rest) & (MSG_DONTWAIT | MSG_PEEK | MSG_WAITFORONE));
+}
+
+/* How many bytes the call moves at the least, given so many, if nothing disturbs it. */
+static size_t least_bytes(const struct rest *rest)
+{
+    int file = (int)rest->call.arguments[0];
+    struct termios terminal;
+    int low_water = 0;
+
+    if (!may_block(rest))
+        return 0;
+    if (rest->kind.timeout == FOR_SENDING)
+        return is_stream_socket(file) || fcntl(file, F_GETPIPE_SZ) > 0 ||
+                       is_terminal(file, &terminal)
+                   ? SIZE_MAX
+                   : 0;
+    if (is_stream_socket(file)) {
+        getsockopt(file, SOL_SOCKET, SO_RCVLOWAT, &low_water, &(socklen_t){sizeof low_water});
+        return flags_of(rest) & MSG_WAITALL ? SIZE_MAX : (size_t)low_water;
+    }
+    /* With VTIME too, a silent line ends the read. */
+    if (is_terminal(file, &terminal))
+        return (terminal.c_lflag & ICANON) || terminal.c_cc[VTIME] ? 0 : terminal.c_cc[VMIN];
+    return is_named(file, "/dev/zero") || is_named(file, "/dev/urandom") ? SIZE_MAX : 0;
+}
+
+static size_t bytes_owed(const struct rest *rest)
+{
+    size_t least = least_bytes(rest);
+
+    return least - min_size(rest->detour.done, least);
+}
+
+static size_t detour_size(const struct detour *detour)
+{
+    return offsetof(struct detour, vectors) + detour->vector_count * sizeof *detour->vectors;
+}
+
+static void place_detour(struct rest *rest)
+{
+    rest->call.stack = rest->detour.stack - RED_ZONE - round_up(detour_size(&rest->detour), 16);
+}
+
+/* Copies what is left of them into the detour, and returns how many that is. */
+static size_t skip_in_vectors(struct rest *rest, uintptr_t address, size_t count)
+{
+    struct iovec *vectors = rest->detour.vectors;
     size_t skip = (size_t)rest->call.result;
+    size_t owed = bytes_owed(rest);
     size_t left = 0;
 
+    if (!owed || count > IOV_MAX || !pages_peek(vectors, address, count * sizeof *vectors))
+        return 0;
     for (size_t i = 0; i < count; i++) {
-        struct iovec vector;
-        if (!pages_peek(&vector, vectors + i * sizeof vector, sizeof vector))
-            return 0;
-        size_t done = min_size(skip, vector.iov_len);
+        size_t done = min_size(skip, vectors[i].iov_len);
+        size_t size = min_size(vectors[i].iov_len - done, owed);
         skip -= done;
-        if (done == vector.iov_len)
-            continue;
-        if (left == COUNT_OF(rest->detour.vectors))
-            return 0;
-        rest->detour.vectors[left++] =
-            (struct iovec){(char *)vector.iov_base + done, vector.iov_len - done};
+        owed -= size;
+        if (size)
+            vectors[left++] = (struct iovec){(char *)vectors[i].iov_base + done, size};
     }
+    rest->detour.vector_count = left;
+    place_detour(rest);
     return left;
 }
 
@@ -189,13 +234,28 @@ static bool skip_in_message(struct rest *rest)
     struct msghdr message;
 
     if (!pages_peek(&message, rest->call.arguments[1], sizeof message) ||
-        (rest->kind.timeout == FOR_RECEIVING && message.msg_control))
+        (rest->kind.timeout == FOR_RECEIVING && message.msg_control) ||
+        !skip_in_vectors(rest, (uintptr_t)message.msg_iov, message.msg_iovlen))
         return false;
-    rest->detour.message = (struct msghdr){
-        .msg_iov = (struct iovec *)ON_STACK(rest, vectors),
-        .msg_iovlen = skip_in_vectors(rest, (uintptr_t)message.msg_iov, message.msg_iovlen)};
+    rest->detour.message = (struct msghdr){.msg_iov = (struct iovec *)ON_STACK(rest, vectors),
+                                           .msg_iovlen = rest->detour.vector_count};
     rest->call.arguments[1] = ON_STACK(rest, message);
-    return rest->detour.message.msg_iovlen;
+    return true;
+}
+
+/* A stream's last message may be unfinished. recvmmsg may leave its interruption as the socket's
+ * error. */
+static bool messages_go_on(const struct rest *rest)
+{
+    int file = (int)rest->call.arguments[0];
+    int error = 0;
+
+    if (!may_block(rest))
+        return false;
+    if (rest->kind.timeout == FOR_SENDING)
+        return !is_stream_socket(file);
+    getsockopt(file, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof error});
+    return !error || error == EINTR || error == KERNEL_RESTART;
 }
 
 static bool skip(uintptr_t *buffer, uintptr_t *size, size_t done)
@@ -217,15 +277,25 @@ static bool skip_done(struct rest *rest)
     rest->detour.done += done;
     switch (rest->kind.bytes) {
     case IN_BUFFER:
-        return skip(&arguments[1], &arguments[2], done) && waits_for_all(rest);
+        return skip(&arguments[1], &arguments[2], done) &&
+               (arguments[2] = min_size(arguments[2], bytes_owed(rest)));
     case IN_VECTORS:
-        arguments[2] = waits_for_all(rest) ? skip_in_vectors(rest, arguments[1], arguments[2]) : 0;
+        arguments[2] = skip_in_vectors(rest, arguments[1], arguments[2]);
         arguments[1] = ON_STACK(rest, vectors);
         return arguments[2];
     case IN_MESSAGE:
-        return waits_for_all(rest) && skip_in_message(rest);
+        return skip_in_message(rest);
+    case IN_MESSAGES:
+        arguments[1] += done * sizeof(struct mmsghdr);
+        arguments[2] = (unsigned)arguments[2];
+        return skip(NULL, &arguments[2], done) && messages_go_on(rest);
     case IN_FILE:
-        return skip(NULL, &arguments[3], done) && waits_for_all(rest);
+        return skip(NULL, &arguments[3], done) && may_block(rest);
+    case BETWEEN_FILES:
+        return skip(NULL, &arguments[4], done);
+    case AIO_EVENTS:
+        arguments[3] += done * AIO_EVENT_SIZE;
+        return skip(NULL, &arguments[1], done) && skip(NULL, &arguments[2], done);
     case RANDOM_BYTES:
         return skip(&arguments[0], &arguments[1], done);
     default:
@@ -318,21 +388,28 @@ static bool shorten(struct rest *rest)
 /* False if the call needs no detour, or can have none. */
 static bool take_detour(struct stopped_thread stopped, const struct system_call *call)
 {
-    struct rest rest = {.kind = kind_of(call->number), .call = *call};
+    struct rest rest;
     bool begun = call->next_instruction == (uintptr_t)restart_stub_return;
     bool partial = !call->will_restart && call->result > 0;
 
-    if (begun && !pages_peek(&rest.detour, call->stack, sizeof rest.detour))
+    /* Not the vectors, which are many. */
+    memset(&rest, 0, offsetof(struct rest, detour.vectors));
+    rest.kind = kind_of(call->number);
+    rest.call = *call;
+    if (begun && !pages_peek(&rest.detour, call->stack, offsetof(struct detour, vectors)))
         return false;
+    /* Any that are on the stack stay there, unless they change. */
+    rest.detour.vector_count = 0;
     if (!begun) {
         memcpy(rest.detour.arguments, call->arguments, sizeof call->arguments);
         rest.detour.next_instruction = call->next_instruction;
         rest.call.next_instruction = (uintptr_t)restart_stub_return;
-        rest.call.stack -= DETOUR_FRAME;
+        rest.detour.stack = call->stack;
     }
     if (partial && !skip_done(&rest))
         return false;
     if (!begun) {
+        place_detour(&rest);
         /* Nothing tells when the wait began, so its time is counted from the first pause. */
         uint64_t timeout = timeout_of(&rest);
         rest.detour.deadline = timeout ? nanoseconds() + timeout : 0;
@@ -341,7 +418,7 @@ static bool take_detour(struct stopped_thread stopped, const struct system_call 
     }
 
     bool goes_on = !rest.detour.deadline || shorten(&rest);
-    if (!pages_poke(rest.call.stack, &rest.detour, sizeof rest.detour))
+    if (!pages_poke(rest.call.stack, &rest.detour, detour_size(&rest.detour)))
         return false;
     if (goes_on)
         system_call_repeat(stopped, &rest.call);

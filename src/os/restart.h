@@ -9,11 +9,11 @@
 #ifndef PINSHIM_OS_RESTART_H
 #define PINSHIM_OS_RESTART_H
 
-/* What the stub knows of a `struct detour`. The frame includes x86-64's red zone. */
+/* What the stub knows of a `struct detour`. */
 #define DETOUR_ARGUMENTS 0
 #define DETOUR_RETURN 48
-#define DETOUR_DONE 56
-#define DETOUR_FRAME 400
+#define DETOUR_STACK 56
+#define DETOUR_DONE 64
 
 #ifndef __ASSEMBLER__
 #include "os/system_call.h"

@@ -4,6 +4,10 @@
  */
 #include "os/restart.h"
 
+/* For unwinders: the caller's stack pointer, and a register, are stored at these offsets. */
+#define STACK_IS_AT(pointer, offset) .cfi_escape 0x0f, 3, 0x70 + pointer, offset, 0x06
+#define REGISTER_IS_AT(number, pointer, offset) .cfi_escape 0x10, number, 2, 0x70 + pointer, offset
+
     .text
     .globl restart_stub_return
     .hidden restart_stub_return
@@ -12,8 +16,8 @@
 restart_stub:
     .cfi_startproc
 #if defined(__x86_64__)
-    .cfi_def_cfa %rsp, DETOUR_FRAME
-    .cfi_offset %rip, DETOUR_RETURN - DETOUR_FRAME
+    STACK_IS_AT(7, DETOUR_STACK)
+    REGISTER_IS_AT(16, 7, DETOUR_RETURN)
     syscall
 restart_stub_return:
     movq DETOUR_DONE(%rsp), %rcx
@@ -30,24 +34,30 @@ restart_stub_return:
     movq DETOUR_ARGUMENTS + 40(%rsp), %r9
     movq DETOUR_RETURN(%rsp), %rcx
     .cfi_register %rip, %rcx
-    leaq DETOUR_FRAME(%rsp), %rsp
-    .cfi_def_cfa_offset 0
+    movq DETOUR_STACK(%rsp), %rsp
+    .cfi_def_cfa %rsp, 0
     jmp *%rcx
 #elif defined(__aarch64__)
-    .cfi_def_cfa_offset DETOUR_FRAME
+    STACK_IS_AT(31, DETOUR_STACK)
     .cfi_return_column 17
-    .cfi_offset 17, DETOUR_RETURN - DETOUR_FRAME
+    REGISTER_IS_AT(17, 31, DETOUR_RETURN)
     svc #0
 restart_stub_return:
     ldr x1, [sp, #DETOUR_DONE]
     cbz x1, 1f
     bic x0, x0, x0, asr #63
     add x0, x0, x1
-1:  ldp x1, x2, [sp, #DETOUR_ARGUMENTS + 8]
-    ldp x3, x4, [sp, #DETOUR_ARGUMENTS + 24]
-    ldp x5, x17, [sp, #DETOUR_ARGUMENTS + 40]
+1:  ldp x2, x3, [sp, #DETOUR_ARGUMENTS + 16]
+    ldp x4, x5, [sp, #DETOUR_ARGUMENTS + 32]
+    /* The way back takes x17, so the stack pointer passes through x1, and x1 through the stack. */
+    ldr x1, [sp, #DETOUR_STACK]
+    ldr x17, [sp, #DETOUR_ARGUMENTS + 8]
+    str x17, [x1, #-16]!
+    ldr x17, [sp, #DETOUR_RETURN]
     .cfi_same_value 17
-    add sp, sp, #DETOUR_FRAME
+    mov sp, x1
+    .cfi_def_cfa sp, 16
+    ldr x1, [sp], #16
     .cfi_def_cfa_offset 0
     ret x17
 #endif

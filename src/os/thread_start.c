@@ -1,9 +1,10 @@
 #include "os/thread_start.h"
 
 #include <sched.h>
+#include <signal.h>
 #include <string.h>
 
-void thread_take_only_faults(sigset_t *old)
+static void take_only_faults(sigset_t *old)
 {
     sigset_t blocked;
 
@@ -48,7 +49,7 @@ bool thread_start_joinable(pthread_t *thread, void *(*run)(void *), void *argume
 {
     sigset_t old;
 
-    thread_take_only_faults(&old);
+    take_only_faults(&old);
     /* There may be no right to choose. */
     bool started =
         start_apart(thread, run, argument) || !pthread_create(thread, NULL, run, argument);

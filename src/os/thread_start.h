@@ -6,15 +6,11 @@
 #define PINSHIM_OS_THREAD_START_H
 
 #include <pthread.h>
-#include <signal.h>
 #include <stdbool.h>
 
 bool thread_start_joinable(pthread_t *thread, void *(*run)(void *), void *argument,
                            const char *name);
 /* Detached. */
 bool thread_start(void *(*run)(void *), const char *name);
-
-/* Blocks every signal but the two that faults raise, and unblocks those. */
-void thread_take_only_faults(sigset_t *old);
 
 #endif

@@ -80,7 +80,7 @@ static bool interrupt(int thread, void *data)
     struct search *search = data;
     struct pause *pause = search->pause;
 
-    if (pause->count == pause->capacity) {
+    if (pause->count == COUNT_OF(pause->tracees)) {
         search->result = STOP_FAILED;
     } else if (!ptrace(PTRACE_SEIZE, thread, NULL, NULL)) {
         ptrace(PTRACE_INTERRUPT, thread, NULL, NULL);
@@ -92,6 +92,26 @@ static bool interrupt(int thread, void *data)
             search->main_has_ended = true;
     }
     return search->result != STOP_DONE;
+}
+
+static bool interrupt_unless_main(int thread, void *search)
+{
+    return thread != ((struct search *)search)->pause->process && interrupt(thread, search);
+}
+
+/*
+ * The main thread goes last. Once it is traced, the kernel no longer drops the process's ignored
+ * signals, and would wake any thread that still runs.
+ */
+static void interrupt_all(struct search *search)
+{
+    pid_t process = search->pause->process;
+
+    if (numbered_entries(threads_folder(process).path, interrupt_unless_main, search) ==
+        SCAN_FAILED)
+        search->result = STOP_FAILED;
+    if (search->result == STOP_DONE)
+        interrupt(process, search);
 }
 
 static void forget(struct pause *pause, size_t index)
@@ -189,9 +209,7 @@ enum stop_result tracer_stop_all(struct pause *pause)
     do {
         if (nanoseconds() > deadline)
             return STOP_TIMED_OUT;
-        if (numbered_entries(threads_folder(pause->process).path, interrupt, &search) ==
-            SCAN_FAILED)
-            search.result = STOP_FAILED;
+        interrupt_all(&search);
         if (!await_stops(&search, PROMPT_NS, deadline)) {
             let_prompt_ones_go(pause);
             if (!await_stops(&search, UINT64_MAX, deadline))

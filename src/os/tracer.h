@@ -17,8 +17,8 @@ struct pause {
     pid_t process;
     uint64_t patience; /* how long to wait for a thread that does not stop, in nanoseconds */
     uint64_t work_until;
-    size_t count, capacity;
-    struct tracee tracees[];
+    size_t count;
+    struct tracee tracees[8192];
 };
 
 enum stop_result {

@@ -131,6 +131,22 @@ TEST_ALONE(no_descriptor_is_needed)
     close(last);
 }
 
+TEST_ALONE(no_address_space_is_needed)
+{
+    uint8_t *pages = pages_map(RANGE);
+    struct rlimit limit;
+
+    alias_range(pages, RANGE);
+    EXPECT_OK(getrlimit(RLIMIT_AS, &limit));
+    EXPECT_OK(setrlimit(RLIMIT_AS, &(struct rlimit){0, limit.rlim_max}));
+    CUresult result = cu.MemHostUnregister(pages);
+    /* Only private pages take this. */
+    int advised = madvise(pages, RANGE, MADV_FREE);
+    EXPECT_OK(setrlimit(RLIMIT_AS, &limit));
+    EXPECT_OK(result);
+    EXPECT_OK(advised);
+}
+
 static uint8_t *outliving_pages;
 
 static bool discarding_gives_zeros(void)

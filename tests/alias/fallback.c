@@ -5,10 +5,13 @@
 #include "pairs.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/capability.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <stddef.h>
+#include <string.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
@@ -90,17 +93,20 @@ TEST_ALONE(a_process_that_is_not_dumpable_stays_so)
 
 static void unregister_while_not_dumpable(void *unused)
 {
-    uint8_t *pages = pages_map(BYSTANDER_PAGES);
+    uint8_t *pages = pages_map(BYSTANDER_PAGES + RANGE), *purged = pages + BYSTANDER_PAGES;
 
     (void)unused;
     prepare();
     struct bystander *bystander = bystander_start(BLOCKS_SIGNALS, pages);
-    alias_range(pages, BYSTANDER_PAGES);
+    pattern_fill(purged, RANGE, 2);
+    alias_range(pages, BYSTANDER_PAGES + RANGE);
     EXPECT_OK(prctl(PR_SET_DUMPABLE, 0));
     log_capture_begin();
     EXPECT_OK(cu.MemHostUnregister(pages));
     EXPECT_TEXT(log_capture_end(), "stays in pinned memory for now: ptrace is refused");
     EXPECT(is_aliased(pages));
+    EXPECT_OK(madvise(purged, RANGE, MADV_DONTNEED));
+    EXPECT_BYTES(purged, pages_map(RANGE), RANGE);
 
     EXPECT_OK(prctl(PR_SET_DUMPABLE, 1));
     while (is_aliased(pages))
@@ -112,6 +118,33 @@ static void unregister_while_not_dumpable(void *unused)
 TEST_ALONE(pages_come_back_by_themselves_once_threads_can_be_paused_again)
 {
     run_without_privileges(unregister_while_not_dumpable);
+}
+
+/* A page that it protects would wait for a thread that is paused. */
+TEST_ALONE(a_userfaultfd_is_open)
+{
+    const int user_mode_only = 1; /* which needs no privilege; Linux 5.11 */
+
+    prepare();
+    if (syscall(SYS_userfaultfd, O_CLOEXEC) < 0 && syscall(SYS_userfaultfd, user_mode_only) < 0)
+        test_skip("this kernel has no userfaultfd");
+    uint8_t *pages = pages_map(RANGE);
+    fixture_register(pages, RANGE, CU_MEMHOSTREGISTER_DEVICEMAP);
+    EXPECT(!is_aliased(pages));
+}
+
+static int (*next_open)(const char *, int, int);
+
+static int open_without_proc(const char *path, int flags, int mode)
+{
+    return next_open(strncmp(path, "/proc/", strlen("/proc/")) ? path : "", flags, mode);
+}
+
+TEST_ALONE(there_is_no_proc)
+{
+    prepare();
+    EXPECT(next_open = import_redirect("open64", open_without_proc));
+    expect_mirror("cannot be aliased: its mappings cannot be read from /proc");
 }
 
 static pid_t program;

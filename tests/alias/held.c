@@ -28,7 +28,7 @@ TEST_ALONE(the_pages_around_held_ones_are_ordinary_at_once)
     EXPECT_PATTERN(held, HELD_SIZE, 1);
 
     holder_close();
-    while (is_aliased(held))
+    while (is_aliased(held) || is_aliased(held + HELD_SIZE - 1))
         sleep_ns(MILLISECOND);
     EXPECT_PATTERN(held, HELD_SIZE, 1);
     EXPECT_EQ(vma_at(buffer.host).end, (uintptr_t)buffer.host + buffer.size);

@@ -17,8 +17,6 @@ alias_tests = [
     dependencies: alias_dep)]],
   ['afterwards', [alias_afterwards, '-ten_thousand_*']],
   ['reuse', [executable('alias-reuse', 'reuse.c', dependencies: alias_dep)]],
-  ['refusals', [executable('alias-refusals', 'refusals.c', '../coherence/saboteur.c',
-    '../coherence/imports.c', dependencies: alias_dep)]],
   ['futexes', [alias_futexes]],
 ]
 if cc.has_header_symbol('linux/io_uring.h', 'IOSQE_ASYNC')
@@ -28,6 +26,11 @@ foreach entry : alias_tests
   test('alias ' + entry[0], run, args: alias_options + entry[1], suite: ['alias', 'kernel'],
     timeout: 300)
 endforeach
+
+# ThreadSanitizer would take the repair of a hole for a write.
+test('alias refusals', run, suite: ['alias', 'once', 'kernel'], timeout: 300,
+  args: alias_options + [executable('alias-refusals', 'refusals.c', '../coherence/saboteur.c',
+    '../coherence/imports.c', dependencies: alias_dep)])
 
 # In the guest, only this route has pages that take a shared futex.
 test('alias futexes by mremap', run, args: alias_options + [alias_futexes],

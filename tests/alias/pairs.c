@@ -1,9 +1,12 @@
 #include "pairs.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
+#include <termios.h>
 #include <unistd.h>
 
 bool is_aliased(const void *address)
@@ -32,6 +35,20 @@ void alias_pair(uint8_t *start, size_t size)
 {
     alias_range(start, size);
     unalias_range(start, size);
+}
+
+void serial_line_open(int ends[2], uint8_t least_bytes, uint8_t tenths_of_a_second)
+{
+    struct termios line;
+
+    EXPECT_GE(ends[1] = posix_openpt(O_RDWR | O_NOCTTY), 0);
+    EXPECT_OK(unlockpt(ends[1]));
+    EXPECT_GE(ends[0] = open(ptsname(ends[1]), O_RDWR | O_NOCTTY), 0);
+    EXPECT_OK(tcgetattr(ends[0], &line));
+    cfmakeraw(&line);
+    line.c_cc[VMIN] = least_bytes;
+    line.c_cc[VTIME] = tenths_of_a_second;
+    EXPECT_OK(tcsetattr(ends[0], TCSANOW, &line));
 }
 
 static void *make_call(void *argument)
@@ -68,7 +85,7 @@ static void await_sleep(const struct caller *caller)
 }
 
 /* One that a failed case leaves asleep must not wake in another's place. */
-struct caller *caller_start(long (*call)(void))
+struct caller *caller_start_running(long (*call)(void))
 {
     static struct caller callers[256];
     static size_t count;
@@ -78,6 +95,13 @@ struct caller *caller_start(long (*call)(void))
     fixture_context();
     *caller = (struct caller){.call = call};
     caller->thread = thread_start(make_call, caller);
+    return caller;
+}
+
+struct caller *caller_start(long (*call)(void))
+{
+    struct caller *caller = caller_start_running(call);
+
     await_sleep(caller);
     return caller;
 }

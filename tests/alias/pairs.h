@@ -17,6 +17,9 @@ void alias_pair(uint8_t *start, size_t size);
 /* The letter that ps shows, or '?'. */
 char thread_state(pid_t process, uint32_t thread);
 
+/* A raw terminal to read, and its other end. The caller closes both. */
+void serial_line_open(int ends[2], uint8_t least_bytes, uint8_t tenths_of_a_second);
+
 /* A thread that makes one blocking call. */
 struct caller {
     long (*call)(void);
@@ -26,6 +29,7 @@ struct caller {
     uint64_t took;
     uint32_t id, done; /* shared */
 };
+struct caller *caller_start_running(long (*call)(void));
 /* Returns once it is asleep, or done. */
 struct caller *caller_start(long (*call)(void));
 /* Fails the case if the call has not ended after PATIENCE. Makes pairs meanwhile, if given pages.

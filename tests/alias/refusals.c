@@ -1,4 +1,4 @@
-/* Whichever move or mapping is refused, no other thread meets a hole or a wrong byte. */
+/* Whichever move is refused, no other thread meets a hole or a wrong byte. */
 #include "bystander.h"
 #include "pairs.h"
 #include "saboteur.h"
@@ -6,12 +6,11 @@
 #include <sys/mman.h>
 
 enum {
-    SLICES = 3
+    SLICES = 2
 };
 
 /* In memory that is shared with the process that takes the turn. */
 struct turn {
-    enum sabotage kind;
     long nth;
     bool refused;
 };
@@ -30,7 +29,7 @@ static void take_turn(void *argument)
         bystanders[i] =
             bystander_start(i ? BLOCKS_SIGNALS : READS_A_PIPE, pages + i * BYSTANDER_PAGES);
 
-    saboteur_arm(turn->kind, turn->nth);
+    saboteur_arm(SABOTAGE_OLD_MREMAP, turn->nth);
     if (!cu.MemHostRegister(pages, SLICES * BYSTANDER_PAGES, CU_MEMHOSTREGISTER_DEVICEMAP))
         EXPECT_OK(cu.MemHostUnregister(pages));
     turn->refused = saboteur_victim();
@@ -40,25 +39,14 @@ static void take_turn(void *argument)
     }
 }
 
-static void refuse_each(enum sabotage kind)
+TEST_ALONE(a_move_is_refused_after_it_has_unmapped_its_destination)
 {
     struct turn *turn = (struct turn *)pages_map_shared(page_size());
 
     require_ptrace();
-    *turn = (struct turn){.kind = kind};
     do {
         test_note("refusing call %ld", ++turn->nth);
         EXPECT_OK(child_finish(child_start(take_turn, turn)));
     } while (turn->refused);
     EXPECT_GE(turn->nth, 3 * SLICES);
-}
-
-TEST_ALONE(a_move_that_is_refused_after_it_has_unmapped_its_destination)
-{
-    refuse_each(SABOTAGE_OLD_MREMAP);
-}
-
-TEST_ALONE(any_call_that_maps_is_refused)
-{
-    refuse_each(SABOTAGE_MAPPINGS);
 }

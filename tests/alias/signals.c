@@ -58,6 +58,46 @@ TEST_ALONE(a_program_may_ignore_sigchld)
 
 static uint32_t *shared;
 
+static long count_interruptions(void)
+{
+    int nothing = epoll_create1(0);
+    long interruptions = 0;
+
+    while (!word_load(shared))
+        interruptions += epoll_wait(nothing, &(struct epoll_event){0}, 1, 20) < 0;
+    close(nothing);
+    return interruptions;
+}
+
+static void send_ignored_signals(void *unused)
+{
+    (void)unused;
+    for (; !word_load(shared); sleep_ns(MILLISECOND / 5))
+        kill(getppid(), SIGWINCH);
+}
+
+TEST_ALONE(an_ignored_signal_wakes_nobody)
+{
+    uint8_t *pages = pages_map(RANGE);
+    struct caller *waiters[8];
+    long interruptions = 0;
+
+    shared = (uint32_t *)pages_map_shared(page_size());
+    for (size_t i = 0; i < COUNT_OF(waiters); i++)
+        waiters[i] = caller_start(count_interruptions);
+    alias_pair(pages, RANGE);
+    pid_t sender = child_start(send_ignored_signals, NULL);
+    for (int pair = 0; pair < 20; pair++)
+        alias_pair(pages, RANGE);
+    word_store(shared, true);
+    for (size_t i = 0; i < COUNT_OF(waiters); i++) {
+        caller_finish(waiters[i], NULL);
+        interruptions += waiters[i]->result;
+    }
+    EXPECT_OK(child_finish(sender));
+    EXPECT_EQ(interruptions, 0);
+}
+
 static long wait_for_nothing(void)
 {
     int nothing = epoll_create1(0);
@@ -129,6 +169,33 @@ TEST_ALONE(a_signal_during_a_pause_is_neither_lost_nor_doubled)
         alias_pair(pages, BYSTANDER_PAGES);
     bystander_finish(bystander);
     EXPECT(word_await(&heard, QUEUED_SIGNALS));
+}
+
+static void fork_in_handler(int number)
+{
+    pid_t child = fork();
+
+    if (!child)
+        _exit(0);
+    waitpid(child, NULL, 0);
+    hear(number);
+}
+
+TEST_ALONE(a_signal_during_a_pause_may_have_the_caller_fork)
+{
+#ifdef __SANITIZE_THREAD__
+    test_skip("the sanitizer delivers signals itself");
+#endif
+    uint8_t *pages = pages_map(8 * MIB);
+
+    shared = (uint32_t *)pages_map_shared(page_size());
+    alias_pair(pages, 8 * MIB);
+    signal(SIGUSR1, fork_in_handler);
+    word_store(&shared[0], (uint32_t)getpid());
+    pid_t sender = child_start(signal_while_paused, NULL);
+    while (!word_load(&heard))
+        alias_pair(pages, 8 * MIB);
+    EXPECT_OK(child_finish(sender));
 }
 
 static void pair_until_told(void *unused)

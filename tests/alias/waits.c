@@ -2,15 +2,12 @@
 #include "pairs.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
-#include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/sem.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
-#include <termios.h>
 #include <unistd.h>
 
 #define TIMEOUT_MS 100
@@ -129,18 +126,8 @@ TEST(a_read_of_a_socket_times_out)
 
 TEST(a_read_of_a_serial_line_times_out)
 {
-    struct termios line;
-
-    if ((files[1] = posix_openpt(O_RDWR | O_NOCTTY)) < 0)
-        test_skip("there are no pseudo-terminals");
-    EXPECT_OK(unlockpt(files[1]));
-    EXPECT_GE(files[0] = open(ptsname(files[1]), O_RDWR | O_NOCTTY), 0);
+    serial_line_open(files, 0, TIMEOUT_MS / 100);
     test_defer(close_files, NULL);
-    EXPECT_OK(tcgetattr(files[0], &line));
-    cfmakeraw(&line);
-    line.c_cc[VMIN] = 0;
-    line.c_cc[VTIME] = TIMEOUT_MS / 100;
-    EXPECT_OK(tcsetattr(files[0], TCSANOW, &line));
     expect_timeout(read_a_byte, 0);
 }
 

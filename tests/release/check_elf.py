@@ -24,7 +24,7 @@ def hook_table():
 
 def shim_exports():
     own = {"dlsym", "dlclose", "fork", "__register_atfork", "__asan_default_options"}
-    own |= {"pinshim_proxy_wrap", "pinshim_proxy_loaded"}
+    own |= {"madvise", "pinshim_proxy_wrap", "pinshim_proxy_loaded"}
     return {*own, *driver_hooks(), *re.findall(r"^RUNTIME\((\w+)", hook_table(), re.M)}
 
 

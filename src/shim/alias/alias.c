@@ -2,6 +2,7 @@
 
 #include "os/lock.h"
 #include "os/pages.h"
+#include "os/signal_mask.h"
 #include "os/thread_start.h"
 #include "shim/alias/pieces.h"
 #include "shim/alias/swap.h"
@@ -35,6 +36,24 @@ NOT_INHERITED static struct {
     size_t ended;
 } state;
 
+/* A signal handler may fork or free, and must not wait for its own thread. */
+static uint64_t take_aliases(void)
+{
+    uint64_t mask = signal_mask_defer_handlers();
+
+    lock_take(LOCK_ALIASES);
+    return mask;
+}
+
+static void drop_aliases(const uint64_t *mask)
+{
+    lock_drop(LOCK_ALIASES);
+    signal_mask_set(*mask);
+}
+
+#define HOLD_ALIASES() \
+    const uint64_t mask_ __attribute__((cleanup(drop_aliases), unused)) = take_aliases()
+
 size_t alias_total(void)
 {
     return state.count;
@@ -52,7 +71,7 @@ bool alias_overlaps(uintptr_t start, uintptr_t end)
 
     if (!state.count)
         return false;
-    HOLD(LOCK_ALIASES);
+    HOLD_ALIASES();
     LIST_FOREACH (alias, &state.all, link)
         if (overlaps(alias, start, end))
             return true;
@@ -69,7 +88,7 @@ static bool was_aliased_recently(const struct alias *alias)
 
 static void enter(struct alias *alias)
 {
-    HOLD(LOCK_ALIASES);
+    HOLD_ALIASES();
     alias->keeps_pages =
         was_aliased_recently(alias) && state.kept_bytes + alias->planned_size <= MOST_KEPT_BYTES;
     swap_in(alias);
@@ -131,17 +150,22 @@ static void finish(struct alias *alias, struct lease *lease)
     record_destroy(alias);
 }
 
+static bool leave(struct alias *alias)
+{
+    HOLD_ALIASES();
+    /* A second try gets past a passing shortage, which would otherwise leave the pages shared. */
+    if (!swap_out(alias) && (alias->holder || !swap_out(alias)))
+        return false;
+    unlist(alias);
+    return true;
+}
+
 bool alias_try_detach(struct alias *alias, struct lease *lease)
 {
-    lock_take(LOCK_ALIASES);
-    /* A second try gets past a passing shortage, which would otherwise leave the pages shared. */
-    bool returned = swap_out(alias) || (!alias->holder && swap_out(alias));
-    if (returned)
-        unlist(alias);
-    lock_drop(LOCK_ALIASES);
-    if (returned)
-        finish(alias, lease);
-    return returned;
+    if (!leave(alias))
+        return false;
+    finish(alias, lease);
+    return true;
 }
 
 /* The program may make no further call. Only a call can give the blocks back, though. */
@@ -151,13 +175,27 @@ static void *retry_in_background(void *unused)
         struct alias *alias;
 
         usleep(wait * 1000);
-        HOLD(LOCK_ALIASES);
+        HOLD_ALIASES();
         state.has_retrier = false;
         LIST_FOREACH (alias, &state.all, link)
             state.has_retrier |= alias->is_put_off && !swap_out(alias);
         if (!state.has_retrier)
             return unused;
     }
+}
+
+/* Returns whether the caller is to start the thread that retries. */
+static bool put_off(struct alias *alias, const struct lease *lease)
+{
+    HOLD_ALIASES();
+    bool had_retrier = state.has_retrier;
+
+    alias->is_put_off = true;
+    if (!alias->lease.block)
+        alias->lease = *lease;
+    state.put_off_count++;
+    state.has_retrier = true;
+    return !had_retrier;
 }
 
 void alias_detach(struct alias *alias, struct lease *lease)
@@ -169,20 +207,39 @@ void alias_detach(struct alias *alias, struct lease *lease)
               alias->size - alias->returned, "stays in pinned memory for now: %s%s",
               alias->obstacle, alias->holder ? " holds its pages" : "");
 
-    lock_take(LOCK_ALIASES);
-    alias->is_put_off = true;
-    if (!alias->lease.block)
-        alias->lease = *lease;
-    state.put_off_count++;
-    bool needs_retrier = !state.has_retrier;
-    state.has_retrier = true;
-    lock_drop(LOCK_ALIASES);
+    bool needs_retrier = put_off(alias, lease);
     *lease = (struct lease){0};
 
     if (needs_retrier && !thread_start(retry_in_background, "pinshim-return")) {
-        HOLD(LOCK_ALIASES);
+        HOLD_ALIASES();
         state.has_retrier = false;
     }
+}
+
+static void zero_pieces(const struct alias *alias, uintptr_t start, uintptr_t end)
+{
+    for (size_t i = 0; i < alias->piece_count; i++) {
+        const struct piece *piece = &alias->pieces[i];
+        uintptr_t from = max_size(start, piece->start);
+        uintptr_t to = min_size(end, piece->start + piece->size);
+
+        if (from < to && (piece->protection & PROT_WRITE))
+            pages_zero(from, to - from);
+    }
+}
+
+void alias_discard(uintptr_t start, uintptr_t end)
+{
+    struct alias *alias;
+
+    if (!state.put_off_count)
+        return;
+    DEFER_CANCELLATION();
+    HOLD_ALIASES();
+    LIST_FOREACH (alias, &state.all, link)
+        if (alias->is_put_off && overlaps(alias, start, page_up(end)) &&
+            pieces_find(alias, PROOF_BY_COMPARING))
+            zero_pieces(alias, start, page_up(end));
 }
 
 static bool is_in_place(struct alias *alias)
@@ -217,7 +274,7 @@ static struct alias *find_reclaimable(uintptr_t host, size_t size, CUcontext con
 
 bool alias_can_reclaim(uintptr_t host, size_t size, CUcontext context)
 {
-    HOLD(LOCK_ALIASES);
+    HOLD_ALIASES();
     return find_reclaimable(host, size, context);
 }
 
@@ -226,7 +283,7 @@ struct alias *alias_reclaim(uintptr_t host, size_t size, CUcontext context, stru
 {
     if (!state.put_off_count)
         return NULL;
-    HOLD(LOCK_ALIASES);
+    HOLD_ALIASES();
     struct alias *alias = find_reclaimable(host, size, context);
     if (!alias)
         return NULL;
@@ -246,7 +303,7 @@ struct alias *alias_reclaim(uintptr_t host, size_t size, CUcontext context, stru
 /* Each call starts at another one, and gives up early, so that many do not slow every call. */
 static void retry_some(struct aliases *returned)
 {
-    HOLD(LOCK_ALIASES);
+    HOLD_ALIASES();
     size_t skipped =
         state.put_off_count > FAILURES_IN_A_CALL ? state.retries++ % state.put_off_count : 0;
     size_t failures = 0;

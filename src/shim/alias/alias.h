@@ -44,6 +44,8 @@ struct alias *alias_reclaim(uintptr_t host, size_t size, CUcontext context, stru
                             struct lease *lease);
 /* Whether alias_reclaim would find one now. */
 bool alias_can_reclaim(uintptr_t host, size_t size, CUcontext context);
+/* Zeroes the pages there of any alias that was put off, as MADV_DONTNEED does ordinary ones. */
+void alias_discard(uintptr_t start, uintptr_t end);
 /* Tries the swaps that were put off. */
 void alias_retry(void);
 

@@ -2,6 +2,7 @@
 #include "os/pages.h"
 #include "os/stacks.h"
 #include "shim/alias/alias.h"
+#include "util/log.h"
 #include "util/size.h"
 
 /* Below this a swap costs more than it saves. */
@@ -45,8 +46,11 @@ struct alias_plan alias_plan(uintptr_t start, uintptr_t end)
         if (stretch.size > best.size)
             best = stretch;
     }
-    if (!vma_close(&reader))
-        return (struct alias_plan){.obstacle = "its mappings cannot be read"};
+    if (!vma_close(&reader)) {
+        static const char obstacle[] = "its mappings cannot be read from /proc";
+        log_range(LOG_ERROR, start, end - start, "cannot be aliased: %s", obstacle);
+        return (struct alias_plan){.obstacle = obstacle};
+    }
     if (best.size < max_size(SMALLEST_ALIAS, 2 * page_size()))
         return (struct alias_plan){.obstacle =
                                        "a stack, code, or a shared or file mapping must stay"};

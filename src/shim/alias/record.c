@@ -66,6 +66,12 @@ void record_destroy(struct alias *alias)
     pages_unmap((uintptr_t)alias, record_size(alias->planned_size));
 }
 
+/* Not by madvise, which is the shim's own and would come back for the lock. */
+static bool empty(uintptr_t start, uintptr_t end, int advice)
+{
+    return !syscall(SYS_madvise, start, end - start, (long)advice);
+}
+
 void record_empty_parked(struct alias *alias, size_t first_slice)
 {
     for (size_t i = first_slice; i < alias->slice_count && !alias->keeps_pages; i++) {
@@ -74,11 +80,11 @@ void record_empty_parked(struct alias *alias, size_t first_slice)
         uintptr_t end = alias->parked + min_size(slice->end, alias->size);
 
         /* Only locked pages refuse so. */
-        if (start >= end || pages_advise(start, end, MADV_DONTNEED) || errno != EINVAL ||
-            pages_advise(start, end, ADVICE_DONTNEED_LOCKED))
+        if (start >= end || empty(start, end, MADV_DONTNEED) || errno != EINVAL ||
+            empty(start, end, ADVICE_DONTNEED_LOCKED))
             continue;
         slice->was_locked = true;
         syscall(SYS_munlock, start, end - start);
-        pages_advise(start, end, MADV_DONTNEED);
+        empty(start, end, MADV_DONTNEED);
     }
 }

@@ -1,4 +1,5 @@
 interpose_sources = files(
+  'advice.c',
   'deepbind.c',
   'dlsym.c',
   'dlsym_entry.S',

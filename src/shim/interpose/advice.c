@@ -1,0 +1,27 @@
+/* Allocators trust MADV_DONTNEED to give zeros, which an alias that outlives its range would not.
+ */
+#include "os/symbols.h"
+#include "shim/alias/alias.h"
+#include "shim/interpose/hooks.h"
+
+#include <errno.h>
+#include <stdatomic.h>
+#include <sys/mman.h>
+
+typedef int madvise_fn(void *start, size_t size, int advice);
+
+EXPORTED int madvise(void *start, size_t size, int advice)
+{
+    static madvise_fn *_Atomic next;
+
+    if (!next)
+        next = (madvise_fn *)symbols_next("madvise").address;
+
+    int result = atomic_load(&next)(start, size, advice);
+    if (!result && advice == MADV_DONTNEED) {
+        int saved = errno;
+        alias_discard((uintptr_t)start, (uintptr_t)start + size);
+        errno = saved;
+    }
+    return result;
+}
