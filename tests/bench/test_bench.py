@@ -6,6 +6,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import cases
+import page
 from measure import summarise
 from tooling import BUILD, LAUNCHER, ToolCase
 from workers import BenchError, check_strategy
@@ -63,6 +64,11 @@ class QuickRun(ToolCase):
         self.assertRegex(timed, r"^\| `kernel/mapped/8M` \| what \| [\d.]+ .s \|.* native .*1.05")
         self.assertIn("| 8.00 MiB | 0 B |", counted)
         self.assertEqual(other, "| `other` | stays | so |")
+
+    def test_the_page_and_the_cases_name_the_same_rows(self):
+        text = (SCRIPT.parents[1] / "docs/performance.md").read_text(encoding="utf-8")
+        names = self.execute(SCRIPT, "--list").stdout.split()
+        self.assertCountEqual(filter(None, map(page.row_named, text.splitlines())), names)
 
     def test_on_a_nano_the_hand_ports_are_the_baseline(self):
         rows = self.results("--simulate", "--board=nano", "--only=^(kernel|upload|regi|memory/al)")
