@@ -8,19 +8,19 @@
 #include <stdatomic.h>
 #include <sys/mman.h>
 
-typedef int madvise_fn(void *start, size_t size, int advice);
+typedef int madvise_fn(void *addr, size_t len, int advice);
 
-EXPORTED int madvise(void *start, size_t size, int advice)
+EXPORTED int madvise(void *addr, size_t len, int advice)
 {
     static madvise_fn *_Atomic next;
 
     if (!next)
         next = (madvise_fn *)symbols_next("madvise").address;
 
-    int result = atomic_load(&next)(start, size, advice);
+    int result = atomic_load(&next)(addr, len, advice);
     if (!result && advice == MADV_DONTNEED) {
         int saved = errno;
-        alias_discard((uintptr_t)start, (uintptr_t)start + size);
+        alias_discard((uintptr_t)addr, (uintptr_t)addr + len);
         errno = saved;
     }
     return result;
