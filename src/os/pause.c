@@ -108,9 +108,6 @@ __attribute__((noinline)) static void run_errand(struct errand *errand)
 {
     /* A limit of 1 also keeps a core from being piped, should a seccomp filter kill the helper. */
     setrlimit(RLIMIT_CORE, &(struct rlimit){1, 1});
-    prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
-    if (getppid() != errand->pause->process)
-        return;
     if (!errand->shares_descriptors)
         free_descriptors();
 
@@ -132,6 +129,9 @@ UNCHECKED static int helper(void *data)
 {
     struct errand *errand = data;
 
+    bare_call(SYS_prctl, PR_SET_PDEATHSIG, SIGKILL, 0, 0);
+    if (bare_call(SYS_getppid, 0, 0, 0, 0) != errand->pause->process)
+        return 0;
     while (!errand->may_start)
         bare_call(SYS_futex, (long)&errand->may_start, FUTEX_WAIT_PRIVATE, 0, 0);
     run_errand(errand);
@@ -154,7 +154,8 @@ UNCHECKED __attribute__((noinline)) static int run_helper(struct errand *errand)
         bare_call(SYS_prctl, PR_SET_PTRACER, child, 0, 0);
     errand->may_start = true;
     bare_call(SYS_futex, (long)&errand->may_start, FUTEX_WAKE_PRIVATE, 1, 0);
-    bare_call(SYS_wait4, child, (long)&status, __WCLONE, 0);
+    while (bare_call(SYS_wait4, child, (long)&status, __WCLONE, 0) == -EINTR)
+        continue;
     return status;
 }
 
