@@ -121,7 +121,8 @@ TEST(a_wait_on_an_idle_stream_pulls_nothing_while_another_is_busy)
 
 static void *launch_and_leave(void *done)
 {
-    EXPECT_OK(kernel_launch(fixture_kernels()->fill_u32, CU_STREAM_PER_THREAD, (uintptr_t)done, 1, 1, 0));
+    EXPECT_OK(
+        kernel_launch(fixture_kernels()->fill_u32, CU_STREAM_PER_THREAD, (uintptr_t)done, 1, 1, 0));
     EXPECT(word_await(done, 1));
     return NULL;
 }
@@ -133,4 +134,28 @@ TEST(a_thread_that_ended_leaves_no_stream_busy)
     frame_register(FRAME, MAPPED);
     launch_bystander(NULL);
     expect_free_waits(CU_STREAM_LEGACY);
+}
+
+TEST_ALONE(launches_share_pushes_again_after_a_fault_and_a_reset)
+{
+    struct kernels kernels;
+    struct frame frame = frame_register(4 * FRAME, MAPPED);
+    CUcontext context = fixture_context();
+
+    sim_require();
+    /* The second push is still waiting behind the first when the kernel faults. */
+    for (int i = 0; i < 200; i++)
+        kernel_launch(fixture_kernels()->fill_u32, NULL, 8, 1, 0, 0);
+    EXPECT_NE(cu.CtxSynchronize(), CUDA_SUCCESS);
+    EXPECT_OK(cu.DevicePrimaryCtxReset(0));
+    EXPECT_OK(cu.DevicePrimaryCtxRetain(&context, 0));
+    EXPECT_OK(kernels_load(&kernels));
+    EXPECT_OK(cu.MemHostRegister(frame.words, 4 * FRAME, MAPPED));
+
+    CUdeviceptr device = fixture_device_pointer(frame.words);
+    long long before = sim_count("cuLaunchHostFunc");
+    EXPECT_OK(kernel_launch(kernels.fill_u32, NULL, device, 1, 3, 0));
+    EXPECT_EQ(sim_count("cuLaunchHostFunc") - before, 1);
+    EXPECT_OK(cu.CtxSynchronize());
+    EXPECT_EQ(frame.words[0], 3);
 }

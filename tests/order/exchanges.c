@@ -59,3 +59,19 @@ TEST(so_is_a_running_kernels_word_to_a_polling_host)
     EXPECT(word_await(frame.words, 20));
     EXPECT_GE(counter("unordered_exchanges") - before, 1);
 }
+
+TEST(also_while_other_streams_get_work)
+{
+    struct frame frame = frame_register(4 * KIB, CU_MEMHOSTREGISTER_DEVICEMAP);
+    CUstream stream = fixture_stream(), other = fixture_stream();
+    uint32_t *word = work_pinned_word();
+    long long before = counter("unordered_exchanges");
+
+    EXPECT_OK(
+        kernel_launch(fixture_kernels()->count_u32, stream, frame.device, 1, 20, 10 * MILLISECOND));
+    for (uint64_t end = now_ns() + PATIENCE; word_load(frame.words) != 20 && now_ns() < end;) {
+        EXPECT_OK(cu.StreamWaitValue32(other, (uintptr_t)word, 0, CU_STREAM_WAIT_VALUE_GEQ));
+        sleep_ns(MILLISECOND / 4);
+    }
+    EXPECT_GE(counter("unordered_exchanges") - before, 1);
+}

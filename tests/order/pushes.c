@@ -193,3 +193,49 @@ TEST(registering_waits_for_no_running_kernel)
     EXPECT_OK(cu.MemHostUnregister(pages));
     EXPECT_OK(cu.MemHostRegister(pages, MIB, 0));
 }
+
+TEST_ALONE(a_wait_for_another_process_needs_no_callback_thread_without_a_mirror)
+{
+    static struct awaited awaited;
+    CUevent event = NULL;
+
+    fixture_kernels();
+    fixture_register(pages_map(MIB), MIB, 0);
+    awaited = (struct awaited){work_pinned_word(), 0};
+
+    CUstream working = fixture_stream();
+    launch_bystander(working);
+    EXPECT_OK(cu.EventCreate(&event, CU_EVENT_DISABLE_TIMING | CU_EVENT_INTERPROCESS));
+    EXPECT_OK(cu.LaunchHostFunc(fixture_stream(), await_flag, &awaited));
+    sleep_ns(30 * MILLISECOND);
+    EXPECT_OK(cu.EventRecord(event, working));
+    EXPECT_OK(cu.StreamWaitEvent(working, event, 0));
+    EXPECT_OK(
+        kernel_launch(fixture_kernels()->fill_u32, working, (uintptr_t)awaited.flag, 1, 1, 0));
+    EXPECT_OK(cu.CtxSynchronize());
+    EXPECT(word_load(&awaited.seen));
+}
+
+TEST_ALONE(a_range_that_is_registered_behind_such_a_wait_is_pushed_after_it)
+{
+    CUevent event = NULL;
+
+    fixture_kernels();
+
+    CUstream writer = fixture_stream(), reader = fixture_stream();
+    launch_bystander(reader);
+    EXPECT_OK(cu.StreamSynchronize(reader));
+    uint32_t *hold = stream_hold(writer);
+    EXPECT_OK(cu.EventCreate(&event, CU_EVENT_DISABLE_TIMING | CU_EVENT_INTERPROCESS));
+    EXPECT_OK(cu.EventRecord(event, writer));
+    EXPECT_OK(cu.StreamWaitEvent(reader, event, 0));
+
+    struct frame frame = frame_register(FRAME, MAPPED);
+    CUdeviceptr last = frame.device + FRAME - 4;
+    EXPECT_OK(kernel_launch(fixture_kernels()->add_u32, reader, frame.device, last, 1, 0));
+    sleep_ns(30 * MILLISECOND);
+    frame.words[FRAME / 4 - 1] = 77;
+    word_store(hold, 1);
+    EXPECT_OK(cu.StreamSynchronize(reader));
+    EXPECT_EQ(frame.words[0], 77);
+}

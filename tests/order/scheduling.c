@@ -55,6 +55,34 @@ TEST_ALONE(exit_from_a_signal_handler_never_hangs)
     }
 }
 
+static struct frame kept;
+
+static void clean_up(void)
+{
+    bool right = !cu.CtxSynchronize() && kept.words[0] == 5 && !cu.MemHostUnregister(kept.words) &&
+                 !cu.DevicePrimaryCtxReset(0);
+
+    _exit(right ? 0 : 1);
+}
+
+static void wait_until_interrupted(void *unused)
+{
+    (void)unused;
+    kept = frame_register(FRAME, CU_MEMHOSTREGISTER_DEVICEMAP);
+    EXPECT_OK(
+        kernel_launch(fixture_kernels()->count_u32, NULL, kept.device, 1, 5, 100 * MILLISECOND));
+    atexit(clean_up);
+    signal(SIGALRM, leave);
+    setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = 100000}, NULL);
+    cu.StreamSynchronize(NULL);
+    pause();
+}
+
+TEST_ALONE(calls_that_clean_up_after_such_an_exit_are_served)
+{
+    EXPECT_EQ(child_finish(child_start(wait_until_interrupted, NULL)), 0);
+}
+
 static void stay_on_this_core(void)
 {
     cpu_set_t one;
@@ -101,6 +129,20 @@ TEST_ALONE(a_real_time_thread_that_polls_starves_no_thread_of_the_shims)
          !word_load(frame.words) && cpu_time() < until;)
         continue;
     EXPECT_EQ(word_load(frame.words), 1);
+}
+
+TEST_ALONE(nor_the_drivers_thread_on_its_own_core)
+{
+    stay_on_this_core();
+
+    struct frame frame = frame_register(FRAME, CU_MEMHOSTREGISTER_DEVICEMAP);
+    CUstream stream = fixture_stream();
+    sim_require();
+    become_real_time();
+
+    long long before = sim_count("cuLaunchHostFunc");
+    EXPECT_OK(kernel_launch(fixture_kernels()->fill_u32, stream, frame.device, 1, 1, 0));
+    EXPECT_EQ(sim_count("cuLaunchHostFunc"), before);
 }
 
 struct churn {

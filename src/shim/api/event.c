@@ -50,7 +50,7 @@ CUresult api_signal(struct call *call, CUstream stream)
 
 CUresult api_await(struct call *call, CUstream stream)
 {
-    return call_queue(call, stream, table_ever_rescued() ? WORK_AWAIT : WORK_PLAIN);
+    return call_queue(call, stream, WORK_AWAIT);
 }
 
 CUresult api_event_record(struct call *call, CUevent event, CUstream stream)

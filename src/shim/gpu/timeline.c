@@ -147,6 +147,18 @@ bool timeline_any(bool (*test)(const struct timeline *timeline))
     return false;
 }
 
+uint64_t timeline_longest_running(void)
+{
+    const struct timeline *timeline;
+    uint64_t oldest = 0;
+    HOLD(LOCK_TIMELINES);
+
+    LIST_FOREACH (timeline, &state.open, link)
+        if (timeline->passed < timeline->queued && (!oldest || timeline->queued < oldest))
+            oldest = timeline->queued;
+    return oldest;
+}
+
 uint64_t timeline_clock(void)
 {
     return state.clock;

@@ -35,6 +35,7 @@ struct timeline {
     atomic_int program_callbacks;
     atomic_uint pushes_queued, pushes_begun;
     _Atomic uint64_t push_awaited;
+    atomic_bool owes_push; /* it waits for another process, with no push behind that yet */
 };
 
 /*
@@ -59,6 +60,8 @@ static inline bool timeline_any_busy(void)
     return timeline_busy_count();
 }
 bool timeline_any(bool (*test)(const struct timeline *timeline));
+/* Of the busy streams, the one that was last given work the longest ago: that ticket, or 0. */
+uint64_t timeline_longest_running(void);
 /* The last ticket given. Read it before a wait: only the work up to it is known to be covered. */
 uint64_t timeline_clock(void);
 /* Grows whenever a ticket passes. */

@@ -1,6 +1,7 @@
 #include "shim/mirror/mirror.h"
 
 #include "os/fault.h"
+#include "os/lifecycle.h"
 #include "os/pages.h"
 #include "shim/alias/alias.h"
 #include "shim/mirror/comparers.h"
@@ -8,13 +9,20 @@
 #include "util/report.h"
 #include "util/size.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 
 /* Twins this large get pages of their own, which go back to the system when they are freed. */
 #define LARGE_TWIN (64 * KIB)
 #define SEED_STEP (128 * KIB)
+
+NOT_INHERITED static atomic_size_t open_mirrors;
+
+bool mirror_any(void)
+{
+    return open_mirrors;
+}
 
 static size_t twin_bytes(const struct mirror *mirror)
 {
@@ -59,6 +67,7 @@ bool mirror_open(struct mirror *mirror, uintptr_t host, uintptr_t pinned, size_t
     if (!twin)
         return false;
     mirror->twin = twin + host % TWIN_LINE;
+    open_mirrors++;
 
     fault_scope_open(&scope);
     bool seeded = fault_try(seed, mirror, &fault);
@@ -81,14 +90,22 @@ void mirror_close(struct mirror *mirror)
     else
         pages_unmap(twin, twin_bytes(mirror));
     mirror->twin = 0;
+    open_mirrors--;
+}
+
+static struct twin_pass pass_over(const struct mirror *mirror, enum twin_way way,
+                                  struct stretch stretch)
+{
+    const struct twin_pass whole = {
+        .way = way, .host = mirror->host, .twin = mirror->twin, .pinned = mirror->pinned};
+
+    return twin_pass_part(&whole, stretch.from, stretch.to);
 }
 
 static bool try_pass(const struct mirror *mirror, enum twin_way way, struct stretch stretch,
                      struct carried *carried, struct fault *fault)
 {
-    const struct twin_pass whole = {
-        .way = way, .host = mirror->host, .twin = mirror->twin, .pinned = mirror->pinned};
-    struct twin_pass pass = twin_pass_part(&whole, stretch.from, stretch.to);
+    struct twin_pass pass = pass_over(mirror, way, stretch);
     bool finished =
         (carried->complete && stretch_is_empty(mirror->gone) && comparers_share(&pass)) ||
         fault_try(twin_carry, &pass, fault);
@@ -121,13 +138,22 @@ static void carry_around_faults(struct mirror *mirror, enum twin_way way, struct
     }
 }
 
-/* What a pull has delivered is in the twin too. */
+static void compare_with_twin(void *data)
+{
+    struct twin_pass *pass = data;
+
+    pass->changed = !pages_are_equal(pass->pinned, pass->twin, pass->size);
+}
+
+/* What a pull has delivered is in the twin too. Pinned memory may have ended with its context. */
 static void tell_loss(struct mirror *mirror, struct stretch stretch)
 {
     size_t size = stretch.to - stretch.from;
+    struct twin_pass pass = pass_over(mirror, TWIN_PULL, stretch);
+    struct fault fault;
 
     if (mirror->loss_told || stretch_is_empty(stretch) ||
-        pages_are_equal(mirror->pinned + stretch.from, mirror->twin + stretch.from, size))
+        !fault_try(compare_with_twin, &pass, &fault) || !pass.changed)
         return;
     mirror->loss_told = true;
     log_range(LOG_ERROR, mirror->host + stretch.from, size,

@@ -54,6 +54,7 @@ struct mirror {
 bool mirror_open(struct mirror *mirror, uintptr_t host, uintptr_t pinned, size_t size,
                  bool gpu_writes);
 void mirror_close(struct mirror *mirror);
+bool mirror_any(void);
 
 struct carried {
     bool changed;

@@ -23,7 +23,7 @@ NOT_INHERITED static struct {
     struct {
         atomic_uint begun, ended;
     } excuses[SWEEP_EXCUSES];
-    /* The timelines' clock when work was last seen running, and when bytes last moved unasked. */
+    /* The longest-running ticket at the last poll, and when bytes last moved unasked. */
     _Atomic uint64_t running_at, moved_at;
 } state;
 
@@ -111,8 +111,8 @@ static void *sweeper(void *unused)
             continue;
 
         unsigned pushes = state.excuses[PUSH_IS_QUEUED].ended;
-        uint64_t clock = timeline_clock();
-        bool was_running = state.running_at == clock;
+        uint64_t running = timeline_longest_running();
+        bool was_running = running && state.running_at == running;
         backlog = sweep_once(&credit, &outcome);
         outcome.pushed &= !is_excused(PUSH_IS_QUEUED, pushes);
         outcome.pulled &= !is_excused(HOST_WAITS, waits);
@@ -121,7 +121,7 @@ static void *sweeper(void *unused)
         if (outcome.pushed && was_running)
             count_exchange();
         else if (outcome.pushed || outcome.pulled)
-            state.moved_at = clock;
+            state.moved_at = running;
     }
     return unused;
 }
@@ -134,7 +134,9 @@ static void *watcher(void *unused)
         uint64_t moved_at = atomic_exchange(&state.moved_at, 0);
         uint64_t clock = timeline_clock();
         timeline_poll();
-        state.running_at = timeline_any_busy() && clock == timeline_clock() ? clock : 0;
+
+        uint64_t running = timeline_longest_running();
+        state.running_at = running <= clock ? running : 0;
         if (moved_at && moved_at == state.running_at)
             count_exchange();
         report_refresh();

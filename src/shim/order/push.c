@@ -6,6 +6,8 @@
 #include "shim/mirror/sweep.h"
 #include "util/size.h"
 
+#include <sched.h>
+
 /* A host function delays the GPU for about as long as it takes to compare the larger of these. */
 #define ALWAYS_ON_CALLER (128 * KIB)
 #define ON_CALLER_BETWEEN_WAITS MIB
@@ -46,9 +48,9 @@ static void queue_push(CUcontext context)
         (state.stream || !DRIVER(StreamCreate, &state.stream, CU_STREAM_NON_BLOCKING)) &&
         (state.event || !DRIVER(EventCreate, &state.event, CU_EVENT_DISABLE_TIMING))) {
         sweep_excuse_begin(PUSH_IS_QUEUED);
-        if (DRIVER(LaunchHostFunc, state.stream, run_push, (void *)++state.queued))
+        if (DRIVER(LaunchHostFunc, state.stream, run_push, (void *)(state.queued + 1)))
             sweep_excuse_end(PUSH_IS_QUEUED);
-        else if (!DRIVER(EventRecord, state.event, state.stream))
+        else if (++state.queued && !DRIVER(EventRecord, state.event, state.stream))
             state.recorded = state.queued;
     }
     context_leave(&scope);
@@ -65,6 +67,16 @@ static bool await(struct timeline *timeline, CUevent event, uint64_t number)
     return true;
 }
 
+/* The driver's thread may be tied to the same core, where waiting by spinning would starve it. */
+static bool is_real_time_on_one_core(void)
+{
+    int policy = sched_getscheduler(0) & ~SCHED_RESET_ON_FORK;
+    cpu_set_t cores;
+
+    return (policy == SCHED_FIFO || policy == SCHED_RR) &&
+           !sched_getaffinity(0, sizeof cores, &cores) && CPU_COUNT(&cores) == 1;
+}
+
 static bool await_fresh_push(struct timeline *timeline)
 {
     /* An addition, not a load: it hands this thread's writes to the push that begins next. */
@@ -72,6 +84,8 @@ static bool await_fresh_push(struct timeline *timeline)
 
     if (timeline->push_awaited > begun)
         return true;
+    if (is_real_time_on_one_core())
+        return false;
     lock_take(LOCK_PUSH_QUEUE);
     if (state.recorded <= begun && !timeline_any(has_program_callbacks))
         queue_push(timeline->id.context);
@@ -122,8 +136,12 @@ void push_host_has_waited(void)
         state.pushed_on_caller = 0;
 }
 
+/* After a fault, the driver drops the host functions that were waiting. */
 static void forget_stream(void)
 {
+    for (; state.ended < state.queued; state.ended++)
+        sweep_excuse_end(PUSH_IS_QUEUED);
+    state.begun = state.queued;
     state.context = NULL;
     state.stream = NULL;
     state.event = NULL;

@@ -13,27 +13,43 @@ bool work_is_followed(void)
     return strategy_may_stand_in(0, true) || table_ever_rescued();
 }
 
+/*
+ * What another process wrote is pushed behind the wait for it. That takes the driver's one thread
+ * for host functions, so it is put off for as long as there is no mirror.
+ */
+static CUresult pay_owed_push(struct timeline *timeline)
+{
+    CUresult result = CUDA_SUCCESS;
+
+    if (timeline->owes_push && mirror_any() && !(result = host_function_queue_push(timeline)))
+        timeline->owes_push = false;
+    return result;
+}
+
 static CUresult queue_in_order(struct work *work, enum work_kind kind, work_fn *queue, void *data)
 {
     struct timeline *timeline = work->timeline;
     bool calls_back = kind == WORK_CALLBACK || (kind == WORK_GRAPH && host_function_in_any_graph());
-    CUresult result = CUDA_SUCCESS;
+    CUresult result = pay_owed_push(timeline);
 
+    if (!result && kind == WORK_SIGNAL && coherence_is_in_play())
+        result = host_function_queue_pull(timeline);
+    if (result)
+        return result;
     if (kind == WORK_KERNEL || kind == WORK_GRAPH)
         push_for_kernel(timeline);
     if (calls_back)
         push_make_way_for_callback(timeline);
-    if (kind == WORK_SIGNAL && coherence_is_in_play())
-        result = host_function_queue_pull(timeline);
     /* Before the call too: it may block until this very kernel, which polls, has finished. */
     sweep_wake();
-    if (!result)
-        result = queue(work, data);
-    if (result && calls_back)
-        timeline->program_callbacks--;
-    if (!result && kind == WORK_AWAIT && (result = host_function_queue_push(timeline)))
-        work->partly_queued = true;
-    return result;
+    if ((result = queue(work, data))) {
+        timeline->program_callbacks -= calls_back;
+        return result;
+    }
+    if (kind != WORK_AWAIT)
+        return CUDA_SUCCESS;
+    work->partly_queued = timeline->owes_push = true;
+    return pay_owed_push(timeline);
 }
 
 CUresult work_queue(CUstream stream, enum work_kind kind, work_fn *queue, void *data)
