@@ -80,6 +80,23 @@ TEST(waiting_copies_share_one_event)
     EXPECT_LE(sim_count("events") + sim_count("cuEventQuery") - before, 1);
 }
 
+TEST(waiting_pieces_go_at_the_first_wait_that_finds_the_gpu_idle)
+{
+    fixture_context();
+    sim_require();
+
+    uint8_t *pages = pages_map(16 * MIB);
+    CUstream stream = fixture_stream();
+    uint32_t *hold = stream_hold(stream);
+    long long before = sim_count("registered_bytes");
+
+    fixture_register(pages, 16 * MIB, 0);
+    fixture_device_pointer(pages);
+    word_store(hold, 1);
+    EXPECT_OK(cu.StreamSynchronize(stream));
+    EXPECT_EQ(sim_count("registered_bytes"), before);
+}
+
 static void *launch_and_copy(void *word)
 {
     CUdeviceptr device = *(CUdeviceptr *)word;

@@ -117,6 +117,8 @@ TEST(a_wait_on_an_idle_stream_pulls_nothing_while_another_is_busy)
     stream_hold(busy);
     launch_bystander(busy);
     expect_free_waits(fixture_stream());
+    expect_free_waits(CU_STREAM_LEGACY);
+    expect_free_waits(CU_STREAM_PER_THREAD);
 }
 
 static void *launch_and_leave(void *done)

@@ -90,6 +90,46 @@ TEST(a_copy_that_runs_into_a_range_follows_a_kernel_whose_push_is_queued)
     }
 }
 
+struct launcher {
+    CUdeviceptr word;
+    uint32_t stop;
+};
+
+static void *launch_on_own_stream(void *data)
+{
+    struct launcher *launcher = data;
+    int relaxed = CU_STREAM_CAPTURE_MODE_RELAXED;
+
+    EXPECT_OK(cu.ThreadExchangeStreamCaptureMode(&relaxed));
+    while (!word_load(&launcher->stop)) {
+        EXPECT_OK(kernel_launch(fixture_kernels()->fill_u32, CU_STREAM_PER_THREAD, launcher->word,
+                                1, 0, 0));
+        EXPECT_OK(cu.StreamSynchronize(CU_STREAM_PER_THREAD));
+    }
+    return NULL;
+}
+
+TEST_ALONE(unregistering_during_a_capture_copes_with_another_threads_launches)
+{
+    fixture_kernels();
+
+    struct launcher launcher = {fixture_device_memory(sizeof(uint32_t)), 0};
+    uint8_t *pages = pages_map(page_size());
+    CUstream captured = fixture_stream();
+    int relaxed = CU_STREAM_CAPTURE_MODE_RELAXED;
+    int failures = 0;
+
+    EXPECT_OK(cu.ThreadExchangeStreamCaptureMode(&relaxed));
+    EXPECT_OK(cu.StreamBeginCapture(captured, CU_STREAM_CAPTURE_MODE_RELAXED));
+    pthread_t thread = thread_start(launch_on_own_stream, &launcher);
+    for (uint64_t end = now_ns() + 500 * MILLISECOND; now_ns() < end && !failures;)
+        failures += cu.MemHostRegister(pages, 64, 0) || cu.MemHostUnregister(pages);
+    word_store(&launcher.stop, 1);
+    pthread_join(thread, NULL);
+    work_end_capture(captured);
+    EXPECT_EQ(failures, 0);
+}
+
 struct awaited {
     uint32_t *flag;
     uint32_t seen;

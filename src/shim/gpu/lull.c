@@ -19,18 +19,18 @@ NOT_INHERITED static atomic_uint unfinished;
 
 void lull_defer(CUcontext context, lull_fn *run, void *data)
 {
-    timeline_poll();
+    struct put_off *entry = malloc(sizeof *entry);
 
-    struct put_off *entry = timeline_any_busy() || capture_any() ? malloc(sizeof *entry) : NULL;
     if (!entry) {
         run(data, false);
         return;
     }
     *entry = (struct put_off){.context = context, .run = run, .data = data};
-
-    HOLD(LOCK_LULL);
+    lock_take(LOCK_LULL);
     LIST_INSERT_HEAD(&waiting, entry, link);
     unfinished++;
+    lock_drop(LOCK_LULL);
+    lull_look_for();
 }
 
 static void run_waiting(CUcontext context, bool context_ended)
@@ -57,6 +57,20 @@ static void run_waiting(CUcontext context, bool context_ended)
 void lull_reached(void)
 {
     run_waiting(NULL, false);
+}
+
+void lull_look_for(void)
+{
+    if (!unfinished || capture_any())
+        return;
+    timeline_poll();
+    if (timeline_any_busy())
+        return;
+    /* Or a kernel could start just now, and wait for this thread. */
+    timeline_hold_kernels();
+    if (!timeline_any_busy())
+        lull_reached();
+    timeline_release_kernels();
 }
 
 void lull_context_ended(CUcontext context)

@@ -1,7 +1,7 @@
 /*
  * Clean-up that the driver does only once the GPU is idle, such as unregistering or freeing pinned
- * memory. A running kernel may be waiting for the caller, so it is put off until the program has
- * waited for the whole GPU itself. LOCK_LULL guards the list, and is held while a chore runs.
+ * memory. A running kernel may be waiting for the caller, so it is put off until a call of the
+ * program's finds no work unfinished. LOCK_LULL guards the list, and is held while a chore runs.
  */
 #ifndef PINSHIM_GPU_LULL_H
 #define PINSHIM_GPU_LULL_H
@@ -14,6 +14,8 @@ typedef void lull_fn(void *data, bool context_ended);
 
 /* Runs it now if no work is known to be unfinished, or if there is no memory to note it in. */
 void lull_defer(CUcontext context, lull_fn *run, void *data);
+/* Runs what is waiting if the GPU is idle. Never waits for a kernel. */
+void lull_look_for(void);
 /* The caller may wait for the GPU now. */
 void lull_reached(void);
 /* NULL stands for every context. */

@@ -31,11 +31,12 @@ struct timeline {
     LIST_HEAD(, mark) marks;
     LIST_HEAD(, chore) chores;
 
-    /* What the stream holds besides the GPU's work. order/ keeps these, from zero. */
+    /* What order/ knows of the stream. All are zero at first. */
     atomic_int program_callbacks;
     atomic_uint pushes_queued, pushes_begun;
     _Atomic uint64_t push_awaited;
-    atomic_bool owes_push; /* it waits for another process, with no push behind that yet */
+    atomic_bool is_non_blocking; /* as far as is known */
+    atomic_bool owes_push;       /* it waits for another process, with no push behind that yet */
 };
 
 /*

@@ -16,7 +16,7 @@ NOT_INHERITED static atomic_uint left_by_last_poll;
 struct snapshot {
     struct timeline *timeline;
     struct stream_id id;
-    uint64_t queued;
+    uint64_t queued;  /* the last ticket of a call that may have returned */
     struct mark mark; /* the one that was asked for; with no event if there is none */
 };
 
@@ -24,8 +24,13 @@ static struct snapshot snapshot_of(struct timeline *timeline, const void *owner)
 {
     const struct mark *mark = mark_find(timeline, owner ? owner : timeline);
 
-    return (struct snapshot){timeline, timeline->id, timeline->queued,
-                             mark ? *mark : (struct mark){.event = NULL}};
+    struct snapshot snapshot = {timeline, timeline->id, timeline->queued,
+                                mark ? *mark : (struct mark){.event = NULL}};
+
+    /* Another thread is still within its call, between the ticket and its mark. */
+    if (!owner && timeline->submitters && timeline->id.thread && !stream_is_reachable(timeline->id))
+        snapshot.queued = snapshot.mark.ticket;
+    return snapshot;
 }
 
 /* Examines each timeline with unfinished work, and its mark of that owner or else its own. */
@@ -62,8 +67,11 @@ static CUresult check(const struct snapshot *snapshot, void *wait)
     CUstream stream = snapshot->id.handle;
     CUevent event = snapshot->mark.event;
     struct context_scope scope;
-    CUresult result = context_enter(snapshot->id.context, &scope);
 
+    if (!snapshot->queued)
+        return CUDA_SUCCESS;
+
+    CUresult result = context_enter(snapshot->id.context, &scope);
     if (!result && is_fully_marked(snapshot))
         result = wait ? DRIVER(EventSynchronize, event) : DRIVER(EventQuery, event);
     else if (!result && stream_is_reachable(snapshot->id) &&

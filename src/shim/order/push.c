@@ -16,10 +16,11 @@ NOT_INHERITED static struct {
     CUcontext context;
     CUstream stream;
     CUevent event;
+    unsigned event_users; /* threads that are making a stream wait for it */
     /* Pushes are numbered: the last that was queued, that the event follows, that began and ended.
      */
-    uint64_t queued;
-    _Atomic uint64_t recorded, begun, ended;
+    uint64_t queued, recorded;
+    _Atomic uint64_t begun, ended;
     atomic_size_t pushed_on_caller;
 } state;
 
@@ -56,15 +57,26 @@ static void queue_push(CUcontext context)
     context_leave(&scope);
 }
 
-/* The event may be recorded again meanwhile, which only makes the stream wait for a later push. */
-static bool await(struct timeline *timeline, CUevent event, uint64_t number)
+/*
+ * Makes the stream wait for the last push. The lock is dropped meanwhile, since a full stream
+ * blocks the call. If the event is recorded again by then, the stream only waits for a later push.
+ */
+static bool await_last_push(struct timeline *timeline)
 {
+    uint64_t number = state.recorded;
+    CUevent event = state.event;
+
     if (timeline->push_awaited >= number)
         return true;
-    if (DRIVER(StreamWaitEvent, timeline->id.handle, event, 0))
-        return false;
-    timeline->push_awaited = number;
-    return true;
+    state.event_users++;
+    lock_drop(LOCK_PUSH_QUEUE);
+    bool waits = !DRIVER(StreamWaitEvent, timeline->id.handle, event, 0);
+    lock_take(LOCK_PUSH_QUEUE);
+    if (!--state.event_users)
+        lock_notify(LOCK_PUSH_QUEUE);
+    if (waits)
+        timeline->push_awaited = number;
+    return waits;
 }
 
 /* The driver's thread may be tied to the same core, where waiting by spinning would starve it. */
@@ -86,13 +98,11 @@ static bool await_fresh_push(struct timeline *timeline)
         return true;
     if (is_real_time_on_one_core())
         return false;
-    lock_take(LOCK_PUSH_QUEUE);
+
+    HOLD(LOCK_PUSH_QUEUE);
     if (state.recorded <= begun && !timeline_any(has_program_callbacks))
         queue_push(timeline->id.context);
-    uint64_t number = state.recorded;
-    CUevent event = state.event;
-    lock_drop(LOCK_PUSH_QUEUE);
-    return number > begun && event && await(timeline, event, number);
+    return state.recorded > begun && state.event && await_last_push(timeline);
 }
 
 /* A host function in the stream itself pushes when it ends. */
@@ -121,13 +131,11 @@ void push_for_kernel(struct timeline *timeline)
 
 void push_make_way_for_callback(struct timeline *timeline)
 {
-    lock_take(LOCK_PUSH_QUEUE);
+    HOLD(LOCK_PUSH_QUEUE);
+
     timeline->program_callbacks++;
-    uint64_t number = state.recorded;
-    CUevent event = state.event;
-    lock_drop(LOCK_PUSH_QUEUE);
-    if (event && number > state.ended)
-        await(timeline, event, number);
+    if (state.event && state.recorded > state.ended)
+        await_last_push(timeline);
 }
 
 void push_host_has_waited(void)
@@ -151,6 +159,8 @@ void push_leave_context(CUcontext context)
 {
     HOLD(LOCK_PUSH_QUEUE);
 
+    while (state.context == context && state.event_users)
+        lock_wait(LOCK_PUSH_QUEUE);
     if (state.context != context)
         return;
     if (state.stream) {

@@ -64,8 +64,10 @@ CUresult work_queue(CUstream stream, enum work_kind kind, work_fn *queue, void *
 
     CUresult result = queue_in_order(&work, kind, queue, data);
     /* A wait for a captured event has queued nothing, but made the stream part of the capture. */
-    timeline_end(work.timeline, is_kernel,
-                 (!result || work.partly_queued) && !stream_is_capturing(stream));
+    bool queued = (!result || work.partly_queued) && !stream_is_capturing(stream);
+    if (queued && mirror_any() && !work.timeline->is_non_blocking)
+        work.timeline->is_non_blocking = !stream_is_blocking(stream);
+    timeline_end(work.timeline, is_kernel, queued);
     timeline_poll_if_crowded();
     return result;
 }
@@ -104,10 +106,16 @@ void work_awaited(void)
     coherence_pull();
 }
 
-/* Any other stream can be waiting, unseen, for the legacy stream or for one that it waits for. */
+static bool may_block_others(const struct timeline *timeline)
+{
+    return !timeline->is_non_blocking;
+}
+
+/* A blocking stream can be waiting, unseen, for the legacy stream and for any that it waits for. */
 static bool tells_nothing_new(struct wait wait)
 {
-    return wait.stream && coherence_is_up_to_date() && !stream_is_blocking(wait.stream);
+    return wait.stream && coherence_is_up_to_date() &&
+           (!timeline_any(may_block_others) || !stream_is_blocking(wait.stream));
 }
 
 CUresult work_wait(struct wait wait, struct original original)
@@ -134,7 +142,7 @@ CUresult work_wait(struct wait wait, struct original original)
     fault_scope_unanticipate();
     if (in_play)
         sweep_excuse_end(HOST_WAITS);
-    if (!result && wait.whole_context && !timeline_any_busy())
-        lull_reached();
+    if (!result && wait.blocks)
+        lull_look_for();
     return result;
 }

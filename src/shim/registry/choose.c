@@ -1,6 +1,7 @@
 #include "shim/registry/choose.h"
 
 #include "shim/gpu/block.h"
+#include "shim/gpu/timeline.h"
 #include "shim/registry/neighbours.h"
 #include "shim/registry/validate.h"
 
@@ -32,13 +33,20 @@ static bool attempt(enum strategy_id id, const struct request *request, struct d
 /* Unregistering the pieces would wait for a running kernel, so that is put off where it can be. */
 static bool try_pieces(const struct request *request, struct decision *decision)
 {
+    static atomic_bool were_apart;
+    bool needs_pointer = request->flags & CU_MEMHOSTREGISTER_DEVICEMAP;
+
+    if (needs_pointer && were_apart && !strategy_forced() && may_stand_in(request) &&
+        timeline_any_busy())
+        return decline(decision, "its pieces would not be adjacent on the device", false);
     if (!attempt(BY_CHUNKS, request, decision))
         return false;
 
     struct backing *pieces = decision->backing;
     pieces->promotable = may_stand_in(request);
-    if (pieces->device || !(request->flags & CU_MEMHOSTREGISTER_DEVICEMAP))
+    if (pieces->device || !needs_pointer)
         return true;
+    were_apart = true;
     decision->backing = NULL;
     decline(decision, "its pieces are not adjacent on the device", 0);
     if (pieces->promotable && attempt(BY_MAPPING, request, decision))
