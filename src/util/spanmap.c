@@ -251,7 +251,7 @@ bool spanmap_insert(struct spanmap *map, struct span span)
 static bool find_exact(const struct spanmap *map, uintptr_t start, struct path *path)
 {
     descend(map, start, path);
-    return map->height && path->steps[0].node->keys[path->steps[0].index] == start;
+    return path->steps[0].node && path->steps[0].node->keys[path->steps[0].index] == start;
 }
 
 /* Nodes go when they are empty. Thin ones are not merged: height still follows the peak count. */

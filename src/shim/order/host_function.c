@@ -150,7 +150,7 @@ CUresult host_function_queue(struct work *work, CUhostFn *function, CUstreamCall
     if (!work->timeline)
         return function ? capture(function, data, original) : original.call(original.data);
 
-    struct wrapper model = {function ? *function : NULL, callback ? *callback : NULL, *data,
+    struct wrapper model = {function ? *function : NULL, function ? NULL : *callback, *data,
                             work->timeline, NULL};
     if (!(*data = wrapper_create(model)))
         return CUDA_ERROR_OUT_OF_MEMORY;

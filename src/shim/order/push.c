@@ -122,7 +122,7 @@ void push_for_kernel(struct timeline *timeline)
     if (bytes > ALWAYS_ON_CALLER) {
         if (is_behind_a_push(timeline))
             return;
-        if ((state.pushed_on_caller += bytes) > ON_CALLER_BETWEEN_WAITS &&
+        if (atomic_fetch_add(&state.pushed_on_caller, bytes) + bytes > ON_CALLER_BETWEEN_WAITS &&
             await_fresh_push(timeline))
             return;
     }
