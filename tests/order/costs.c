@@ -111,6 +111,8 @@ static void expect_free_waits(CUstream idle)
 
 TEST(a_wait_on_an_idle_stream_pulls_nothing_while_another_is_busy)
 {
+    fixture_kernels();
+
     CUstream busy = fixture_stream();
 
     frame_register(64 * KIB, MAPPED);

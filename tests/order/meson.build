@@ -4,6 +4,8 @@ order_lib = static_library('order', 'scene.c', dependencies: support_dep)
 order_programs = [
   ['pushes', ['desktop', 'nano', 'xavier-4mb'], []],
   ['streams', ['nano'], []],
+  ['captures', ['desktop', 'nano'], []],
+  ['callbacks', ['desktop', 'nano'], []],
   ['costs', ['nano'], []],
   ['exchanges', ['nano'], []],
   ['budget', ['nano', 'xavier-4mb'], ['PINSHIM_TEST_SIM_ONLY=1']],

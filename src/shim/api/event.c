@@ -55,7 +55,10 @@ CUresult api_await(struct call *call, CUstream stream)
 
 CUresult api_event_record(struct call *call, CUevent event, CUstream stream)
 {
-    return is_interprocess(event) ? api_signal(call, stream) : call_forward(call);
+    if (spanmap_is_empty(&interprocess))
+        return call_forward(call);
+    /* An ordinary event may relay another process's signal, and must follow the push for that. */
+    return call_queue(call, stream, is_interprocess(event) ? WORK_SIGNAL : WORK_PLAIN);
 }
 
 /* Any wait counts as work: when its stream has finished, so has some of another's. */

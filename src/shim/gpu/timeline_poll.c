@@ -128,66 +128,77 @@ CUresult timeline_await_mark(struct timeline *timeline, const void *owner)
     return await_mark(&snapshot, NULL);
 }
 
-static CUresult synchronize(CUcontext context)
-{
-    struct context_scope scope;
-    uint64_t ticket = timeline_clock();
-    CUresult result = context_enter(context, &scope);
-
-    if (!result)
-        result = DRIVER(CtxSynchronize);
-    context_leave(&scope);
-    if (!result)
-        timeline_context_passed(context, ticket);
-    return result;
-}
-
-static CUresult synchronize_other(const struct snapshot *snapshot, void *context)
-{
-    return snapshot->id.context == context ? CUDA_SUCCESS : synchronize(snapshot->id.context);
-}
-
-CUresult timeline_drain(CUcontext context)
-{
-    bool wait = true;
-
-    /* Synchronizing a context would invalidate a capture in it. */
-    if (capture_any())
-        return examine_all(check, NULL, &wait);
-
-    CUresult result = synchronize(context);
-    examine_all(synchronize_other, NULL, context);
-    return result;
-}
-
 /*
  * An event in the legacy stream would make every blocking stream wait for every other. One in a
  * fresh blocking stream follows the same work, and holds up nobody.
  */
-static void mark_legacy(struct timeline *timeline)
+static bool mark_legacy(struct timeline *timeline)
 {
     struct context_scope scope;
     CUstream follower;
+    bool marked = false;
 
     if (!context_enter(timeline->id.context, &scope) && !DRIVER(StreamCreate, &follower, 0)) {
-        mark_in(follower, timeline, timeline);
+        marked = mark_in(follower, timeline, timeline);
         DRIVER_UNDO(StreamDestroy, follower);
     }
     context_leave(&scope);
+    return marked;
 }
 
 static CUresult mark_late(const struct snapshot *snapshot, void *only)
 {
     CUstream stream = snapshot->id.handle;
 
-    if ((only && stream != only) || is_fully_marked(snapshot) ||
-        !stream_is_reachable(snapshot->id) || stream_is_capturing(stream))
+    if ((only && stream != only) || is_fully_marked(snapshot))
         return CUDA_SUCCESS;
-    if (stream == CU_STREAM_LEGACY)
-        mark_legacy(snapshot->timeline);
-    else
-        mark_in(stream, snapshot->timeline, snapshot->timeline);
-    return CUDA_SUCCESS;
+
+    bool marked =
+        stream_is_reachable(snapshot->id) && !stream_is_capturing(stream) &&
+        (stream == CU_STREAM_LEGACY ? mark_legacy(snapshot->timeline)
+                                    : mark_in(stream, snapshot->timeline, snapshot->timeline));
+    return marked ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+struct drain {
+    CUcontext context;
+    bool all_marked; /* so what no mark covers was queued after the drain began */
+};
+
+/* Another context's fault is its own business. */
+static CUresult await_earlier_work(const struct snapshot *snapshot, void *data)
+{
+    struct drain *drain = data;
+    struct snapshot earlier = *snapshot;
+
+    if (drain->all_marked)
+        earlier.queued = snapshot->mark.ticket;
+
+    CUresult result = check(&earlier, drain);
+    return snapshot->id.context == drain->context ? result : CUDA_SUCCESS;
+}
+
+/*
+ * Synchronizing a stream or a context invalidates a capture that another thread has just begun, and
+ * captures cannot be kept waiting for a kernel. So the tickets are awaited by their marks. Only
+ * then is the context synchronized, for work that came by no hook.
+ */
+CUresult timeline_drain(CUcontext context)
+{
+    struct context_scope scope;
+
+    lock_take(LOCK_POLLING);
+    struct drain drain = {context, !examine_all(mark_late, NULL, NULL)};
+    lock_drop(LOCK_POLLING);
+
+    CUresult result = examine_all(await_earlier_work, NULL, &drain);
+    HOLD(LOCK_POLLING);
+    if (result || capture_any() || timeline_any_busy())
+        return result;
+    if (!(result = context_enter(context, &scope)))
+        result = DRIVER(CtxSynchronize);
+    context_leave(&scope);
+    return result;
 }
 
 void timeline_stream_ending(CUstream stream)
