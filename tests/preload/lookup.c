@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -222,6 +223,8 @@ static void *churn_registrations(void *argument)
 
 TEST_ALONE(a_child_inherits_no_held_lock)
 {
+    if (getenv("PINSHIM_TEST_EMULATOR"))
+        test_skip("a forked qemu can inherit a lock of its own, and hang");
     void *driver = fake_open(FIRST_DRIVER, RTLD_LOCAL);
     struct churn churn = {CALL(driver, MemHostRegister, "_v2"), CALL(driver, MemHostUnregister, ""),
                           pages_map(4 * KIB), false};
