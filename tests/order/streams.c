@@ -31,7 +31,8 @@ TEST(a_wait_on_one_stream_shows_the_writes_of_another_that_blocks_it)
 
     EXPECT_OK(cu.StreamCreate(&streams[1], 0));
     test_defer(destroy_stream, streams[1]);
-    EXPECT_OK(cu.EventCreate(&event, CU_EVENT_DISABLE_TIMING));
+    /* On a real driver, one without timing leaves an idle stream idle. */
+    EXPECT_OK(cu.EventCreate(&event, 0));
     test_defer(destroy_event, event);
     for (int writer = 0; writer < 2; writer++) {
         uint32_t first = work_next_value(), *hold = stream_hold(streams[writer]);
