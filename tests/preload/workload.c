@@ -32,14 +32,15 @@ static bool register_range(const char *description)
     static char *start;
     static size_t last_size;
     bool again = size == last_size;
-    start = mmap(again ? start : NULL, size, PROT_READ | PROT_WRITE,
+    /* Whole pages, since qemu does not round up to the large ones that it pretends to have. */
+    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    start = mmap(again ? start : NULL, (size + page - 1) / page * page, PROT_READ | PROT_WRITE,
                  sharing | MAP_ANONYMOUS | (again ? MAP_FIXED : 0), -1, 0);
     last_size = size;
     if (start == MAP_FAILED)
         return false;
 
     /* As NumPy does, which leaves a large range in two VMAs. */
-    size_t page = (size_t)sysconf(_SC_PAGESIZE);
     *(volatile char *)start = 0;
     if (size >= 4 << 20)
         madvise(start + page, size - page, MADV_HUGEPAGE);
