@@ -17,6 +17,8 @@
 #define MILLISECOND 1000000ULL
 /* Below its stack pointer, x86-64 code may keep data. */
 #define RED_ZONE 128
+/* A goroutine or a small coroutine has only some 450 bytes to spare below its stack pointer. */
+#define MOST_VECTORS 8
 
 /* The oldest headers that we build with lack these. */
 enum {
@@ -205,7 +207,7 @@ static void place_detour(struct rest *rest)
     rest->call.stack = rest->detour.stack - RED_ZONE - round_up(detour_size(&rest->detour), 16);
 }
 
-/* Copies what is left of them into the detour, and returns how many that is. */
+/* Copies what is left of them into the detour, and returns how many; 0 if too many. */
 static size_t skip_in_vectors(struct rest *rest, uintptr_t address, size_t count)
 {
     struct iovec *vectors = rest->detour.vectors;
@@ -223,6 +225,8 @@ static size_t skip_in_vectors(struct rest *rest, uintptr_t address, size_t count
         if (size)
             vectors[left++] = (struct iovec){(char *)vectors[i].iov_base + done, size};
     }
+    if (left > MOST_VECTORS)
+        return 0;
     rest->detour.vector_count = left;
     place_detour(rest);
     return left;

@@ -13,7 +13,7 @@
 
 static uint8_t *range;
 static int ends[2];
-static struct iovec vectors[64];
+static struct iovec vectors[8];
 
 static void close_ends(void *unused)
 {
@@ -125,6 +125,35 @@ TEST(a_writev_that_waits_with_a_timeout_first_is_whole)
     }
     caller_finish(caller, NULL);
     EXPECT_EQ(caller->result, SIZE);
+}
+
+static struct iovec many_vectors[1024];
+
+static void send_many_vectors(void)
+{
+    EXPECT_GE(writev(ends[1], many_vectors, COUNT_OF(many_vectors)), 1);
+}
+
+static long send_from_a_small_stack(void)
+{
+    static uint8_t below_and_stack[64 * KIB];
+    const size_t below = sizeof below_and_stack - 12 * KIB;
+    uint8_t changed = 0;
+
+    coroutine_run(send_many_vectors, below_and_stack + below, sizeof below_and_stack - below);
+    for (size_t i = 0; i < below; i++)
+        changed |= below_and_stack[i];
+    return changed;
+}
+
+TEST(a_writev_of_many_vectors_writes_nothing_below_a_small_stack)
+{
+    prepare(true);
+    for (size_t i = 0; i < COUNT_OF(many_vectors); i++)
+        many_vectors[i] = (struct iovec){range + i * KIB, KIB};
+    struct caller *caller = caller_start(send_from_a_small_stack);
+    caller_finish(caller, pages_map(RANGE));
+    EXPECT_EQ(caller->result, 0);
 }
 
 TEST(a_sendfile_is_whole)
