@@ -199,8 +199,7 @@ static void ask_descriptor(struct search *search, int descriptor)
         return;
     if (after(name, "anon_inode:[io_uring]"))
         ask_ring(search, descriptor);
-    /* Its pages may wait for a thread that is stopped. It holds none, so they can be swapped back.
-     */
+    /* Its pages may wait for a stopped thread. It holds none, so they can be swapped back. */
     else if (after(name, "anon_inode:[userfaultfd]"))
         suspect(search, HOLD_UNKNOWN, "a userfaultfd");
     else if (strstr(name, "/dev/infiniband/"))

@@ -13,7 +13,7 @@
 /* Those down to PUSH_QUEUE are held across driver calls; the others never are. */
 #define LOCKS(X)                                                                           \
     X(POLLING)           /* no stream that is being asked about may end, or be captured */ \
-    X(LULL)              /* chores that would wait for the GPU */                          \
+    X(LULL)              /* clean-up that would wait for the GPU */                        \
     X(SHARED_PAGES)      /* ranges that share one registration */                          \
     X(ALLOCATOR_CONTEXT) /* the allocator's driver and context */                          \
     X(PUSH_QUEUE)        /* the shim's own stream */                                       \
@@ -32,7 +32,7 @@
     X(STAGING)           /* the streams' staging buffers */                                \
     X(CAPTURES)          /* the streams being captured */                                  \
     X(POOL)              /* the pinned blocks */                                           \
-    X(CONTEXTS)          /* the contexts, and their spare events */                        \
+    X(CONTEXTS)          /* who holds each context; its scratch bytes */                   \
     X(ALLOCATIONS)       /* the allocator's blocks */                                      \
     X(FAULT_HANDLER)     /* its installation */                                            \
     X(REPORT)            /* saving the report */                                           \
@@ -90,8 +90,7 @@ static inline void cancellation_restore(const int *state)
     pthread_setcancelstate(*state, NULL);
 }
 
-/* For the rest of the block. Reading /proc and waiting are cancellation points; driver calls not.
- */
+/* For the rest of the block. Reading /proc is a cancellation point, and a driver's call is not. */
 #define DEFER_CANCELLATION()                                                         \
     const int cancel_state_ __attribute__((cleanup(cancellation_restore), unused)) = \
         cancellation_defer()

@@ -10,8 +10,8 @@
 #include <unistd.h>
 
 enum {
-    ADVICE_POPULATE_WRITE = 23
-}; /* Linux 5.14 */
+    ADVICE_POPULATE_WRITE = 23 /* Linux 5.14 */
+};
 
 size_t page_size(void)
 {

@@ -27,8 +27,8 @@ void pages_unmap(uintptr_t start, size_t size);
 bool pages_move(uintptr_t from, uintptr_t to, size_t size);
 /*
  * Moves writable private pages to `to` and protects them, or if that is refused, copies them into
- * new ones there. Old kernels leave a hole meanwhile, so no other thread may run. False leaves
- * `from`.
+ * new ones there. Old kernels leave a hole meanwhile, so no other thread may run. On failure the
+ * pages are still at `from`.
  */
 bool pages_install(uintptr_t to, uintptr_t from, size_t size, int protection);
 /* Gives advice to every page that [start, end) touches. */

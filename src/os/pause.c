@@ -193,8 +193,7 @@ static long read_setting(const char *path, const char *label, long otherwise)
     return line ? strtol(line + strlen(label), NULL, 10) : otherwise;
 }
 
-/* From Linux 4.11 to 5.15, a seccomp filter that kills a process kills all that share its memory.
- */
+/* From Linux 4.11 to 5.15, seccomp kills a process together with all that share its memory. */
 static bool filter_kills_sharers(void)
 {
     struct utsname system;
@@ -245,8 +244,7 @@ static const char *pause_with_handlers_deferred(pause_work_fn *work, void *data)
     if (!proc_is_ours() || !tracer_count_threads(getpid()))
         return "/proc does not list this process's threads";
     enum stop_result result = ptrace_is_fatal() ? STOP_FORBIDDEN : attempt(work, data);
-    /* Naming the helper displaces any tracer that the program has named, so it is done if needed.
-     */
+    /* Only if needed: naming the helper displaces any tracer that the program has named. */
     if (result == STOP_FORBIDDEN && !needs_naming && !ptrace_is_fatal() &&
         read_setting("/proc/sys/kernel/yama/ptrace_scope", "", 0) == 1) {
         needs_naming = true;

@@ -247,8 +247,7 @@ static bool skip_in_message(struct rest *rest)
     return true;
 }
 
-/* A stream's last message may be unfinished. recvmmsg may leave its interruption as the socket's
- * error. */
+/* A stream's last message may be unfinished. recvmmsg leaves its interruption in SO_ERROR. */
 static bool messages_go_on(const struct rest *rest)
 {
     int file = (int)rest->call.arguments[0];

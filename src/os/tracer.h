@@ -1,5 +1,4 @@
-/* The helper's side of a pause: stops each thread, and lets it go on. Only the helper calls this.
- */
+/* The helper's side of a pause: stops each thread, and lets it go on. */
 #ifndef PINSHIM_OS_TRACER_H
 #define PINSHIM_OS_TRACER_H
 

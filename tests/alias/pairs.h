@@ -32,8 +32,7 @@ struct caller {
 struct caller *caller_start_running(long (*call)(void));
 /* Returns once it is asleep, or done. */
 struct caller *caller_start(long (*call)(void));
-/* Fails the case if the call has not ended after PATIENCE. Makes pairs meanwhile, if given pages.
- */
+/* Fails the case if the call outlasts PATIENCE. Makes pairs meanwhile, if given pages. */
 void caller_finish(struct caller *caller, uint8_t *pages);
 
 #endif

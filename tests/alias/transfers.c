@@ -1,5 +1,4 @@
-/* A call that waits until all its bytes have moved still does, from a range that is being swapped.
- */
+/* A call that waits until all its bytes have moved still does, while they are swapped. */
 #include "buffer.h"
 #include "pairs.h"
 

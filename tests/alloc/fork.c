@@ -219,8 +219,7 @@ static void expect_whole(void)
     EXPECT_PATTERN(block, LOW, 1);
 }
 
-/* In a child, libc goes through the other threads' records, which lie at the top of their stacks.
- */
+/* In a child, libc goes through the other threads' records, at the top of their stacks. */
 TEST_ALONE(fork_survives_a_threads_stack_in_a_block)
 {
     pthread_attr_t attributes;

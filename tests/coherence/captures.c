@@ -16,8 +16,7 @@ static void capture_expect_intact(CUstream stream)
     EXPECT_OK(cu.GraphDestroy(graph));
 }
 
-/* The shim waits for a stream in each of these, where the driver makes no call that is forbidden.
- */
+/* In each of these the shim waits for a stream, where the driver makes no forbidden call. */
 static void check_copies_that_wait(struct buffer *buffer)
 {
     uint8_t *other = pages_map(buffer->size);

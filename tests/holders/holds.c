@@ -22,8 +22,7 @@ static uint8_t *new_buffer(void)
 {
     fixture_context();
     test_defer_first(close_holder, NULL);
-    /* Aligned, it is swapped in one pause. Linux 6.1 refuses a fixed buffer that is half swapped.
-     */
+    /* Aligned, it is swapped in one pause. Linux 6.1 refuses a half-swapped fixed buffer. */
     uint8_t *pages = pages_map(2 * HELD_SIZE);
     return pages + -(uintptr_t)pages % HELD_SIZE;
 }

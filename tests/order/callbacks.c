@@ -1,5 +1,4 @@
-/* The driver has one thread for host functions, and the shim's must not get in the program's way.
- */
+/* The driver has one thread for host functions, where ours must not hold up the program's. */
 #include "scene.h"
 
 #define MAPPED CU_MEMHOSTREGISTER_DEVICEMAP

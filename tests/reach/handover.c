@@ -1,5 +1,4 @@
-/* Frames in shared memory that two processes hand over by an interprocess event, with no host wait.
- */
+/* Two processes hand over frames in shared memory by an interprocess event alone. */
 #include "support/support.h"
 
 #include <stdio.h>

@@ -1,5 +1,4 @@
-/* The simulator says once what it does not simulate, since its error is the one that a Nano gives.
- */
+/* The simulator says once what it lacks, since its error is the one that a Nano gives. */
 #include "support/support.h"
 
 #include <dlfcn.h>

@@ -1,5 +1,4 @@
-/* The scratch graph's method, against each way in which an old driver might differ from a new one.
- */
+/* The scratch graph's method, against each way in which an old driver might differ. */
 #include "os/pages.h"
 #include "shim/api/launch/layout_probe.h"
 #include "shim/gpu/driver.h"

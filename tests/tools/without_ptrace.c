@@ -1,5 +1,4 @@
-/* Usage: without-ptrace COMMAND... Runs it as a container or a service that forbids ptrace would.
- */
+/* Usage: without-ptrace COMMAND... Runs it as a container that forbids ptrace would. */
 #include <errno.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>

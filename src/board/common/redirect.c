@@ -83,8 +83,7 @@ void redirect(const char *name, void *replacement, void **next)
 
     if (function == replacement || !dladdr(replacement, &self))
         return;
-    /* A program that is not position-independent stands in for a function whose address it takes.
-     */
+    /* A program that is no PIE stands in for a function whose address it takes. */
     if (!definition_at(function))
         function = dlsym(dlopen("libc.so.6", RTLD_LAZY | RTLD_NOLOAD), name);
     (void)dlopen(self.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);

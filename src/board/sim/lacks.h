@@ -1,5 +1,4 @@
-/* Tells the user what is not simulated, since its NOT_SUPPORTED is also a board's. Under sim_lock.
- */
+/* Says what is not simulated, since its NOT_SUPPORTED is also a board's. Under sim_lock. */
 #ifndef PINSHIM_BOARD_SIM_LACKS_H
 #define PINSHIM_BOARD_SIM_LACKS_H
 

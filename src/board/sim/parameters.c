@@ -8,8 +8,7 @@ struct packed {
     size_t size;
 };
 
-/* As in a node of the real driver, an update moves the bytes and leaves the lists where they are.
- */
+/* As in the real driver's nodes, an update moves the bytes and leaves the lists in place. */
 struct values {
     void *list[MAX_PARAMETERS], *extra[5];
     size_t size;

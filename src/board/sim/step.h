@@ -44,8 +44,7 @@ CUresult step_of_type(struct step *step, int type, const void *params);
 /* From the tagged parameters of cuGraphAddNode. */
 CUresult step_of_tagged(struct step *step, const CUgraphNodeParams *params);
 
-/* Replaces `kept`, a zeroed step or a copy of the same type, with one that owns what it points to.
- */
+/* Replaces `kept`, which is zeroed or of the same type, with a copy that owns its data. */
 CUresult step_copy(struct step *kept, const struct step *step);
 void step_release(struct step *kept);
 

@@ -109,8 +109,7 @@ static const char *checked(enum option_id id, const char *earlier, const char *v
 
 /* Words */
 
-/* Whether the first of the words after `run`'s option was meant as its value, not as the program.
- */
+/* Whether the first word after `run`'s option was meant as its value, not as the program. */
 static bool is_meant_as_value(enum option_kind kind, char **next)
 {
     /* `true` and `yes` are programs too, but nobody gives them arguments. */

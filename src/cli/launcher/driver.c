@@ -30,8 +30,7 @@ static bool contains(struct contents file, const char *text)
     return memmem(file.bytes, file.size, text, strlen(text)) != NULL;
 }
 
-/* Its true path, unless it is a toolkit's stub, for another architecture, or passed over as ours.
- */
+/* Its true path, unless it is a stub, for another architecture, or passed over as ours. */
 static const char *if_driver(const char *candidate, bool may_be_board)
 {
     const char *path = realpath(candidate, NULL);

@@ -12,8 +12,7 @@ struct slice {
     bool was_locked;
 };
 
-/* Part of a slice that maps the block today: the program may have unmapped, protected or moved it.
- */
+/* Part of a slice as it is mapped now: the program may unmap, protect or move any page. */
 struct piece {
     uintptr_t start;
     size_t offset, size;
@@ -49,8 +48,7 @@ struct alias {
     struct piece pieces[]; /* by offset */
 };
 
-/* Takes the view, even if it fails. The alias starts with no bytes, and grows as they are swapped.
- */
+/* Takes the view, even if it fails. The alias starts empty, and grows with each swap. */
 struct alias *record_create(uintptr_t start, uintptr_t pinned, size_t size,
                             const struct view *view);
 void record_destroy(struct alias *alias);

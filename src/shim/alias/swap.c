@@ -142,8 +142,7 @@ static void discard_parked_until(struct alias *alias, size_t offset)
     alias->returned = offset;
 }
 
-/* Swaps some of these bytes of a piece, from the first on. Returns how many, or 0 at an obstacle.
- */
+/* Swaps the first of these bytes of a piece. Returns how many, or 0 at an obstacle. */
 static size_t swap_part_out(const struct pause *pause, struct alias *alias,
                             const struct piece *piece, struct extent part)
 {

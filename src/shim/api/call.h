@@ -25,8 +25,7 @@ struct call {
  */
 extern THREAD_LOCAL bool call_inside;
 
-/* It may also be a signal handler's, whose exit never returns to the handler that it interrupted.
- */
+/* A nested call may also come from a signal handler's exit, which never returns to this one. */
 static inline bool call_is_nested(void)
 {
     if (call_inside)

@@ -1,7 +1,7 @@
 /*
  * Clean-up that the driver does only once the GPU is idle, such as unregistering or freeing pinned
  * memory. A running kernel may be waiting for the caller, so it is put off until a call of the
- * program's finds no work unfinished. LOCK_LULL guards the list, and is held while a chore runs.
+ * program's finds no work unfinished. LOCK_LULL guards the list, and is held while an entry runs.
  */
 #ifndef PINSHIM_GPU_LULL_H
 #define PINSHIM_GPU_LULL_H

@@ -1,5 +1,4 @@
-/* Allocators trust MADV_DONTNEED to give zeros, which an alias that outlives its range would not.
- */
+/* Allocators trust MADV_DONTNEED to give zeros, also where an alias has outlived its range. */
 #include "os/symbols.h"
 #include "shim/alias/alias.h"
 #include "shim/interpose/hooks.h"

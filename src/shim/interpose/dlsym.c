@@ -67,8 +67,7 @@ static bool is_from_proxy(const void *found, const char *name)
     return found == hook_entry(hook_by_symbol(name), BY_DLSYM);
 }
 
-/* Makes a failed lookup again, for its message. The proxy gives NULL with none, so this adds one.
- */
+/* Repeats a failed lookup, for its message. The proxy gives NULL with none, so this adds one. */
 static struct verdict failure(void *handle, const char *name)
 {
     char absent[sizeof(struct hook_name) + 32];

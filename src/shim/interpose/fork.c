@@ -96,9 +96,7 @@ static void fork_on_side_stack(void)
     side_result = fork_in_libc();
 }
 
-/* The child's copy of pinned memory is taken before the fork, so a stack there must rest from then
- * on.
- */
+/* The child's copy of pinned memory is taken before the fork, so a stack there must stay still. */
 static pid_t fork_aside(void)
 {
     size_t size = SIDE_STACK + 2 * sizeof(ucontext_t);

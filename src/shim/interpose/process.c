@@ -43,8 +43,7 @@ __attribute__((constructor)) static void start(void)
     }
 }
 
-/* AddressSanitizer's runtime would refuse to start behind a preload. A program's own options win.
- */
+/* AddressSanitizer would refuse to start behind a preload. A program's own options win. */
 EXPORTED const char *__asan_default_options(void);
 UNCHECKED const char *__asan_default_options(void)
 {

@@ -12,7 +12,7 @@
 enum {
     TICK_NS = 2000000,
     LINGER_TICKS = 25, /* so that a loop of launches never has to wake anybody */
-    CORE_SHARE = 16,   /* one part in this; waking and querying take the rest of the tenth */
+    CORE_SHARE = 16,   /* one part in this, so that with waking and querying it is under a tenth */
 };
 #define SMALL_BUDGET (96 * KIB)
 #define SLICE (128 * KIB)

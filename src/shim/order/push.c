@@ -17,8 +17,7 @@ NOT_INHERITED static struct {
     CUstream stream;
     CUevent event;
     unsigned event_users; /* threads that are making a stream wait for it */
-    /* Pushes are numbered: the last that was queued, that the event follows, that began and ended.
-     */
+    /* By number: the last push that was queued, that the event follows, that began and ended. */
     uint64_t queued, recorded;
     _Atomic uint64_t begun, ended;
     atomic_size_t pushed_on_caller;

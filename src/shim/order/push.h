@@ -21,8 +21,7 @@ void push_make_way_for_callback(struct timeline *timeline);
 
 void push_host_has_waited(void);
 
-/* The context may end: finishes the pushes that other contexts wait for, and destroys the stream.
- */
+/* The context may end: finishes the pushes that others wait for, and destroys the stream. */
 void push_leave_context(CUcontext context);
 /* NULL stands for every context. */
 void push_context_ended(CUcontext context);

@@ -1,7 +1,7 @@
 /*
  * The one door for GPU work. A caller says what kind of work it queues, which bytes of a range that
- * touches, and when the host has waited; what that means for mirrors is decided here. No state but
- * one flag; a `struct work` lives on its caller's stack.
+ * touches, and when the host has waited; what that means for mirrors is decided here. No state:
+ * a `struct work` lives on its caller's stack.
  */
 #ifndef PINSHIM_ORDER_WORK_H
 #define PINSHIM_ORDER_WORK_H

@@ -1,7 +1,7 @@
 /*
  * The ranges whose host addresses the program may give to the GPU, which must get their device
- * addresses instead. The table enters and removes them. A leaf lock guards changes; lookups take
- * none.
+ * addresses instead. The table enters and removes them. LOCK_TRANSLATIONS guards changes; a
+ * lookup waits only if it meets one.
  */
 #ifndef PINSHIM_REGISTRY_TRANSLATION_H
 #define PINSHIM_REGISTRY_TRANSLATION_H

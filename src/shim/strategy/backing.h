@@ -1,7 +1,6 @@
 /*
- * What stands behind a registered range, and the one table of strategies for making it. The
- * registry's hold on the range guards its backing: shared to use it, exclusive to suspend or end
- * it.
+ * What stands behind a registered range, and the one table of strategies for making it. The hold on
+ * the range guards its backing: shared to use it, exclusive to suspend or end it.
  */
 #ifndef PINSHIM_STRATEGY_BACKING_H
 #define PINSHIM_STRATEGY_BACKING_H

@@ -153,8 +153,7 @@ void mapped_release(struct backing *backing, enum ending ending)
     free(mapped);
 }
 
-/* A mirror takes its size twice more, and time in every frame. The partial pages at an alias's ends
- * do not count. */
+/* A mirror takes its size twice more, and time in every frame. An alias's edges do not count. */
 static bool within_limit(const struct mapped *mapped, struct explanation *explanation)
 {
     size_t mirrored = mapped->backing.request.size - mapped->plan.size;

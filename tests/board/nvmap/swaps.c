@@ -29,8 +29,7 @@ TEST_ALONE(eighty_mib_are_aliased)
     EXPECT_EQ(wrong, 0);
 }
 
-/* The first word of each page holds the page's number, and the second counts the writer's passes.
- */
+/* A page's first word holds its number, and the second counts the writer's passes. */
 struct race {
     volatile uint64_t *words;
     size_t pages, stride;

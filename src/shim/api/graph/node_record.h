@@ -1,6 +1,6 @@
 /*
  * What the program asked of the graph nodes that the shim changed, so that it can read them back.
- * A leaf lock guards the records.
+ * LOCK_NODE_RECORDS guards the records.
  */
 #ifndef PINSHIM_API_GRAPH_NODE_RECORD_H
 #define PINSHIM_API_GRAPH_NODE_RECORD_H

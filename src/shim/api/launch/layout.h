@@ -3,8 +3,8 @@
  * kept under the kernel's handle. The runtime unloads modules unseen, but a handle that is used
  * again must first be handed out again, and that is when its layout is forgotten.
  *
- * A leaf lock guards changes, and lookups take none: a layout is constant, shared by all the
- * kernels that have it, and never freed.
+ * LOCK_LAYOUTS guards changes. A layout is constant, shared by all the kernels that have it, and
+ * never freed, so using one needs no lock.
  */
 #ifndef PINSHIM_API_LAUNCH_LAYOUT_H
 #define PINSHIM_API_LAUNCH_LAYOUT_H

@@ -1,7 +1,7 @@
 /*
  * The oldest way to launch: cuParamSet* keeps the arguments in the function, for any number of
  * later launches. Ranges come and go meanwhile, so the values are kept here too, and the driver has
- * their translation only for the length of a launch. A leaf lock guards the kept values.
+ * their translation only for the length of a launch. LOCK_SET_PARAMETERS guards the kept values.
  */
 #include "os/lifecycle.h"
 #include "os/lock.h"

@@ -15,8 +15,7 @@ struct scan {
     struct translation previous; /* of the last word that changed */
 };
 
-/* Two 32-bit numbers side by side are no address. A packed buffer needs its layout only for that.
- */
+/* Two 32-bit numbers side by side are no address. Only this needs a packed buffer's layout. */
 static bool is_within_one_parameter(struct scan *scan, size_t offset)
 {
     if (!scan->layout && !(scan->layout = layout_of(scan->launch)))
