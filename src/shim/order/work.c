@@ -48,7 +48,8 @@ static CUresult queue_in_order(struct work *work, enum work_kind kind, work_fn *
     }
     if (kind != WORK_AWAIT)
         return CUDA_SUCCESS;
-    work->partly_queued = timeline->owes_push = true;
+    work->partly_queued = true;
+    timeline->owes_push = true;
     return pay_owed_push(timeline);
 }
 
