@@ -65,10 +65,14 @@ class Group(NamedTuple):
     check: str = ""
     # Each subject gets a process of pipeline.py to itself, in place of the worker in C.
     pipeline: bool = False
+    # A slow group gets fewer rounds, so that a whole run stays short.
+    patience_seconds: float = 12
 
     @property
     def sides(self) -> List[Side]:
-        return sorted({side for row in self.rows for side in row.sides})
+        """In the order of their turns. A machine's speed drifts, so compared sides are adjacent."""
+        turns = [side for row in self.rows for side in (*row.references, row.shim, row.baseline)]
+        return sorted(set(turns), key=turns.index)
 
     @property
     def subjects(self) -> List[Subject]:
@@ -104,7 +108,7 @@ def pipelines() -> Group:
         row("shared/in-place", "mapped", "shared", 2.5),
         row("shared/captured-copy", "registered", "shared", 2.5),
     ]
-    return Group(rows, 41, repetitions=RING, pipeline=True)
+    return Group(rows, 301, repetitions=2, pipeline=True, patience_seconds=50)
 
 
 def frames(size: int) -> Group:

@@ -12,8 +12,6 @@ from workers import CPU_ROLES, RESCUES, BenchError, Pool, Worker
 Result = Dict[str, Any]
 Place = Tuple[Worker, int]
 COUNTERS = ("pinned_bytes_read", "pinned_bytes_written", "sweeps", "block_reuses")
-# A slow group gets fewer rounds, so that a whole run stays short.
-PATIENCE_SECONDS = 12
 FEWEST_ROUNDS = 5
 PIPELINE_MODULES = ("torch", "torchvision", "pandas", "zmq")
 NATIVE_MUST_REGISTER = ("register", "range-memory", "registered-frame", "pause")
@@ -72,7 +70,7 @@ def take_samples(
 ) -> Dict[Side, List[float]]:
     counts = {side: calibrate(places[side.subject], side, group) for side in sides}
     samples: Dict[Side, List[float]] = {side: [] for side in sides}
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    deadline = time.monotonic() + group.patience_seconds
     for done in range(group.rounds):
         if done >= FEWEST_ROUNDS and time.monotonic() > deadline:
             break
