@@ -121,6 +121,7 @@ __attribute__((noinline)) static void run_errand(struct errand *errand)
     if (result == STOP_DONE && errand->work)
         errand->work(errand->pause, errand->data);
     errand->result = result;
+    prepare_signals();
     tracer_release(errand->pause);
 }
 
@@ -264,6 +265,8 @@ static const char *pause_with_handlers_deferred(pause_work_fn *work, void *data)
         return "a thread is in a system call that does not end";
     case STOP_HUNG:
         return "a paused thread held a lock that another library takes in mmap or open";
+    case STOP_WOULD_FAIL_REQUEST:
+        return "an io_uring's worker waits in a request, which a pause would fail";
     default:
         return "no helper process could be run";
     }

@@ -27,8 +27,6 @@ enum {
 #else
     CALL_IO_PGETEVENTS = 292,
 #endif
-    CALL_IO_URING_ENTER = 426,
-    CALL_EPOLL_PWAIT2 = 441,
     KERNEL_RESTART = 512,
     AIO_EVENT_SIZE = 32,
     RING_WAITS = 1 << 0,
@@ -389,7 +387,7 @@ static bool shorten(struct rest *rest)
 }
 
 /* False if the call needs no detour, or can have none. */
-static bool take_detour(struct stopped_thread stopped, const struct system_call *call)
+static bool take_detour(struct stopped_thread *stopped, const struct system_call *call)
 {
     struct rest rest;
     bool begun = call->next_instruction == (uintptr_t)restart_stub_return;
@@ -416,7 +414,7 @@ static bool take_detour(struct stopped_thread stopped, const struct system_call 
         /* Nothing tells when the wait began, so its time is counted from the first pause. */
         uint64_t timeout = timeout_of(&rest);
         rest.detour.deadline = timeout ? nanoseconds() + timeout : 0;
-        if (!(timeout || partial) || !system_call_allows_detour(stopped.thread, call))
+        if (!(timeout || partial) || !system_call_allows_detour(stopped->thread, call))
             return false;
     }
 
@@ -426,15 +424,15 @@ static bool take_detour(struct stopped_thread stopped, const struct system_call 
     if (goes_on)
         system_call_repeat(stopped, &rest.call);
     else
-        system_call_finish(stopped.thread, &rest.call);
+        system_call_finish(stopped->thread, &rest.call);
     return true;
 }
 
-void restart_interrupted_call(struct stopped_thread stopped)
+void restart_interrupted_call(struct stopped_thread *stopped)
 {
     struct system_call call;
 
-    if (!system_call_read(stopped.thread, &call))
+    if (!system_call_read(stopped->thread, &call))
         return;
     struct kind kind = kind_of(call.number);
     /* close has done its work even then. */
@@ -442,7 +440,7 @@ void restart_interrupted_call(struct stopped_thread stopped)
     bool may_need_detour = call.will_restart ? kind.timeout : call.result > 0 && kind.bytes;
 
     if (!(failed || may_need_detour) ||
-        (!call.will_restart && !system_call_confirm(stopped, &call)))
+        (!call.will_restart && !system_call_confirm(*stopped, &call)))
         return;
     if (!take_detour(stopped, &call) && failed)
         system_call_repeat(stopped, &call);

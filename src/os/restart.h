@@ -18,7 +18,7 @@
 #ifndef __ASSEMBLER__
 #include "os/system_call.h"
 
-void restart_interrupted_call(struct stopped_thread stopped);
+void restart_interrupted_call(struct stopped_thread *stopped);
 #endif
 
 #endif

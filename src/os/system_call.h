@@ -9,6 +9,14 @@
 
 #include <sys/types.h>
 
+enum {
+    /* The oldest headers that we build with lack these. */
+    CALL_IO_URING_ENTER = 426,
+    CALL_EPOLL_PWAIT2 = 441,
+    /* A result that the kernel turns into a new call, or into EINTR if a handler runs. */
+    RESTART_UNLESS_HANDLED = -514
+};
+
 struct stopped_thread {
     pid_t process, thread;
     int signal; /* that it takes next, or 0 */
@@ -28,8 +36,11 @@ bool system_call_confirm(struct stopped_thread stopped, struct system_call *call
 /* Whether restart_stub.S can return to the call's next instruction with nothing disturbed. */
 bool system_call_allows_detour(pid_t thread, const struct system_call *call);
 
-/* Has the thread make this call, unless a signal handler runs first: that interrupts it. */
-void system_call_repeat(struct stopped_thread stopped, const struct system_call *call);
+/*
+ * Has the thread make this call, unless a signal handler runs first: that interrupts it. The thread
+ * stays stopped, but the signal that it takes next may change.
+ */
+void system_call_repeat(struct stopped_thread *stopped, const struct system_call *call);
 /* Has the thread go on as if this call had just given its result. */
 void system_call_finish(pid_t thread, const struct system_call *call);
 

@@ -11,12 +11,16 @@
 
 #include <elf.h>
 #include <errno.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ptrace.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/user.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #define SVC_INSTRUCTION 0xd4000001U
 enum {
@@ -24,6 +28,7 @@ enum {
     NUMBER_REGISTER = 8,
     RETURN_REGISTER = 17, /* the stub's way back */
     MOST_INSTRUCTIONS = 128,
+    CALL_STOP = SIGTRAP | 0x80,
     SIGNAL_FRAME = 8192 /* at most, with no vector registers in it */
 };
 
@@ -208,12 +213,57 @@ static bool handler_is_due(struct stopped_thread stopped)
     return pending & taken;
 }
 
-void system_call_repeat(struct stopped_thread stopped, const struct system_call *call)
+/* Lets the thread go on to its next stop. True if that is a call's entry or exit. */
+static bool step(struct stopped_thread *stopped)
 {
-    bool interrupted = handler_is_due(stopped);
+    int status = 0;
+
+    if (!ptrace(PTRACE_SYSCALL, stopped->thread, NULL, (void *)(intptr_t)stopped->signal))
+        syscall(SYS_wait4, stopped->thread, &status, __WALL, NULL);
+    int cause = WIFSTOPPED(status) && !(status >> 16) ? WSTOPSIG(status) : 0;
+    stopped->signal = cause == CALL_STOP ? 0 : cause;
+    return cause == CALL_STOP;
+}
+
+/*
+ * A signal may still come before the thread goes on. Its handler would run ahead of the call, which
+ * would then sleep through the news. So the thread makes the call now, and is stopped on its way
+ * out, where the kernel has yet to choose between a restart and EINTR.
+ */
+static void leave_choice_to_kernel(struct stopped_thread *stopped, const struct system_call *call)
+{
+    struct system_call made;
+
+    ptrace(PTRACE_SETOPTIONS, stopped->thread, NULL, (void *)PTRACE_O_TRACESYSGOOD);
+    while (!step(stopped)) {
+        if (!stopped->signal)
+            return;
+        if (handler_is_due(*stopped)) {
+            set_registers(stopped->thread, call, false, -EINTR);
+            return;
+        }
+    }
+    ptrace(PTRACE_INTERRUPT, stopped->thread, NULL, NULL);
+    if (step(stopped) && system_call_read(stopped->thread, &made) && made.result == -EINTR)
+        set_registers(stopped->thread, call, false, RESTART_UNLESS_HANDLED);
+}
+
+/* A program that lets signals in only during the call counts on every one to end it. */
+static bool sets_signal_mask(const struct system_call *call)
+{
+    return (call->number == SYS_epoll_pwait || call->number == CALL_EPOLL_PWAIT2 ||
+            call->number == CALL_IO_URING_ENTER) &&
+           call->arguments[4];
+}
+
+void system_call_repeat(struct stopped_thread *stopped, const struct system_call *call)
+{
+    bool interrupted = handler_is_due(*stopped);
 
     if (!interrupted || !call->will_restart)
-        set_registers(stopped.thread, call, !interrupted, -EINTR);
+        set_registers(stopped->thread, call, !interrupted, -EINTR);
+    if (!interrupted && !call->will_restart && sets_signal_mask(call))
+        leave_choice_to_kernel(stopped, call);
 }
 
 void system_call_finish(pid_t thread, const struct system_call *call)

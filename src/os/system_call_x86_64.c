@@ -8,7 +8,6 @@
 /* Results that the kernel turns into a new call, or into EINTR, as the thread leaves it. */
 enum {
     FIRST_RESTART_CODE = -516,
-    RESTART_UNLESS_HANDLED = -514,
     LAST_RESTART_CODE = -512,
     SYSCALL_INSTRUCTION = 0x050f
 };
@@ -62,9 +61,10 @@ static void set_registers(pid_t thread, const struct system_call *call, long res
     ptrace(PTRACE_SETREGS, thread, NULL, &r);
 }
 
-void system_call_repeat(struct stopped_thread stopped, const struct system_call *call)
+void system_call_repeat(struct stopped_thread *stopped, const struct system_call *call)
 {
-    set_registers(stopped.thread, call, call->will_restart ? call->result : RESTART_UNLESS_HANDLED);
+    set_registers(stopped->thread, call,
+                  call->will_restart ? call->result : RESTART_UNLESS_HANDLED);
 }
 
 void system_call_finish(pid_t thread, const struct system_call *call)

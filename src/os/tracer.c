@@ -45,19 +45,47 @@ size_t tracer_count_threads(pid_t process)
                                                                               : status.st_nlink - 2;
 }
 
+/* Close `lines` afterwards. */
+static const char *first_line(struct lines *lines, const struct pause *pause, pid_t thread,
+                              const char *name)
+{
+    char path[64];
+
+    snprintf(path, sizeof path, "/proc/%d/task/%d/%s", pause->process, thread, name);
+    lines_open(lines, path);
+    return lines_next(lines);
+}
+
 static bool has_ended(const struct pause *pause, pid_t thread)
 {
     struct lines lines;
-    char path[64];
-
-    snprintf(path, sizeof path, "/proc/%d/task/%d/stat", pause->process, thread);
-    lines_open(&lines, path);
-    const char *line = lines_next(&lines);
+    const char *line = first_line(&lines, pause, thread, "stat");
     const char *name_end = line ? strrchr(line, ')') : NULL;
     bool ended = name_end ? name_end[2] == 'Z' || name_end[2] == 'X'
                           : lines.failed && (errno == ENOENT || errno == ESRCH);
     lines_close(&lines);
     return ended;
+}
+
+/* Such a thread never leaves the kernel, so nothing could restart its request. */
+static bool is_waiting_ring_worker(const struct pause *pause, pid_t thread)
+{
+    struct lines lines;
+    void *list = NULL;
+    size_t size;
+
+    /* Every thread of glibc's has this list, and asking is cheaper than reading a file. */
+    if (syscall(SYS_get_robust_list, thread, &list, &size) || list)
+        return false;
+    const char *line = first_line(&lines, pause, thread, "stat");
+    bool sleeps = line && strstr(line, " (iou-wrk-") && strstr(line, ") S ");
+    lines_close(&lines);
+    if (!sleeps)
+        return false;
+    const char *place = first_line(&lines, pause, thread, "wchan");
+    bool in_request = place && strcmp(place, "0") != 0 && !strstr(place, "io_wq");
+    lines_close(&lines);
+    return in_request;
 }
 
 struct search {
@@ -82,6 +110,8 @@ static bool interrupt(int thread, void *data)
 
     if (pause->count == COUNT_OF(pause->tracees)) {
         search->result = STOP_FAILED;
+    } else if (is_waiting_ring_worker(pause, thread)) {
+        search->result = STOP_WOULD_FAIL_REQUEST;
     } else if (!ptrace(PTRACE_SEIZE, thread, NULL, NULL)) {
         ptrace(PTRACE_INTERRUPT, thread, NULL, NULL);
         pause->tracees[pause->count++] = (struct tracee){.thread = thread};
@@ -174,10 +204,12 @@ static bool await_stops(struct search *search, uint64_t silence, uint64_t deadli
     }
 }
 
-static void restart(const struct pause *pause, const struct tracee *tracee)
+static void restart(const struct pause *pause, struct tracee *tracee)
 {
-    restart_interrupted_call(
-        (struct stopped_thread){pause->process, tracee->thread, tracee->signal});
+    struct stopped_thread stopped = {pause->process, tracee->thread, tracee->signal};
+
+    restart_interrupted_call(&stopped);
+    tracee->signal = stopped.signal;
 }
 
 static void detach(const struct tracee *tracee)

@@ -20,9 +20,7 @@ alias_tests = [
   ['futexes', [alias_futexes]],
 ]
 if cc.has_header_symbol('linux/io_uring.h', 'IOSQE_ASYNC')
-  # Not for Linux 5.10, where a pause ends this request early: see docs/alias.md.
-  test('alias ring', run, suite: ['alias', 'kernel', 'once'], timeout: 300,
-    args: alias_options + [executable('alias-ring', 'ring.c', dependencies: alias_dep)])
+  alias_tests += [['ring', [executable('alias-ring', 'ring.c', dependencies: alias_dep)]]]
 endif
 foreach entry : alias_tests
   test('alias ' + entry[0], run, args: alias_options + entry[1], suite: ['alias', 'kernel'],

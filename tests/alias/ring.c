@@ -2,7 +2,10 @@
 #include "pairs.h"
 
 #include <errno.h>
+#include <glob.h>
 #include <linux/io_uring.h>
+#include <stdio.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -31,6 +34,25 @@ static long submit_and_wait(void)
     return syscall(__NR_io_uring_enter, ring, 1, 1, IORING_ENTER_GETEVENTS, NULL, 0);
 }
 
+/* Up to Linux 5.15 the worker sleeps in the read. Later ones wait until the pipe has data. */
+static bool a_thread_sleeps_in_the_pipe(void)
+{
+    glob_t threads;
+    bool sleeps = false;
+
+    EXPECT_OK(glob("/proc/self/task/*/wchan", 0, NULL, &threads));
+    for (size_t i = 0; i < threads.gl_pathc; i++) {
+        char place[64];
+        FILE *file = fopen(threads.gl_pathv[i], "re");
+        if (!file)
+            continue;
+        sleeps |= fgets(place, sizeof place, file) && strstr(place, "pipe_read");
+        fclose(file);
+    }
+    globfree(&threads);
+    return sleeps;
+}
+
 TEST_ALONE(a_workers_read_into_the_range_arrives_and_is_waited_for)
 {
     uint8_t *pages = pages_map(RANGE);
@@ -46,8 +68,13 @@ TEST_ALONE(a_workers_read_into_the_range_arrives_and_is_waited_for)
                               .len = 1};
     word_store(queues + layout.sq_off.tail, 1);
     struct caller *caller = caller_start(submit_and_wait);
-    for (int pair = 0; pair < 5; pair++)
-        alias_pair(pages, RANGE);
+    sleep_ns(100 * MILLISECOND);
+    bool can_be_paused = !a_thread_sleeps_in_the_pipe();
+    for (int pair = 0; pair < 5; pair++) {
+        EXPECT_OK(cu.MemHostRegister(pages, RANGE, CU_MEMHOSTREGISTER_DEVICEMAP));
+        EXPECT_EQ(is_aliased(pages), can_be_paused);
+        EXPECT_OK(cu.MemHostUnregister(pages));
+    }
     EXPECT(!word_load(&caller->done));
 
     EXPECT_EQ(write(ends[1], "x", 1), 1);
@@ -55,6 +82,7 @@ TEST_ALONE(a_workers_read_into_the_range_arrives_and_is_waited_for)
     EXPECT_EQ(caller->result, 1);
     EXPECT_EQ(((struct io_uring_cqe *)(queues + layout.cq_off.cqes))->res, 1);
     EXPECT_EQ(pages[0], 'x');
+    alias_pair(pages, RANGE);
 }
 
 #ifdef IORING_ENTER_EXT_ARG

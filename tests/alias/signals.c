@@ -141,6 +141,64 @@ TEST_ALONE(a_signal_during_a_pause_interrupts_a_wait)
 }
 
 enum {
+    PROMPTED_WAKES = 40
+};
+
+/* The signal is let in only during the call, so none can be missed. */
+static long wait_for_signals(void)
+{
+    int nothing = epoll_create1(0);
+    sigset_t all, none;
+
+    sigfillset(&all);
+    sigemptyset(&none);
+    pthread_sigmask(SIG_BLOCK, &all, NULL);
+    while (!word_load(&shared[0])) {
+        epoll_pwait(nothing, &(struct epoll_event){0}, 1, -1, &none);
+        word_store(&shared[2], word_load(&heard));
+    }
+    close(nothing);
+    return 0;
+}
+
+static void signal_at_every_stage(void *unused)
+{
+    uint32_t thread = word_load(&shared[1]);
+    bool woke = true;
+
+    (void)unused;
+    for (uint32_t sent = 1; woke && sent <= PROMPTED_WAKES; sent++) {
+        while (thread_state(getppid(), thread) != 't')
+            continue;
+        sleep_ns(sent * sent * MILLISECOND / 50);
+        EXPECT_OK(syscall(SYS_tgkill, getppid(), thread, SIGUSR1));
+        woke = word_await(&shared[2], sent);
+    }
+    word_store(&shared[0], true);
+    EXPECT(woke);
+}
+
+/* The other waiters draw out the end of a pause, when the first has been seen to already. */
+TEST_ALONE(a_signal_at_the_end_of_a_pause_interrupts_a_wait)
+{
+#ifdef __SANITIZE_THREAD__
+    test_skip("the sanitizer delivers signals itself");
+#endif
+    uint8_t *pages = pages_map(RANGE);
+
+    shared = (uint32_t *)pages_map_shared(page_size());
+    signal(SIGUSR1, hear);
+    alias_pair(pages, RANGE);
+    word_store(&shared[1], word_load(&caller_start(wait_for_signals)->id));
+    for (int i = 0; i < 16; i++)
+        caller_start(wait_for_nothing);
+    pid_t sender = child_start(signal_at_every_stage, NULL);
+    while (!word_load(&shared[0]))
+        alias_pair(pages, RANGE);
+    EXPECT_OK(child_finish(sender));
+}
+
+enum {
     QUEUED_SIGNALS = 2000
 };
 
