@@ -153,7 +153,7 @@ static long wait_for_signals(void)
     sigfillset(&all);
     sigemptyset(&none);
     pthread_sigmask(SIG_BLOCK, &all, NULL);
-    while (!word_load(&shared[0])) {
+    while (word_load(&heard) < PROMPTED_WAKES) {
         epoll_pwait(nothing, &(struct epoll_event){0}, 1, -1, &none);
         word_store(&shared[2], word_load(&heard));
     }
@@ -189,13 +189,15 @@ TEST_ALONE(a_signal_at_the_end_of_a_pause_interrupts_a_wait)
     shared = (uint32_t *)pages_map_shared(page_size());
     signal(SIGUSR1, hear);
     alias_pair(pages, RANGE);
-    word_store(&shared[1], word_load(&caller_start(wait_for_signals)->id));
+    struct caller *waiter = caller_start(wait_for_signals);
+    word_store(&shared[1], word_load(&waiter->id));
     for (int i = 0; i < 16; i++)
         caller_start(wait_for_nothing);
     pid_t sender = child_start(signal_at_every_stage, NULL);
     while (!word_load(&shared[0]))
         alias_pair(pages, RANGE);
     EXPECT_OK(child_finish(sender));
+    caller_finish(waiter, NULL);
 }
 
 enum {

@@ -4,6 +4,7 @@
 #include <linux/seccomp.h>
 #include <stddef.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -18,6 +19,8 @@ int main(int count, char **arguments)
     };
     struct sock_fprog filter = {sizeof steps / sizeof *steps, steps};
 
+    /* The leak checker needs ptrace too, and fails the program without it. */
+    setenv("LSAN_OPTIONS", "detect_leaks=0", 1);
     if (count > 1 && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
         prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0)
         execv(arguments[1], arguments + 1);

@@ -36,7 +36,9 @@ static uintptr_t dynamic_value(const ElfW(Dyn) * entry, ElfW(Sxword) tag)
     return entry->d_un.d_val;
 }
 
-static void rebind_table(uintptr_t base, uintptr_t table, size_t size, const struct change *change)
+/* Some slots lie in a sanitizer's own tables, which it forbids the program to read. */
+__attribute__((no_sanitize_address)) static void
+rebind_table(uintptr_t base, uintptr_t table, size_t size, const struct change *change)
 {
     /* The loader has made the address absolute, unless the dynamic section is read-only. */
     const ElfW(Rela) *entries = (const void *)(table < base ? base + table : table);
