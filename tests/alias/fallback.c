@@ -39,12 +39,13 @@ static void prepare(void)
     fixture_kernels();
 }
 
-static void filter_ptrace(unsigned action)
+/* In a child, which ends with no leak check: that needs ptrace too. */
+static void register_under_a_filter(void *action)
 {
     struct sock_filter steps[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_ptrace, 0, 1),
-        BPF_STMT(BPF_RET | BPF_K, action),
+        BPF_STMT(BPF_RET | BPF_K, *(unsigned *)action),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     };
 
@@ -52,18 +53,17 @@ static void filter_ptrace(unsigned action)
     EXPECT_OK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
     EXPECT_OK(
         prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){COUNT_OF(steps), steps}));
+    expect_mirror("cannot be aliased: ptrace is refused");
 }
 
 TEST_ALONE(a_filter_that_refuses_ptrace)
 {
-    filter_ptrace(SECCOMP_RET_ERRNO | EPERM);
-    expect_mirror("cannot be aliased: ptrace is refused");
+    EXPECT_OK(child_finish(child_start(register_under_a_filter, &(unsigned){SECCOMP_RET_ERRNO | EPERM})));
 }
 
 TEST_ALONE(a_filter_that_kills_for_ptrace)
 {
-    filter_ptrace(SECCOMP_RET_KILL);
-    expect_mirror("cannot be aliased: ptrace is refused");
+    EXPECT_OK(child_finish(child_start(register_under_a_filter, &(unsigned){SECCOMP_RET_KILL})));
 }
 
 /* Root may trace anything. In a child, so that no thread keeps its privileges. */
