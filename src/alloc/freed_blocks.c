@@ -18,13 +18,16 @@ static const struct cache_limit usual_limit = {.entries = 16, .bytes = 64 * MIB}
 static NOT_INHERITED struct cache cache;
 static NOT_INHERITED bool excess_is_claimed;
 
-static struct block unwrap(struct cache_entry *entry)
+/* Drops the lock, since the next allocator's free may come back by way of munmap. */
+static bool unwrap_and_unlock(struct cache_entry *entry, struct block *block)
 {
-    struct freed_block *freed = CONTAINER_OF(entry, struct freed_block, entry);
-    struct block block = freed->block;
+    struct freed_block *freed = entry ? CONTAINER_OF(entry, struct freed_block, entry) : NULL;
 
+    if (freed)
+        *block = freed->block;
+    lock_drop(LOCK_ALLOCATIONS);
     next()->free(freed);
-    return block;
+    return entry != NULL;
 }
 
 static bool fits(const struct cache_entry *entry, const void *wanted)
@@ -38,11 +41,7 @@ static bool fits(const struct cache_entry *entry, const void *wanted)
 bool freed_blocks_take(struct block_shape shape, struct block *block)
 {
     lock_take(LOCK_ALLOCATIONS);
-    struct cache_entry *entry = cache_take(&cache, fits, &shape);
-    lock_drop(LOCK_ALLOCATIONS);
-    if (entry)
-        *block = unwrap(entry);
-    return entry != NULL;
+    return unwrap_and_unlock(cache_take(&cache, fits, &shape), block);
 }
 
 bool freed_blocks_put(const struct block *block)
@@ -51,9 +50,9 @@ bool freed_blocks_put(const struct block *block)
     struct freed_block *freed = next()->malloc(sizeof *freed);
     if (!freed)
         return false;
-    freed->block = *block;
 
     HOLD(LOCK_ALLOCATIONS);
+    freed->block = *block;
     cache_put(&cache, &freed->entry, block->length);
     if (excess_is_claimed || !cache_excess(&cache, usual_limit))
         return false;
@@ -69,17 +68,18 @@ void freed_blocks_leave_excess(void)
 
 static bool release_one_beyond(struct cache_limit limit)
 {
+    struct block block;
+
     lock_take(LOCK_ALLOCATIONS);
     struct cache_entry *entry = cache_excess(&cache, limit);
     if (entry)
         cache_remove(entry);
     else
         excess_is_claimed = false;
-    lock_drop(LOCK_ALLOCATIONS);
-
-    if (entry)
-        driver_memory_free(unwrap(entry).base);
-    return entry != NULL;
+    if (!unwrap_and_unlock(entry, &block))
+        return false;
+    driver_memory_free(block.base);
+    return true;
 }
 
 void freed_blocks_release_excess(void)

@@ -58,7 +58,8 @@ static void register_under_a_filter(void *action)
 
 TEST_ALONE(a_filter_that_refuses_ptrace)
 {
-    EXPECT_OK(child_finish(child_start(register_under_a_filter, &(unsigned){SECCOMP_RET_ERRNO | EPERM})));
+    EXPECT_OK(
+        child_finish(child_start(register_under_a_filter, &(unsigned){SECCOMP_RET_ERRNO | EPERM})));
 }
 
 TEST_ALONE(a_filter_that_kills_for_ptrace)

@@ -8,11 +8,14 @@
 #include "board/common/util.h"
 #include "board/common/vma.h"
 
+/* A sanitizer forbids writing what was read-only, and reading the slots in its own tables. */
+#define UNCHECKED __attribute__((no_sanitize_address, no_sanitize_thread))
+
 struct change {
     uintptr_t from, to;
 };
 
-static bool overwrite(uintptr_t address, uintptr_t value)
+UNCHECKED static bool overwrite(uintptr_t address, uintptr_t value)
 {
     void *page = (void *)round_down(address, page_size());
     struct vma vma;
@@ -36,9 +39,8 @@ static uintptr_t dynamic_value(const ElfW(Dyn) * entry, ElfW(Sxword) tag)
     return entry->d_un.d_val;
 }
 
-/* Some slots lie in a sanitizer's own tables, which it forbids the program to read. */
-__attribute__((no_sanitize_address)) static void
-rebind_table(uintptr_t base, uintptr_t table, size_t size, const struct change *change)
+UNCHECKED static void rebind_table(uintptr_t base, uintptr_t table, size_t size,
+                                   const struct change *change)
 {
     /* The loader has made the address absolute, unless the dynamic section is read-only. */
     const ElfW(Rela) *entries = (const void *)(table < base ? base + table : table);
