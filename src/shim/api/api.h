@@ -90,6 +90,7 @@ CUresult api_launch_configured(struct call *call, const CUlaunchConfig *config, 
                                void ***list, void ***extra);
 CUresult api_launch_on_devices(struct call *call, CUDA_LAUNCH_PARAMS **launches, unsigned count);
 CUresult api_hand_out_kernels(struct call *call, const void *handles, unsigned count);
+CUresult api_hand_out_function(struct call *call, const CUfunction *function, CUkernel kernel);
 
 /* launch/param_set.c */
 CUresult api_param_set(struct call *call, CUfunction function, int offset, const void *bytes,

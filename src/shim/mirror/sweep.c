@@ -11,6 +11,8 @@
 
 enum {
     TICK_NS = 2000000,
+    BURST = 16,        /* pieces of work within one tick */
+    LONGEST_TICK = 4,  /* in plain ticks, during a burst */
     LINGER_TICKS = 25, /* so that a loop of launches never has to wake anybody */
     CORE_SHARE = 16,   /* one part in this, so that with waking and querying it is under a tenth */
 };
@@ -51,11 +53,22 @@ static void count_exchange(void)
                        "CUDA call, or use whole pages of a private buffer");
 }
 
+/* A thread that keeps queueing work is not polling, and a sweep or a query would only delay it. */
+static void sleep_a_tick(void)
+{
+    for (int tick = 0; tick < LONGEST_TICK; tick++) {
+        uint64_t clock = timeline_clock();
+        nanosleep(&(struct timespec){.tv_nsec = TICK_NS}, NULL);
+        if (timeline_clock() - clock < BURST)
+            break;
+    }
+}
+
 /* Returns at the next tick that has something to do. */
 static void await_tick(void)
 {
     for (unsigned idle = 0;; idle++) {
-        nanosleep(&(struct timespec){.tv_nsec = TICK_NS}, NULL);
+        sleep_a_tick();
         if (coherence_any_in_flight())
             return;
         if (idle < LINGER_TICKS)

@@ -34,6 +34,11 @@ bool translation_any(void)
     return state.highest != 0;
 }
 
+struct translation_bounds translation_bounds(void)
+{
+    return (struct translation_bounds){state.lowest, state.highest};
+}
+
 bool translation_find(uintptr_t address, struct translation *found)
 {
     struct span span;

@@ -13,7 +13,13 @@ struct translation {
     CUdeviceptr device; /* of `host`; 0 until registry_device_pointer has published the range */
 };
 
+/* No address below the one or above the other has a range. */
+struct translation_bounds {
+    uintptr_t lowest, highest;
+};
+
 bool translation_any(void);
+struct translation_bounds translation_bounds(void);
 /* The range that holds an address; failing that, the one that ends there. */
 bool translation_find(uintptr_t address, struct translation *found);
 /* Whether the address just past a range is the first of other memory that the GPU knows. */

@@ -82,3 +82,12 @@ CUresult api_hand_out_kernels(struct call *call, const void *handles, unsigned c
         layout_forget(((void *const *)handles)[i]);
     return result;
 }
+
+CUresult api_hand_out_function(struct call *call, const CUfunction *function, CUkernel kernel)
+{
+    CUresult result = call_forward(call);
+
+    if (!result && function)
+        layout_note_function(*function, kernel);
+    return result;
+}

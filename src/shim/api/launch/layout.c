@@ -7,11 +7,14 @@
 #include "util/log.h"
 #include "util/spanmap.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
 NOT_INHERITED static struct {
     struct spanmap by_handle; /* a value is a layout, or NULL for one that cannot be learnt */
+    struct spanmap origins;   /* of functions: the kernel, and `hand_outs` at the time */
+    atomic_uintptr_t hand_outs;
     SLIST_HEAD(, layout) distinct;
 } state;
 
@@ -125,5 +128,20 @@ const struct layout *layout_of(const CUDA_KERNEL_NODE_PARAMS *launch)
 void layout_forget(const void *handle)
 {
     HOLD(LOCK_LAYOUTS);
+    state.hand_outs++;
     spanmap_remove(&state.by_handle, (uintptr_t)handle);
+}
+
+void layout_note_function(const void *function, void *kernel)
+{
+    uintptr_t handle = (uintptr_t)function;
+    struct span known;
+
+    if (spanmap_find(&state.origins, handle, &known) && known.owner == kernel &&
+        known.value == state.hand_outs)
+        return;
+    HOLD(LOCK_LAYOUTS);
+    spanmap_remove(&state.by_handle, handle);
+    spanmap_remove(&state.origins, handle);
+    spanmap_insert(&state.origins, (struct span){handle, handle + 1, state.hand_outs, kernel});
 }

@@ -31,6 +31,11 @@ struct layout {
 /* NULL if it cannot be learnt. Only the kernel and the shape of the launch are looked at. */
 const struct layout *layout_of(const CUDA_KERNEL_NODE_PARAMS *launch);
 void layout_forget(const void *handle);
+/*
+ * The same for a kernel's function, which cuDNN asks for at each launch. Its layout is kept if it
+ * came from that kernel before, and no handle that could be another kernel was handed out since.
+ */
+void layout_note_function(const void *function, void *kernel);
 
 /* Adds a parameter to a layout that is being learnt. NOT_SUPPORTED if it is out of order. */
 CUresult layout_append(struct layout **layout, size_t offset, size_t size);

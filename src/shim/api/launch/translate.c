@@ -105,10 +105,14 @@ bool translate_arguments(struct arguments *copy, const CUDA_KERNEL_NODE_PARAMS *
                          bool for_graph)
 {
     struct scan scan = {launch, copy->layout, 0, {0}};
+    struct translation_bounds bounds = translation_bounds();
     bool changed = false;
 
-    for (size_t i = 0; i < arguments_words(copy); i++)
-        changed |= translate_word(&scan, i * sizeof(uint64_t), arguments_word(copy, i), for_graph);
+    for (size_t i = 0; i < arguments_words(copy); i++) {
+        uint64_t *word = arguments_word(copy, i);
+        if (*word - bounds.lowest <= bounds.highest - bounds.lowest)
+            changed |= translate_word(&scan, i * sizeof *word, word, for_graph);
+    }
     return changed;
 }
 
