@@ -67,6 +67,7 @@
       void **, unsigned)) \
     X(LibraryUnload, AS_NAMED, (void *)) \
     X(LibraryGetKernel, AS_NAMED, (CUkernel *, void *, const char *)) \
+    X(KernelGetFunction, AS_NAMED, (CUfunction *, CUkernel)) \
     X(LaunchKernel, AS_NAMED, (CUfunction, CLIENT_GRID, unsigned, CUstream, void **, void **)) \
     X(LaunchKernelEx, AS_NAMED, (const CUlaunchConfig *, CUfunction, void **, void **)) \
     X(LaunchCooperativeKernel, AS_NAMED, (CUfunction, CLIENT_GRID, unsigned, CUstream, void **)) \

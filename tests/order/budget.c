@@ -15,14 +15,20 @@ TEST(staging_for_hundreds_of_streams_is_within_the_budget)
     uint8_t *seen = pages_map(2 * MIB);
     CUdeviceptr device = fixture_device_memory(2 * MIB);
     uint32_t *hold = stream_hold(fixture_stream());
+    CUevent copied = NULL;
     long long before = sim_count("pinned_bytes");
 
     fixture_register(pages, 2 * MIB, 0);
+    EXPECT_OK(cu.EventCreate(&copied, CU_EVENT_DISABLE_TIMING));
     for (int i = 0; i < STREAMS; i++) {
         CUstream stream = fixture_stream();
         stream_hold_on(stream, hold);
+        /* They write the same bytes, so they take turns. */
+        EXPECT_OK(cu.StreamWaitEvent(stream, copied, 0));
         EXPECT_OK(cu.MemcpyHtoDAsync(device, pages, 2 * MIB, stream));
+        EXPECT_OK(cu.EventRecord(copied, stream));
     }
+    EXPECT_OK(cu.EventDestroy(copied));
     EXPECT_GE(counter("staged_copies"), STREAMS);
     EXPECT_LE(sim_count("pinned_bytes") - before, BUDGET);
 

@@ -97,7 +97,7 @@ TEST(a_range_that_only_a_graph_copies_from_is_never_pulled)
     expect_frames_read_with_no_pull(frame, work_end_capture(stream), copy);
 }
 
-static void expect_free_waits(CUstream idle)
+static long long pulls_of_further_waits(CUstream idle)
 {
     EXPECT_OK(cu.StreamSynchronize(idle));
 
@@ -106,7 +106,7 @@ static void expect_free_waits(CUstream idle)
         EXPECT_OK(cu.StreamSynchronize(idle));
         EXPECT_OK(cu.StreamQuery(idle));
     }
-    EXPECT_EQ(counter("pulls"), before);
+    return counter("pulls") - before;
 }
 
 TEST(a_wait_on_an_idle_stream_pulls_nothing_while_another_is_busy)
@@ -118,9 +118,9 @@ TEST(a_wait_on_an_idle_stream_pulls_nothing_while_another_is_busy)
     frame_register(64 * KIB, MAPPED);
     stream_hold(busy);
     launch_bystander(busy);
-    expect_free_waits(fixture_stream());
-    expect_free_waits(CU_STREAM_LEGACY);
-    expect_free_waits(CU_STREAM_PER_THREAD);
+    EXPECT_EQ(pulls_of_further_waits(fixture_stream()), 0);
+    EXPECT_EQ(pulls_of_further_waits(CU_STREAM_LEGACY), 0);
+    EXPECT_EQ(pulls_of_further_waits(CU_STREAM_PER_THREAD), 0);
 }
 
 static void *launch_and_leave(void *done)
@@ -137,7 +137,9 @@ TEST(a_thread_that_ended_leaves_no_stream_busy)
     pthread_join(thread_start(launch_and_leave, work_pinned_word()), NULL);
     frame_register(FRAME, MAPPED);
     launch_bystander(NULL);
-    expect_free_waits(CU_STREAM_LEGACY);
+    /* A poll that is under way may still find the thread's work done, which takes one pull. */
+    for (uint64_t end = now_ns() + PATIENCE; pulls_of_further_waits(CU_STREAM_LEGACY);)
+        EXPECT_LE(now_ns(), end);
 }
 
 TEST_ALONE(launches_share_pushes_again_after_a_fault_and_a_reset)

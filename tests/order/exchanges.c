@@ -75,3 +75,17 @@ TEST(also_while_other_streams_get_work)
     }
     EXPECT_GE(counter("unordered_exchanges") - before, 1);
 }
+
+TEST(a_kernels_word_arrives_during_a_burst_of_other_work)
+{
+    struct frame frame = frame_register(4 * KIB, CU_MEMHOSTREGISTER_DEVICEMAP);
+    CUstream stream = fixture_stream(), other = fixture_stream();
+    uint32_t *word = work_pinned_word();
+
+    EXPECT_OK(
+        kernel_launch(fixture_kernels()->count_u32, stream, frame.device, 1, 3, 10 * MILLISECOND));
+    for (uint64_t end = now_ns() + PATIENCE; word_load(frame.words) != 3;) {
+        EXPECT_OK(cu.StreamWaitValue32(other, (uintptr_t)word, 0, CU_STREAM_WAIT_VALUE_GEQ));
+        EXPECT_LE(now_ns(), end);
+    }
+}

@@ -40,6 +40,9 @@ static void run_until_interrupted(void *microseconds)
 
 TEST_ALONE(exit_from_a_signal_handler_never_hangs)
 {
+#ifdef __SANITIZE_THREAD__
+    test_skip("the sanitizer delivers signals itself");
+#endif
     for (long microseconds = 5000; microseconds < 25000; microseconds += 670) {
         pid_t child = child_start(run_until_interrupted, &microseconds);
         uint64_t deadline = now_ns() + PATIENCE;

@@ -103,6 +103,34 @@ TEST(new_layout_of_a_library_kernel_that_the_driver_does_not_tell)
     expect_libraries_work(true);
 }
 
+static CUfunction function_of(CUkernel kernel)
+{
+    CUfunction function;
+
+    EXPECT_OK(cu.KernelGetFunction(&function, kernel));
+    return function;
+}
+
+/* The handles of each library are those of the one before. */
+TEST(new_layout_of_a_kernels_function_is_learnt_once_for_each_library)
+{
+    uint32_t *words = words_registered(0);
+
+    for (size_t i = 0; i < COUNT_OF(variants); i++) {
+        void *library;
+        CUkernel kernel;
+
+        EXPECT_OK(cu.LibraryLoadData(&library, ptx_of(&variants[i]), NULL, NULL, 0, NULL, NULL, 0));
+        EXPECT_OK(cu.LibraryGetKernel(&kernel, library, "pinshim_fill_u32"));
+        expect_variant_works(&variants[i], function_of(kernel), words + i);
+
+        long long asked = sim_count("cuFuncGetAttribute");
+        expect_variant_works(&variants[i], function_of(kernel), words + i);
+        EXPECT_EQ(sim_count("cuFuncGetAttribute"), asked);
+        EXPECT_OK(cu.LibraryUnload(library));
+    }
+}
+
 /* Looking the function up again makes the shim forget its layout. */
 static void forget_layout_of_fill(void)
 {
