@@ -83,6 +83,9 @@ static void wait_until_interrupted(void *unused)
 
 TEST_ALONE(calls_that_clean_up_after_such_an_exit_are_served)
 {
+#ifdef __SANITIZE_THREAD__
+    test_skip("the sanitizer delivers signals itself");
+#endif
     EXPECT_EQ(child_finish(child_start(wait_until_interrupted, NULL)), 0);
 }
 
