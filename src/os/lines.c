@@ -41,9 +41,11 @@ char *lines_next(struct lines *lines)
         char *newline = memchr(line, '\n', left);
 
         if (!newline && left < sizeof lines->buffer - 1) {
-            if (!refill(lines))
+            if (refill(lines))
+                continue;
+            if (lines->failed || !left)
                 break;
-            continue;
+            line = lines->buffer;
         }
 
         bool is_remainder = lines->overlong;
