@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -110,6 +111,21 @@ static bool wait_until(pid_t pid, uint64_t deadline, int *status)
     return true;
 }
 
+/* A child that is still answering is only slow. */
+static bool wait_while_answering(const struct child *child, int *status)
+{
+    struct stat output;
+    off_t answered = 0;
+
+    for (uint64_t deadline = child->deadline; !wait_until(child->pid, deadline, status);
+         deadline = seconds_from_now(DEADLINE_SECONDS)) {
+        if (fstat(fileno(child->output_file), &output) || output.st_size == answered)
+            return false;
+        answered = output.st_size;
+    }
+    return true;
+}
+
 static void read_and_close(FILE *file, char *text, size_t size)
 {
     rewind(file);
@@ -138,7 +154,7 @@ void child_finish(struct child *child)
 {
     char report[TOTALS_TEXT_BYTES];
     int status = 0;
-    bool ended = wait_until(child->pid, child->deadline, &status);
+    bool ended = wait_while_answering(child, &status);
 
     if (!ended) {
         /* A process that is stuck in the driver may not die, so this wait has an end too. */
