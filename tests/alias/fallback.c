@@ -110,8 +110,10 @@ static void unregister_while_not_dumpable(void *unused)
     EXPECT_BYTES(purged, pages_map(RANGE), RANGE);
 
     EXPECT_OK(prctl(PR_SET_DUMPABLE, 1));
-    while (is_aliased(pages))
-        sleep_ns(MILLISECOND);
+    /* On a slow machine that takes several pauses. */
+    for (uint8_t *page = pages; page < purged; page += page_size())
+        while (is_aliased(page))
+            sleep_ns(MILLISECOND);
     bystander_finish(bystander);
     expect_ordinary(pages, BYSTANDER_PAGES, "rw-p");
 }
