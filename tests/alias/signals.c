@@ -161,6 +161,15 @@ static long wait_for_signals(void)
     return 0;
 }
 
+/* Returns the time at which the thread was seen to be so. */
+static uint64_t await_paused(uint32_t thread, bool paused)
+{
+    while ((thread_state(getppid(), thread) == 't') != paused)
+        continue;
+    return now_ns();
+}
+
+/* Each signal comes later in a pause, going by the length of the one before. */
 static void signal_at_every_stage(void *unused)
 {
     uint32_t thread = word_load(&shared[1]);
@@ -168,9 +177,11 @@ static void signal_at_every_stage(void *unused)
 
     (void)unused;
     for (uint32_t sent = 1; woke && sent <= PROMPTED_WAKES; sent++) {
-        while (thread_state(getppid(), thread) != 't')
-            continue;
-        sleep_ns(sent * sent * MILLISECOND / 50);
+        uint64_t began = await_paused(thread, true);
+        uint64_t length = await_paused(thread, false) - began;
+
+        await_paused(thread, true);
+        sleep_ns(length * sent / PROMPTED_WAKES);
         EXPECT_OK(syscall(SYS_tgkill, getppid(), thread, SIGUSR1));
         woke = word_await(&shared[2], sent);
     }
