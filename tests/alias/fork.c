@@ -103,13 +103,15 @@ TEST(the_forking_thread_may_run_on_a_stack_in_the_range)
     unalias_range(range, MIB);
 }
 
-static void check_advised_parts(void *unused)
+static void check_advised_parts(void *wipes)
 {
     static const uint8_t zeros[PART];
 
-    (void)unused;
     EXPECT_OK(!msync(range + PART, page_size(), MS_ASYNC));
-    EXPECT_BYTES(range + 2 * PART, zeros, PART);
+    if (*(bool *)wipes)
+        EXPECT_BYTES(range + 2 * PART, zeros, PART);
+    else
+        EXPECT_PATTERN(range + 2 * PART, PART, 3);
     EXPECT_PATTERN(range, PART, 3);
     EXPECT_PATTERN(range + 3 * PART, PART, 3);
 }
@@ -118,8 +120,7 @@ TEST(advice_about_fork_is_honoured)
 {
     range = pages_map(RANGE);
     EXPECT_OK(madvise(range + PART, PART, MADV_DONTFORK));
-    if (madvise(range + 2 * PART, PART, ADVICE_WIPEONFORK))
-        test_skip("this kernel has no MADV_WIPEONFORK");
+    bool wipes = !madvise(range + 2 * PART, PART, ADVICE_WIPEONFORK);
     for (size_t at = 0; at < RANGE; at += PART)
         pattern_fill(range + at, PART, 3);
 
@@ -127,10 +128,12 @@ TEST(advice_about_fork_is_honoured)
     for (int time = 0; time < 2; time++) {
         alias_range(range, RANGE);
         EXPECT(is_aliased(range) && is_aliased(range + RANGE - 1));
-        EXPECT_OK(child_finish(child_start(check_advised_parts, NULL)));
+        EXPECT_OK(child_finish(child_start(check_advised_parts, &wipes)));
         unalias_range(range, RANGE);
-        EXPECT_OK(child_finish(child_start(check_advised_parts, NULL)));
+        EXPECT_OK(child_finish(child_start(check_advised_parts, &wipes)));
     }
     for (size_t at = 0; at < RANGE; at += PART)
         EXPECT_PATTERN(range + at, PART, 3);
+    if (!wipes)
+        test_skip("this kernel has no MADV_WIPEONFORK");
 }

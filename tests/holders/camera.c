@@ -9,10 +9,13 @@
 #include <unistd.h>
 
 #include "holder.h"
+#include "util/basics.h"
 
 enum {
     FRAMES = 2,
-    PLANES = 2
+    PLANES = 2,
+    WIDTH = 640,
+    HEIGHT = 360
 };
 
 const char holder_name[] = "V4L2";
@@ -40,8 +43,8 @@ void holder_open(void)
 
     /* Both forms of a format begin with these three fields. */
     struct v4l2_format format = {
-        type, .fmt.pix = {.width = 640,
-                          .height = 360,
+        type, .fmt.pix = {.width = WIDTH,
+                          .height = HEIGHT,
                           .pixelformat = is_planar() ? V4L2_PIX_FMT_NV12M : V4L2_PIX_FMT_YUYV}};
     struct v4l2_streamparm rate = {type, .parm.capture.timeperframe = {1, 60}};
     struct v4l2_requestbuffers frames = {
@@ -72,7 +75,9 @@ static size_t exchange(unsigned long request, unsigned index, const uint8_t *las
     }
     EXPECT_OK(ioctl(camera, request, &frame));
     EXPECT_EQ(frame.index, index);
-    return is_planar() ? planes[PLANES - 1].bytesused : frame.bytesused;
+    /* On Linux 4.9, vivid reports twice the bytes that the plane of colours has. */
+    return is_planar() ? min_size(planes[PLANES - 1].bytesused, WIDTH * HEIGHT / 2)
+                       : frame.bytesused;
 }
 
 void holder_start(uint8_t *buffer)

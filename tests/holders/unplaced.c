@@ -22,7 +22,8 @@ static void expect_mirrored(uint8_t *buffer, const char *reason)
 static int open_ring(void)
 {
     int ring = (int)syscall(__NR_io_uring_setup, 1, &(struct io_uring_params){0});
-    EXPECT_GE(ring, 0);
+    if (ring < 0)
+        test_skip("this system has no io_uring");
     return ring;
 }
 
