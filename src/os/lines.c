@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -15,6 +16,14 @@ bool lines_open(struct lines *lines, const char *path)
     lines->overlong = false;
     lines->at = lines->filled = 0;
     return !lines->failed;
+}
+
+void lines_open_of_thread(struct lines *lines, pid_t process, pid_t thread, const char *name)
+{
+    char path[64];
+
+    snprintf(path, sizeof path, "/proc/%d/task/%d/%s", process, thread, name);
+    lines_open(lines, path);
 }
 
 static bool refill(struct lines *lines)

@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <sys/types.h>
 
 struct lines {
     int file;
@@ -14,6 +15,8 @@ struct lines {
 
 /* On failure `failed` is set, and the reader still takes the calls below. */
 bool lines_open(struct lines *lines, const char *path);
+/* The same for a file in a thread's folder. */
+void lines_open_of_thread(struct lines *lines, pid_t process, pid_t thread, const char *name);
 /* The next line without its newline, cut if it outgrows the buffer; NULL at the end. */
 char *lines_next(struct lines *lines);
 void lines_close(struct lines *lines);

@@ -12,7 +12,6 @@
 #include <elf.h>
 #include <errno.h>
 #include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ptrace.h>
@@ -77,14 +76,6 @@ static bool is_back_from_handler(pid_t thread)
     return copy != NULL;
 }
 
-static void open_own(struct lines *lines, struct stopped_thread stopped, const char *name)
-{
-    char path[64];
-
-    snprintf(path, sizeof path, "/proc/%d/task/%d/%s", stopped.process, stopped.thread, name);
-    lines_open(lines, path);
-}
-
 /* The kernel still has the first argument, and /proc shows it for a thread that is in a call. */
 bool system_call_confirm(struct stopped_thread stopped, struct system_call *call)
 {
@@ -95,7 +86,7 @@ bool system_call_confirm(struct stopped_thread stopped, struct system_call *call
     if (is_back_from_handler(stopped.thread) ||
         !transfer(PTRACE_SETREGSET, stopped.thread, NT_ARM_SYSTEM_CALL, &number, sizeof number))
         return false;
-    open_own(&lines, stopped, "syscall");
+    lines_open_of_thread(&lines, stopped.process, stopped.thread, "syscall");
     char *line = lines_next(&lines);
     bool known = line && strtol(line, &line, 10) == number && *line == ' ';
     if (known)
@@ -199,7 +190,7 @@ static bool handler_is_due(struct stopped_thread stopped)
     uint64_t taken = UINT64_MAX;
     struct lines lines;
 
-    open_own(&lines, stopped, "status");
+    lines_open_of_thread(&lines, stopped.process, stopped.thread, "status");
     for (const char *line; (line = lines_next(&lines));) {
         const size_t label = strlen("SigPnd:");
         if (!strncmp(line, "SigPnd:", label) || !strncmp(line, "ShdPnd:", label))

@@ -45,21 +45,12 @@ size_t tracer_count_threads(pid_t process)
                                                                               : status.st_nlink - 2;
 }
 
-/* Close `lines` afterwards. */
-static const char *first_line(struct lines *lines, const struct pause *pause, pid_t thread,
-                              const char *name)
-{
-    char path[64];
-
-    snprintf(path, sizeof path, "/proc/%d/task/%d/%s", pause->process, thread, name);
-    lines_open(lines, path);
-    return lines_next(lines);
-}
-
 static bool has_ended(const struct pause *pause, pid_t thread)
 {
     struct lines lines;
-    const char *line = first_line(&lines, pause, thread, "stat");
+
+    lines_open_of_thread(&lines, pause->process, thread, "stat");
+    const char *line = lines_next(&lines);
     const char *name_end = line ? strrchr(line, ')') : NULL;
     bool ended = name_end ? name_end[2] == 'Z' || name_end[2] == 'X'
                           : lines.failed && (errno == ENOENT || errno == ESRCH);
@@ -77,12 +68,14 @@ static bool is_waiting_ring_worker(const struct pause *pause, pid_t thread)
     /* Every thread of glibc's has this list, and asking is cheaper than reading a file. */
     if (syscall(SYS_get_robust_list, thread, &list, &size) || list)
         return false;
-    const char *line = first_line(&lines, pause, thread, "stat");
+    lines_open_of_thread(&lines, pause->process, thread, "stat");
+    const char *line = lines_next(&lines);
     bool sleeps = line && strstr(line, " (iou-wrk-") && strstr(line, ") S ");
     lines_close(&lines);
     if (!sleeps)
         return false;
-    const char *place = first_line(&lines, pause, thread, "wchan");
+    lines_open_of_thread(&lines, pause->process, thread, "wchan");
+    const char *place = lines_next(&lines);
     bool in_request = place && strcmp(place, "0") != 0 && !strstr(place, "io_wq");
     lines_close(&lines);
     return in_request;
