@@ -73,7 +73,7 @@ TEST_ALONE(a_workers_read_into_the_range_arrives_and_is_waited_for)
     for (int pair = 0; pair < 5; pair++) {
         EXPECT_OK(cu.MemHostRegister(pages, RANGE, CU_MEMHOSTREGISTER_DEVICEMAP));
         EXPECT_EQ(is_aliased(pages), can_be_paused);
-        EXPECT_OK(cu.MemHostUnregister(pages));
+        unalias_range(pages, RANGE);
     }
     EXPECT(!word_load(&caller->done));
 
