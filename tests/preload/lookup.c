@@ -221,6 +221,15 @@ static void *churn_registrations(void *argument)
     return NULL;
 }
 
+/* ASan's allocator does not guard its own locks at a fork. A child with a full cache needs none. */
+static void fill_allocator_cache(void)
+{
+    for (size_t size = 16; size <= KIB; size += 16) {
+        void *volatile block = malloc(size);
+        free(block);
+    }
+}
+
 TEST_ALONE(a_child_inherits_no_held_lock)
 {
     if (getenv("PINSHIM_TEST_EMULATOR"))
@@ -229,6 +238,7 @@ TEST_ALONE(a_child_inherits_no_held_lock)
     struct churn churn = {CALL(driver, MemHostRegister, "_v2"), CALL(driver, MemHostUnregister, ""),
                           pages_map(4 * KIB), false};
     pthread_t thread;
+    fill_allocator_cache();
     EXPECT_OK(pthread_create(&thread, NULL, churn_registrations, &churn));
     int status = 0;
     for (int i = 0; i < 100 && status == 0; i++) {
