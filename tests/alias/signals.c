@@ -109,21 +109,26 @@ static long wait_for_nothing(void)
     return result;
 }
 
+/* Returns the time at which the thread was seen to be so. */
+static uint64_t await_paused(uint32_t thread, bool paused)
+{
+    while ((thread_state(getppid(), thread) == 't') != paused)
+        continue;
+    return now_ns();
+}
+
 /* From another process, which no pause stops. */
 static void signal_while_paused(void *unused)
 {
     (void)unused;
     word_store(&shared[1], true);
-    while (thread_state(getppid(), word_load(&shared[0])) != 't')
-        continue;
+    await_paused(word_load(&shared[0]), true);
     EXPECT_OK(syscall(SYS_tgkill, getppid(), word_load(&shared[0]), SIGUSR1));
 }
 
 TEST_ALONE(a_signal_during_a_pause_interrupts_a_wait)
 {
-#ifdef __SANITIZE_THREAD__
-    test_skip("the sanitizer delivers signals itself");
-#endif
+    require_prompt_signals();
     uint8_t *pages = pages_map(8 * MIB);
 
     shared = (uint32_t *)pages_map_shared(page_size());
@@ -161,14 +166,6 @@ static long wait_for_signals(void)
     return 0;
 }
 
-/* Returns the time at which the thread was seen to be so. */
-static uint64_t await_paused(uint32_t thread, bool paused)
-{
-    while ((thread_state(getppid(), thread) == 't') != paused)
-        continue;
-    return now_ns();
-}
-
 /* Each signal comes later in a pause, going by the length of the one before. */
 static void signal_at_every_stage(void *unused)
 {
@@ -192,9 +189,7 @@ static void signal_at_every_stage(void *unused)
 /* The other waiters draw out the end of a pause, when the first has been seen to already. */
 TEST_ALONE(a_signal_at_the_end_of_a_pause_interrupts_a_wait)
 {
-#ifdef __SANITIZE_THREAD__
-    test_skip("the sanitizer delivers signals itself");
-#endif
+    require_prompt_signals();
     uint8_t *pages = pages_map(RANGE);
 
     shared = (uint32_t *)pages_map_shared(page_size());
@@ -227,9 +222,7 @@ static void queue_signals(void *unused)
 
 TEST_ALONE(a_signal_during_a_pause_is_neither_lost_nor_doubled)
 {
-#ifdef __SANITIZE_THREAD__
-    test_skip("the sanitizer delivers signals itself");
-#endif
+    require_prompt_signals();
     uint8_t *pages = pages_map(BYSTANDER_PAGES);
 
     signal(SIGRTMIN, hear);
@@ -254,9 +247,7 @@ static void fork_in_handler(int number)
 
 TEST_ALONE(a_signal_during_a_pause_may_have_the_caller_fork)
 {
-#ifdef __SANITIZE_THREAD__
-    test_skip("the sanitizer delivers signals itself");
-#endif
+    require_prompt_signals();
     uint8_t *pages = pages_map(8 * MIB);
 
     shared = (uint32_t *)pages_map_shared(page_size());

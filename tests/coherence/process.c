@@ -152,6 +152,13 @@ void require_ptrace(void)
         test_skip("qemu-user has no ptrace, so nothing is aliased");
 }
 
+void require_prompt_signals(void)
+{
+#ifdef __SANITIZE_THREAD__
+    test_skip("the sanitizer delivers signals itself");
+#endif
+}
+
 void block_all_signals(bool blocked)
 {
     sigset_t signals;

@@ -44,6 +44,7 @@ pthread_t thread_start(void *(*body)(void *), void *argument);
 void coroutine_run(void (*body)(void), void *stack, size_t size);
 /* Skips the case under qemu-user, where threads cannot be paused, and so nothing is aliased. */
 void require_ptrace(void);
+void require_prompt_signals(void);
 void block_all_signals(bool blocked);
 
 uint64_t now_ns(void);

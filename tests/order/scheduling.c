@@ -40,9 +40,7 @@ static void run_until_interrupted(void *microseconds)
 
 TEST_ALONE(exit_from_a_signal_handler_never_hangs)
 {
-#ifdef __SANITIZE_THREAD__
-    test_skip("the sanitizer delivers signals itself");
-#endif
+    require_prompt_signals();
     for (long microseconds = 5000; microseconds < 25000; microseconds += 670) {
         pid_t child = child_start(run_until_interrupted, &microseconds);
         uint64_t deadline = now_ns() + PATIENCE;
@@ -83,9 +81,7 @@ static void wait_until_interrupted(void *unused)
 
 TEST_ALONE(calls_that_clean_up_after_such_an_exit_are_served)
 {
-#ifdef __SANITIZE_THREAD__
-    test_skip("the sanitizer delivers signals itself");
-#endif
+    require_prompt_signals();
     EXPECT_EQ(child_finish(child_start(wait_until_interrupted, NULL)), 0);
 }
 

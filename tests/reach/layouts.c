@@ -75,16 +75,23 @@ TEST(layout_of_a_reloaded_module_is_its_own)
     }
 }
 
+static CUkernel load_as_library(const struct variant *variant, void **library)
+{
+    CUkernel kernel;
+
+    EXPECT_OK(cu.LibraryLoadData(library, ptx_of(variant), NULL, NULL, 0, NULL, NULL, 0));
+    EXPECT_OK(cu.LibraryGetKernel(&kernel, *library, "pinshim_fill_u32"));
+    return kernel;
+}
+
 static void expect_libraries_work(bool hide_parameter_info)
 {
     uint32_t *words = words_registered(0);
 
     for (size_t i = 0; i < COUNT_OF(variants); i++) {
         void *library;
-        CUkernel kernel;
+        CUkernel kernel = load_as_library(&variants[i], &library);
 
-        EXPECT_OK(cu.LibraryLoadData(&library, ptx_of(&variants[i]), NULL, NULL, 0, NULL, NULL, 0));
-        EXPECT_OK(cu.LibraryGetKernel(&kernel, library, "pinshim_fill_u32"));
         if (hide_parameter_info)
             sim_fail("cuKernelGetParamInfo", 1, CUDA_ERROR_NOT_SUPPORTED);
         expect_variant_works(&variants[i], (CUfunction)kernel, words + i);
@@ -118,10 +125,8 @@ TEST(new_layout_of_a_kernels_function_is_learnt_once_for_each_library)
 
     for (size_t i = 0; i < COUNT_OF(variants); i++) {
         void *library;
-        CUkernel kernel;
+        CUkernel kernel = load_as_library(&variants[i], &library);
 
-        EXPECT_OK(cu.LibraryLoadData(&library, ptx_of(&variants[i]), NULL, NULL, 0, NULL, NULL, 0));
-        EXPECT_OK(cu.LibraryGetKernel(&kernel, library, "pinshim_fill_u32"));
         expect_variant_works(&variants[i], function_of(kernel), words + i);
 
         long long asked = sim_count("cuFuncGetAttribute");
