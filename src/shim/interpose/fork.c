@@ -42,23 +42,29 @@ static void in_child(void)
     lifecycle_fork(FORK_CHILD);
 }
 
+/*
+ * Every process runs the constructor, so it touches only pages that the loader has: its code is in
+ * one piece, and its strings and variables are initialized data.
+ */
+static struct {
+    char name[20], version[12];
+    register_fn *in_libc;
+    bool has_ours;
+} registrar = {.name = "__register_atfork", .version = REGISTER_VERSION};
+
 /* Not by symbols_next: a sanitizer calls this before it can serve what it intercepts. */
 UNCHECKED static int register_in_libc(handler_fn *prepare, handler_fn *parent, handler_fn *child,
                                       void *library)
 {
-    static register_fn *next;
-
-    if (!next)
-        next = (register_fn *)dlvsym(RTLD_NEXT, "__register_atfork", REGISTER_VERSION);
-    return next(prepare, parent, child, library);
+    if (!registrar.in_libc)
+        registrar.in_libc = (register_fn *)dlvsym(RTLD_NEXT, registrar.name, registrar.version);
+    return registrar.in_libc(prepare, parent, child, library);
 }
 
-__attribute__((constructor)) UNCHECKED static void register_ours(void)
+__attribute__((constructor, flatten)) UNCHECKED static void register_ours(void)
 {
-    static bool done;
-
-    if (!done)
-        done = !register_in_libc(before_fork, in_parent, in_child, NULL);
+    if (!registrar.has_ours)
+        registrar.has_ours = !register_in_libc(before_fork, in_parent, in_child, NULL);
 }
 
 void __tsan_init(void) __attribute__((weak));
