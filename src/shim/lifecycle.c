@@ -7,11 +7,10 @@
 #include "os/symbols.h"
 #include "shim/alias/alias.h"
 #include "shim/gpu/block.h"
-#include "shim/gpu/capture.h"
 #include "shim/gpu/context_holds.h"
 #include "shim/gpu/lull.h"
+#include "shim/gpu/poll.h"
 #include "shim/gpu/scratch.h"
-#include "shim/gpu/timeline.h"
 #include "shim/order/push.h"
 #include "util/report.h"
 
@@ -39,10 +38,7 @@ static const struct {
 } modules[] = {
     {.context_ending = push_leave_context, .context_ended = push_context_ended},
     {.context_ended = lull_context_ended},
-    {.context_ending = timeline_trim,
-     .context_ended = timeline_context_ended,
-     .exit = timeline_stop_polling},
-    {.context_ended = capture_context_ended},
+    {.context_ending = timeline_trim, .context_ended = timeline_context_ended, .exit = poll_stop},
     {.context_ended = scratch_give_back},
     {.context_ending = block_trim, .context_ended = block_context_ended},
     {.context_ended = context_holds_ended},

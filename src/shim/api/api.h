@@ -67,14 +67,10 @@ CUresult api_memops(struct call *call, CUstreamBatchMemOpParams **operations, un
 
 /* launch/queue.c */
 CUresult api_launch(struct call *call, CUstream stream);
-CUresult api_launch_graph(struct call *call, CUstream stream);
 CUresult api_launch_many(struct call *call, const CUDA_LAUNCH_PARAMS *launches, unsigned count);
 
 /* wait.c */
-CUresult api_wait(struct call *call);
-CUresult api_wait_event(struct call *call);
-CUresult api_wait_stream(struct call *call, CUstream stream, bool blocks);
-CUresult api_wait_context(struct call *call, CUcontext context);
+CUresult api_wait(struct call *call, struct wait wait);
 
 /* stream.c. A callback has one form or the other, and NULL for the argument that it lacks. */
 CUresult api_stream_destroy(struct call *call, CUstream stream);
@@ -97,13 +93,11 @@ CUresult api_param_set(struct call *call, CUfunction function, int offset, const
                        unsigned size);
 CUresult api_launch_as_set(struct call *call, CUfunction function, CUstream stream);
 
-/* event.c. `shared` with other processes, as every signal and what is awaited are. */
+/* event.c. `shared` with other processes. */
 CUresult api_event_create(struct call *call, const CUevent *event, bool shared);
 CUresult api_event_destroy(struct call *call, CUevent event);
 CUresult api_event_record(struct call *call, CUevent event, CUstream stream);
 CUresult api_event_await(struct call *call, CUstream stream, CUevent event);
-CUresult api_signal(struct call *call, CUstream stream);
-CUresult api_await(struct call *call, CUstream stream);
 
 /* graph.c. `params` points to the argument, which points to parameters of the node's `type`. */
 enum {

@@ -1,6 +1,6 @@
 /* Turns each form of copy into a box, and a translated box back into the same form. */
 #include "shim/api/api.h"
-#include "shim/gpu/capture.h"
+#include "shim/gpu/timeline.h"
 #include "shim/registry/translation.h"
 #include "shim/transfer/submit.h"
 
@@ -19,7 +19,7 @@ bool api_use_device_addresses(struct box *box, bool for_graph)
 
 CUresult api_submit(struct box *box, struct queue queue, part_fn *reissue, void *data)
 {
-    api_use_device_addresses(box, capture_any());
+    api_use_device_addresses(box, timelines.captures);
     return submit_box(box, queue, reissue, data);
 }
 

@@ -43,16 +43,6 @@ CUresult api_event_destroy(struct call *call, CUevent event)
     return call_forward(call);
 }
 
-CUresult api_signal(struct call *call, CUstream stream)
-{
-    return call_queue(call, stream, WORK_SIGNAL);
-}
-
-CUresult api_await(struct call *call, CUstream stream)
-{
-    return call_queue(call, stream, WORK_AWAIT);
-}
-
 CUresult api_event_record(struct call *call, CUevent event, CUstream stream)
 {
     if (spanmap_is_empty(&interprocess))
@@ -64,5 +54,5 @@ CUresult api_event_record(struct call *call, CUevent event, CUstream stream)
 /* Any wait counts as work: when its stream has finished, so has some of another's. */
 CUresult api_event_await(struct call *call, CUstream stream, CUevent event)
 {
-    return is_interprocess(event) ? api_await(call, stream) : call_queue(call, stream, WORK_PLAIN);
+    return call_queue(call, stream, is_interprocess(event) ? WORK_AWAIT : WORK_PLAIN);
 }

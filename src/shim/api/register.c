@@ -52,7 +52,7 @@ CUresult api_free(struct call *call, uintptr_t address)
 {
     if (table_peek(address).what == RANGE_RESCUED || registry_conceals(address))
         return CUDA_ERROR_INVALID_VALUE;
-    return api_wait(call);
+    return api_wait(call, (struct wait){0});
 }
 
 /* Programs skip registration, or their tests of it, unless these attributes are set. */

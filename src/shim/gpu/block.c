@@ -3,7 +3,7 @@
 #include "os/lifecycle.h"
 #include "os/lock.h"
 #include "os/pages.h"
-#include "shim/gpu/capture.h"
+#include "shim/gpu/timeline.h"
 #include "util/report.h"
 #include "util/size.h"
 #include "util/spanmap.h"
@@ -61,11 +61,9 @@ static bool list(struct block *block)
 
 static void destroy(struct block *block)
 {
-    struct context_scope scope;
+    ENTER(scope, block->context);
 
-    context_enter(block->context, &scope);
     DRIVER_UNDO(MemFreeHost, (void *)block->host);
-    context_leave(&scope);
     free_record(block);
 }
 
@@ -174,17 +172,15 @@ static bool free_unwanted(CUcontext context, struct cache_limit limit)
 
 CUresult block_take(CUcontext context, size_t size, struct stand_in stand_in, struct block **taken)
 {
-    struct context_scope scope;
     CUresult result = CUDA_SUCCESS;
 
     *taken = block_take_idle_if(
         fits, &(struct wanted){context, size, size + size / 128 + 2 * page_size(), stand_in});
     if (!*taken) {
-        if (!(result = context_enter(context, &scope)))
-            result = create(context, size, taken);
+        ENTER(scope, context);
+        result = scope.failure ? scope.failure : create(context, size, taken);
         if (result == CUDA_ERROR_OUT_OF_MEMORY && free_unwanted(NULL, (struct cache_limit){0}))
             result = create(context, size, taken);
-        context_leave(&scope);
     }
     if (!result)
         (*taken)->stood_in = stand_in;
@@ -240,7 +236,7 @@ CUresult block_probe_capture(CUcontext context)
     struct block *block = NULL;
     CUcontext popped;
 
-    if (!capture_any())
+    if (!timelines.captures)
         return CUDA_SUCCESS;
 
     bool pushed = context != context_current() && !DRIVER(CtxPushCurrent, context);

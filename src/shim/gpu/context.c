@@ -18,17 +18,16 @@ CUresult context_in_use(CUcontext *context, CUdevice *device)
     return *context ? DRIVER(CtxGetDevice, device) : CUDA_ERROR_INVALID_CONTEXT;
 }
 
-CUresult context_enter(CUcontext context, struct context_scope *scope)
+struct context_scope context_enter(CUcontext context)
 {
-    CUresult result = CUDA_SUCCESS;
+    struct context_scope scope = {.mode = CU_STREAM_CAPTURE_MODE_RELAXED};
 
-    *scope = (struct context_scope){.mode = CU_STREAM_CAPTURE_MODE_RELAXED};
     if (context && context != context_current()) {
-        result = DRIVER(CtxPushCurrent, context);
-        scope->pushed = !result;
+        scope.failure = DRIVER(CtxPushCurrent, context);
+        scope.pushed = !scope.failure;
     }
-    scope->relaxed = !DRIVER(ThreadExchangeStreamCaptureMode, &scope->mode);
-    return result;
+    scope.relaxed = !DRIVER(ThreadExchangeStreamCaptureMode, &scope.mode);
+    return scope;
 }
 
 void context_leave(const struct context_scope *scope)

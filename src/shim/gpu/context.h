@@ -23,10 +23,16 @@ CUresult context_in_use(CUcontext *context, CUdevice *device);
 
 /* Makes a context current and the thread's capture mode relaxed, so no capture is invalidated. */
 struct context_scope {
+    CUresult failure;
     bool pushed, relaxed;
     int mode;
 };
-CUresult context_enter(CUcontext context, struct context_scope *scope);
+struct context_scope context_enter(CUcontext context);
 void context_leave(const struct context_scope *scope);
+
+/* For the rest of the block. NULL stays in the current context. */
+#define ENTER(scope, context)                                                          \
+    const struct context_scope scope __attribute__((cleanup(context_leave), unused)) = \
+        context_enter(context)
 
 #endif

@@ -2,8 +2,7 @@
 
 #include "os/lifecycle.h"
 #include "os/lock.h"
-#include "shim/gpu/capture.h"
-#include "shim/gpu/timeline.h"
+#include "shim/gpu/poll.h"
 
 #include <stdlib.h>
 
@@ -35,8 +34,6 @@ void lull_defer(CUcontext context, lull_fn *run, void *data)
 
 static void run_waiting(CUcontext context, bool context_ended)
 {
-    struct context_scope scope;
-
     if (!unfinished)
         return;
 
@@ -46,9 +43,8 @@ static void run_waiting(CUcontext context, bool context_ended)
         if (context && entry->context != context)
             continue;
         LIST_REMOVE(entry, link);
-        context_enter(context_ended ? NULL : entry->context, &scope);
+        ENTER(scope, context_ended ? NULL : entry->context);
         entry->run(entry->data, context_ended);
-        context_leave(&scope);
         free(entry);
         unfinished--;
     }
@@ -61,16 +57,16 @@ void lull_reached(void)
 
 void lull_look_for(void)
 {
-    if (!unfinished || capture_any())
+    if (!unfinished || timelines.captures)
         return;
-    timeline_poll();
-    if (timeline_any_busy())
+    poll_timelines();
+    if (timelines.busy)
         return;
     /* Or a kernel could start just now, and wait for this thread. */
-    timeline_hold_kernels();
-    if (!timeline_any_busy())
+    timeline_hold_kernels(true);
+    if (!timelines.busy)
         lull_reached();
-    timeline_release_kernels();
+    timeline_hold_kernels(false);
 }
 
 void lull_context_ended(CUcontext context)

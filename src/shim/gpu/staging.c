@@ -3,6 +3,7 @@
 #include "os/lifecycle.h"
 #include "os/lock.h"
 #include "os/pages.h"
+#include "shim/gpu/poll.h"
 #include "util/size.h"
 
 #include <stdlib.h>
@@ -11,14 +12,12 @@
 #define SLACK MIB
 
 struct staging {
-    LIST_ENTRY(staging) link;
     struct chore chore;
-    const struct timeline *timeline;
     struct lease buffer;
     atomic_bool open;
 };
 
-NOT_INHERITED static LIST_HEAD(, staging) stagings;
+NOT_INHERITED static atomic_size_t buffers;
 
 static ptrdiff_t charge_for(const struct lease *buffer)
 {
@@ -30,37 +29,34 @@ static void give_back(struct chore *chore)
     struct staging *staging = CONTAINER_OF(chore, struct staging, chore);
     ptrdiff_t charge = charge_for(&staging->buffer);
 
-    lock_take(LOCK_STAGING);
-    LIST_REMOVE(staging, link);
-    lock_drop(LOCK_STAGING);
     pool_give(&staging->buffer);
     block_budget_charge(-charge);
+    buffers--;
     free(staging);
 }
 
-static struct staging *open_own(const struct timeline *timeline, size_t size, size_t *others)
+static struct lease *open_own(const struct timeline *timeline, size_t size)
 {
-    struct staging *staging;
-    HOLD(LOCK_STAGING);
+    struct chore *chore;
+    HOLD(LOCK_TIMELINES);
 
-    *others = 0;
-    LIST_FOREACH (staging, &stagings, link) {
-        *others += staging->timeline != timeline;
-        if (staging->timeline == timeline && staging->buffer.size >= size &&
+    LIST_FOREACH (chore, &timeline->chores, link) {
+        struct staging *staging = CONTAINER_OF(chore, struct staging, chore);
+        if (chore->run == give_back && staging->buffer.size >= size &&
             !atomic_exchange(&staging->open, true))
-            break;
+            return &staging->buffer;
     }
-    return staging;
+    return NULL;
 }
 
 /*
  * A share of what is left that falls with the number of streams, so that hundreds can have one.
  * Powers of two, so that one stream's buffer fits the next. 0 if there is no room for a page.
  */
-static size_t size_within_budget(size_t wanted, size_t others)
+static size_t size_within_budget(size_t wanted)
 {
     size_t left = block_budget_left();
-    size_t most = left / (others + 2);
+    size_t most = left / (buffers + 2);
     size_t size = page_size();
 
     while (size < wanted && 2 * size <= most)
@@ -68,16 +64,25 @@ static size_t size_within_budget(size_t wanted, size_t others)
     return left >= size + SLACK ? size : 0;
 }
 
-static CUresult open_new(struct timeline *timeline, size_t wanted, size_t size,
-                         struct staging **opened)
+CUresult staging_open(struct timeline *timeline, size_t wanted, const struct lease **buffer)
 {
     CUcontext context = timeline->id.context;
-    struct staging *staging = malloc(sizeof *staging);
     CUresult result = CUDA_SUCCESS;
 
+    if ((*buffer = open_own(timeline, wanted)))
+        return CUDA_SUCCESS;
+    /* Streams that have run dry give their buffers back. */
+    if (buffers)
+        poll_timelines();
+
+    size_t size = size_within_budget(wanted);
+    if ((*buffer = open_own(timeline, size)))
+        return CUDA_SUCCESS;
+
+    struct staging *staging = malloc(sizeof *staging);
     if (!staging)
         return CUDA_ERROR_OUT_OF_MEMORY;
-    *staging = (struct staging){.chore.run = give_back, .timeline = timeline, .open = true};
+    *staging = (struct staging){.chore.run = give_back, .open = true};
     if (!pool_take_idle(context, wanted, &staging->buffer) &&
         !pool_take_idle(context, max_size(size, 1), &staging->buffer) && size)
         result = pool_take(context, size, 0, LEASE_ANY, &staging->buffer);
@@ -86,31 +91,10 @@ static CUresult open_new(struct timeline *timeline, size_t wanted, size_t size,
         return result;
     }
     block_budget_charge(charge_for(&staging->buffer));
+    buffers++;
     timeline_defer(timeline, &staging->chore);
-    *opened = staging;
-
-    HOLD(LOCK_STAGING);
-    LIST_INSERT_HEAD(&stagings, staging, link);
+    *buffer = &staging->buffer;
     return CUDA_SUCCESS;
-}
-
-CUresult staging_open(struct timeline *timeline, size_t wanted, const struct lease **buffer)
-{
-    size_t others;
-    struct staging *staging = open_own(timeline, wanted, &others);
-    CUresult result = CUDA_SUCCESS;
-
-    if (!staging) {
-        /* Streams that have run dry give their buffers back. */
-        if (others)
-            timeline_poll();
-
-        size_t size = size_within_budget(wanted, others);
-        if (!(staging = open_own(timeline, size, &others)))
-            result = open_new(timeline, wanted, size, &staging);
-    }
-    *buffer = staging ? &staging->buffer : NULL;
-    return result;
 }
 
 void staging_close(const struct lease *buffer)

@@ -1,8 +1,8 @@
 /*
  * Pinned buffers through which pageable copies keep their place in a busy stream. A buffer stays
  * with one stream until that runs dry, so the stream's own order makes reuse safe and no stream
- * waits for another. They shrink as the budget for pinned memory runs out. LOCK_STAGING guards the
- * list.
+ * waits for another. They shrink as the budget for pinned memory runs out. Each is a chore of
+ * its stream's timeline, under LOCK_TIMELINES.
  */
 #ifndef PINSHIM_GPU_STAGING_H
 #define PINSHIM_GPU_STAGING_H

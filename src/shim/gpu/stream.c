@@ -1,9 +1,7 @@
 #include "shim/gpu/stream.h"
 
 #include "os/lock.h"
-#include "shim/gpu/capture.h"
-
-#include <stdatomic.h>
+#include "shim/gpu/timeline.h"
 
 static uint64_t thread_number(void)
 {
@@ -15,20 +13,25 @@ static uint64_t thread_number(void)
     return number;
 }
 
+struct stream_id stream_name(CUstream handle)
+{
+    return (struct stream_id){handle, stream_is_default(handle) ? context_current() : NULL,
+                              handle == CU_STREAM_PER_THREAD ? thread_number() : 0};
+}
+
 struct stream_id stream_identify(CUstream handle)
 {
-    struct stream_id id = {handle, NULL, handle == CU_STREAM_PER_THREAD ? thread_number() : 0};
+    struct stream_id id = stream_name(handle);
 
     /* Work can be queued on a stream of a context that is not current. */
-    if (stream_is_default(handle) || stream_is_capturing(handle) ||
-        DRIVER(StreamGetCtx, handle, &id.context))
+    if (!id.context && (stream_is_capturing(handle) || DRIVER(StreamGetCtx, handle, &id.context)))
         id.context = context_current();
     return id;
 }
 
 bool stream_is_reachable(struct stream_id id)
 {
-    return id.handle && (!id.thread || id.thread == thread_number());
+    return !id.thread || id.thread == thread_number();
 }
 
 bool stream_is_capturing(CUstream handle)
@@ -36,7 +39,7 @@ bool stream_is_capturing(CUstream handle)
     int status = CU_STREAM_CAPTURE_STATUS_NONE;
 
     /* The legacy stream cannot be captured, but is unusable while a blocking stream is. */
-    return capture_any() &&
+    return timelines.captures &&
            (DRIVER(StreamIsCapturing, handle, &status) == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT ||
             status != CU_STREAM_CAPTURE_STATUS_NONE);
 }
@@ -54,17 +57,14 @@ bool stream_is_idle(CUstream handle)
     HOLD(LOCK_POLLING);
 
     /* A blocking stream's next operation also waits for the legacy stream. */
-    return !capture_any() && !DRIVER(StreamQuery, handle) &&
+    return !timelines.captures && !DRIVER(StreamQuery, handle) &&
            (handle == CU_STREAM_LEGACY || !stream_is_blocking(handle) ||
             !DRIVER(StreamQuery, CU_STREAM_LEGACY));
 }
 
 CUresult stream_wait(CUstream handle)
 {
-    struct context_scope scope;
+    ENTER(scope, NULL);
 
-    context_enter(NULL, &scope);
-    CUresult result = DRIVER(StreamSynchronize, handle);
-    context_leave(&scope);
-    return result;
+    return DRIVER(StreamSynchronize, handle);
 }

@@ -13,6 +13,8 @@ struct stream_id {
 
 /* `handle` is never NULL here: hooks turn that into the default stream that it stands for. */
 struct stream_id stream_identify(CUstream handle);
+/* Enough to compare by: the context is left out unless it is a default stream. */
+struct stream_id stream_name(CUstream handle);
 
 static inline bool stream_is_default(CUstream handle)
 {

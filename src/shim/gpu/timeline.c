@@ -1,91 +1,81 @@
+#include "shim/gpu/timeline.h"
+
 #include "os/lifecycle.h"
 #include "os/lock.h"
-#include "shim/gpu/capture.h"
-#include "shim/gpu/timeline_parts.h"
 
 #include <stdlib.h>
 
+NOT_INHERITED struct timelines timelines;
 NOT_INHERITED static struct {
-    LIST_HEAD(, timeline) open, spare;
-    _Atomic uint64_t clock, progress;
-    atomic_uint busy;
-    unsigned kernels, kernel_holders; /* threads within a kernel's bracket, and waiting for none */
+    LIST_HEAD(, timeline) open, spare; /* a spare one keeps its mark, for the same context */
+    unsigned kernels, kernel_holders;  /* threads within a kernel's bracket, and waiting for none */
 } state;
 /* One call can launch on several streams, and must not wait within its own bracket. */
 static THREAD_LOCAL unsigned own_kernels;
 
-struct timeline *timeline_first(void)
+static bool covers(struct stream_id id, const struct timeline *timeline)
 {
-    return LIST_FIRST(&state.open);
+    if (id.handle)
+        return stream_same(id, timeline->id) && !timeline->stream_is_gone;
+    return !id.context || id.context == timeline->id.context;
 }
 
-struct timeline *timeline_find(struct stream_id id)
+static struct timeline *find_or_open(struct stream_id id, const void *owner)
 {
     struct timeline *timeline;
 
     LIST_FOREACH (timeline, &state.open, link)
-        if (stream_same(timeline->id, id))
+        if (timeline->owner == owner && covers(id, timeline))
+            return timeline;
+    LIST_FOREACH (timeline, &state.spare, link)
+        if (!timeline->mark || timeline->id.context == id.context)
             break;
-    return timeline;
-}
-
-static struct timeline *open_timeline(struct stream_id id)
-{
-    struct timeline *timeline = LIST_FIRST(&state.spare);
-
     if (timeline)
         LIST_REMOVE(timeline, link);
-    else if (!(timeline = malloc(sizeof *timeline)))
+    else if (!(timeline = calloc(1, sizeof *timeline)))
         return NULL;
-    *timeline = (struct timeline){.id = id};
+    *timeline = (struct timeline){.id = id, .owner = owner, .mark = timeline->mark};
     LIST_INSERT_HEAD(&state.open, timeline, link);
     return timeline;
 }
 
-void timeline_review(struct timeline *timeline)
+/* Follows any change of tickets or counts, and may close the timeline. */
+static void review(struct timeline *timeline)
 {
     bool busy = timeline->submitters || timeline->passed < timeline->queued;
 
     if (busy != timeline->busy)
-        state.busy += busy ? 1 : -1;
-    timeline->busy = busy;
-    if (busy || timeline->examiners)
+        timelines.busy += (timeline->busy = busy) ? 1 : -1;
+    if (busy || timeline->examiners || timeline->captures)
         return;
-
     for (struct chore *chore; (chore = LIST_FIRST(&timeline->chores));) {
         LIST_REMOVE(chore, link);
         chore->run(chore);
     }
-    marks_recycle(timeline);
     LIST_REMOVE(timeline, link);
     LIST_INSERT_HEAD(&state.spare, timeline, link);
 }
 
-void timeline_pass(struct timeline *timeline, uint64_t ticket)
+static struct timeline *enter(struct stream_id id, const void *owner, bool is_kernel)
 {
-    if (ticket <= timeline->passed)
-        return;
-    timeline->passed = ticket;
-    state.progress++;
-    timeline_review(timeline);
-}
-
-struct timeline *timeline_begin(CUstream stream, bool is_kernel)
-{
-    struct stream_id id = stream_identify(stream);
     HOLD(LOCK_TIMELINES);
 
     while (is_kernel && state.kernel_holders && !own_kernels)
         lock_wait(LOCK_TIMELINES);
 
-    struct timeline *timeline = timeline_find(id);
-    if (timeline || (timeline = open_timeline(id))) {
+    struct timeline *timeline = find_or_open(id, owner);
+    if (timeline) {
         timeline->submitters++;
         state.kernels += is_kernel;
         own_kernels += is_kernel;
-        timeline_review(timeline);
+        review(timeline);
     }
     return timeline;
+}
+
+struct timeline *timeline_begin(CUstream stream, bool is_kernel)
+{
+    return enter(stream_identify(stream), NULL, is_kernel);
 }
 
 void timeline_end(struct timeline *timeline, bool is_kernel, bool queued)
@@ -94,34 +84,55 @@ void timeline_end(struct timeline *timeline, bool is_kernel, bool queued)
 
     /* A refused call may have named no real stream, which must never be asked about. */
     if (queued)
-        timeline->queued = ++state.clock;
-    if (queued && (timeline->id.thread || capture_any())) {
+        timeline->queued = ++timelines.clock;
+    if (queued && (timeline->id.thread || timelines.captures)) {
         lock_drop(LOCK_TIMELINES);
-        timeline_mark(timeline, timeline);
+        timeline_mark(timeline, timeline->id.handle, timeline->queued);
         lock_take(LOCK_TIMELINES);
     }
     timeline->submitters--;
-    timeline_review(timeline);
+    review(timeline);
     own_kernels -= is_kernel;
     if (is_kernel && !--state.kernels && state.kernel_holders)
         lock_notify(LOCK_TIMELINES);
 }
 
-void timeline_hold_kernels(void)
+void timeline_hold_kernels(bool hold)
 {
     HOLD(LOCK_TIMELINES);
 
-    state.kernel_holders++;
-    while (state.kernels)
+    state.kernel_holders += hold ? 1 : -1;
+    lock_notify(LOCK_TIMELINES);
+    while (hold && state.kernels)
         lock_wait(LOCK_TIMELINES);
 }
 
-void timeline_release_kernels(void)
+bool timeline_mark(struct timeline *timeline, CUstream stream, uint64_t ticket)
 {
-    HOLD(LOCK_TIMELINES);
+    CUevent made, none = NULL;
+    ENTER(scope, timeline->id.context);
 
-    state.kernel_holders--;
-    lock_notify(LOCK_TIMELINES);
+    if (!scope.failure && !timeline->mark && !DRIVER(EventCreate, &made, CU_EVENT_DISABLE_TIMING) &&
+        !atomic_compare_exchange_strong(&timeline->mark, &none, made))
+        DRIVER_UNDO(EventDestroy, made);
+    if (scope.failure || !timeline->mark || DRIVER(EventRecord, timeline->mark, stream))
+        return false;
+
+    HOLD(LOCK_TIMELINES);
+    timeline->marked = max_size(timeline->marked, ticket);
+    timeline->queued = max_size(timeline->queued, ticket);
+    return true;
+}
+
+/* A branch has only the tickets that its mark follows. */
+bool timeline_branch(const struct timeline *timeline, const void *owner)
+{
+    struct timeline *branch = enter(timeline->id, owner, false);
+    bool marked = branch && timeline_mark(branch, branch->id.handle, ++timelines.clock);
+
+    if (branch)
+        timeline_end(branch, false, false);
+    return marked;
 }
 
 void timeline_defer(struct timeline *timeline, struct chore *chore)
@@ -131,9 +142,79 @@ void timeline_defer(struct timeline *timeline, struct chore *chore)
     LIST_INSERT_HEAD(&timeline->chores, chore, link);
 }
 
-unsigned timeline_busy_count(void)
+bool timeline_capture(CUstream stream, bool begins)
 {
-    return state.busy;
+    struct stream_id id = begins ? stream_identify(stream) : stream_name(stream);
+    HOLD(LOCK_TIMELINES);
+    struct timeline *timeline = find_or_open(id, NULL);
+
+    if (!timeline)
+        return false;
+    if (begins || timeline->captures) {
+        timeline->captures += begins ? 1 : -1;
+        timelines.captures += begins ? 1 : -1;
+    }
+    review(timeline);
+    return true;
+}
+
+static void pass(struct timeline *timeline, uint64_t ticket)
+{
+    if (ticket > timeline->passed) {
+        timeline->passed = ticket;
+        timelines.progress++;
+    }
+    review(timeline);
+}
+
+void timeline_pass(struct timeline *timeline, uint64_t ticket)
+{
+    HOLD(LOCK_TIMELINES);
+
+    pass(timeline, ticket);
+}
+
+void timeline_passed(struct stream_id covered, uint64_t ticket, bool is_gone)
+{
+    HOLD(LOCK_TIMELINES);
+
+    for (struct timeline *timeline = LIST_FIRST(&state.open), *next; timeline; timeline = next) {
+        next = LIST_NEXT(timeline, link);
+        if (!covers(covered, timeline))
+            continue;
+        if (is_gone) {
+            timeline->stream_is_gone = true;
+            timelines.captures -= atomic_exchange(&timeline->captures, 0);
+        }
+        /* A context takes its events along. */
+        if (is_gone && !covered.handle)
+            timeline->mark = NULL;
+        pass(timeline, ticket);
+    }
+}
+
+static CUevent take_spare_mark(CUcontext context)
+{
+    struct timeline *timeline;
+    HOLD(LOCK_TIMELINES);
+
+    LIST_FOREACH (timeline, &state.spare, link)
+        if (timeline->mark && covers((struct stream_id){.context = context}, timeline))
+            return atomic_exchange(&timeline->mark, NULL);
+    return NULL;
+}
+
+void timeline_trim(CUcontext context)
+{
+    for (CUevent mark; (mark = take_spare_mark(context));)
+        DRIVER_UNDO(EventDestroy, mark);
+}
+
+void timeline_context_ended(CUcontext context)
+{
+    timeline_passed((struct stream_id){.context = context}, timelines.clock, true);
+    while (take_spare_mark(context))
+        continue;
 }
 
 bool timeline_any(bool (*test)(const struct timeline *timeline))
@@ -142,7 +223,7 @@ bool timeline_any(bool (*test)(const struct timeline *timeline))
     HOLD(LOCK_TIMELINES);
 
     LIST_FOREACH (timeline, &state.open, link)
-        if (test(timeline))
+        if (timeline->busy && !timeline->owner && test(timeline))
             return true;
     return false;
 }
@@ -154,45 +235,28 @@ uint64_t timeline_longest_running(void)
     HOLD(LOCK_TIMELINES);
 
     LIST_FOREACH (timeline, &state.open, link)
-        if (timeline->passed < timeline->queued && (!oldest || timeline->queued < oldest))
+        if (!timeline->owner && timeline->passed < timeline->queued &&
+            (!oldest || timeline->queued < oldest))
             oldest = timeline->queued;
     return oldest;
 }
 
-uint64_t timeline_clock(void)
+CUresult timeline_examine(const void *owner, examine_fn *examine, void *data)
 {
-    return state.clock;
-}
-
-uint64_t timeline_progress(void)
-{
-    return state.progress;
-}
-
-void timeline_stream_passed(CUstream stream, uint64_t ticket)
-{
-    struct stream_id id =
-        stream_is_default(stream) ? stream_identify(stream) : (struct stream_id){.handle = stream};
-    HOLD(LOCK_TIMELINES);
-    struct timeline *timeline = timeline_find(id);
-
-    if (timeline)
-        timeline_pass(timeline, ticket);
-}
-
-void timeline_context_passed(CUcontext context, uint64_t ticket)
-{
+    CUresult outcome = CUDA_SUCCESS;
     HOLD(LOCK_TIMELINES);
 
     for (struct timeline *timeline = LIST_FIRST(&state.open), *next; timeline; timeline = next) {
+        if (timeline->passed < timeline->queued && (!owner || timeline->owner == owner)) {
+            timeline->examiners++;
+            lock_drop(LOCK_TIMELINES);
+            CUresult result = examine(timeline, data);
+            outcome = outcome ? outcome : result;
+            lock_take(LOCK_TIMELINES);
+            timeline->examiners--;
+        }
         next = LIST_NEXT(timeline, link);
-        if (!context || timeline->id.context == context)
-            timeline_pass(timeline, ticket);
+        review(timeline);
     }
-}
-
-void timeline_context_ended(CUcontext context)
-{
-    timeline_context_passed(context, timeline_clock());
-    marks_context_ended(context);
+    return outcome;
 }

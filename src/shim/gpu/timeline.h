@@ -1,11 +1,10 @@
 /*
- * The one answer to "has this GPU work finished?". Each stream with unfinished work has a timeline,
- * and each piece of work a ticket: a number from one clock for all streams. LOCK_TIMELINES guards
- * them. LOCK_POLLING is held while the driver is asked about streams that other threads own.
+ * The one answer to "has this GPU work finished?". Each stream with unfinished work or a capture
+ * has a timeline, and each piece of work a ticket: a number from one clock for all streams.
+ * LOCK_TIMELINES guards them. Tickets pass when the program's own wait returns, or by poll.h.
  *
- * Tickets pass when the program's own wait returns, or when a poll finds their stream idle. An
- * event is recorded, as a mark, only where that cannot tell: in a stream that other threads cannot
- * name, during a capture, and for an owner that must wait for its own work and no later work.
+ * An event is recorded, as a timeline's mark, only where the stream cannot be asked: if other
+ * threads cannot name it, during a capture, and for an owner that must wait for no later work.
  */
 #ifndef PINSHIM_GPU_TIMELINE_H
 #define PINSHIM_GPU_TIMELINE_H
@@ -15,7 +14,7 @@
 #include <stdatomic.h>
 #include <sys/queue.h>
 
-/* A function that is deferred. */
+/* Runs, under the lock, once its timeline has no work left. */
 struct chore {
     LIST_ENTRY(chore) link;
     void (*run)(struct chore *chore);
@@ -23,12 +22,14 @@ struct chore {
 
 /* Its memory is recycled but never freed, so a host function may keep the pointer. */
 struct timeline {
-    struct stream_id id;     /* its handle is NULL once the stream is destroyed */
-    uint64_t queued, passed; /* tickets: the last that was given, and the last known to be done */
-    unsigned submitters, examiners;
-    bool busy;
+    struct stream_id id;
+    const void *owner; /* NULL for the stream's own */
+    /* Tickets: the last that was given, that the mark follows, and that is known to be done. */
+    _Atomic uint64_t queued, marked, passed;
+    _Atomic(CUevent) mark;
+    atomic_uint submitters, examiners, captures;
+    atomic_bool busy, stream_is_gone;
     LIST_ENTRY(timeline) link;
-    LIST_HEAD(, mark) marks;
     LIST_HEAD(, chore) chores;
 
     /* What order/ knows of the stream. All are zero at first. */
@@ -39,52 +40,43 @@ struct timeline {
     atomic_bool owes_push;       /* it waits for another process, with no push behind that yet */
 };
 
+/* For anyone to read, without the lock. */
+extern struct timelines {
+    _Atomic uint64_t clock;    /* the last ticket given: a wait covers those from before it began */
+    _Atomic uint64_t progress; /* grows whenever a ticket passes */
+    atomic_uint busy, captures;
+} timelines;
+
 /*
  * Brackets a call that queues work on a stream that is not being captured. Beginning gives NULL if
  * memory ran out. A kernel holds no range, so it waits here while kernels are held back.
  */
 struct timeline *timeline_begin(CUstream stream, bool is_kernel);
 void timeline_end(struct timeline *timeline, bool is_kernel, bool queued);
-void timeline_hold_kernels(void);
-void timeline_release_kernels(void);
-
-/* Within the bracket: runs the chore, under the lock, once the stream has no work left. */
+void timeline_hold_kernels(bool hold);
 void timeline_defer(struct timeline *timeline, struct chore *chore);
-/* Within the bracket: marks the work so far as the owner's, in place of its earlier mark there. */
-bool timeline_mark(struct timeline *timeline, const void *owner);
-/* Waits for the owner's mark in one timeline, from within its bracket; or for NULL in all. */
-CUresult timeline_await_mark(struct timeline *timeline, const void *owner);
+/* Within the bracket: gives the owner a timeline of the work so far, and says whether it could. */
+bool timeline_branch(const struct timeline *timeline, const void *owner);
+/* Counts a capture of the stream in, or out. False if memory ran out. */
+bool timeline_capture(CUstream stream, bool begins);
 
-unsigned timeline_busy_count(void);
-static inline bool timeline_any_busy(void)
-{
-    return timeline_busy_count();
-}
-bool timeline_any(bool (*test)(const struct timeline *timeline));
-/* Of the busy streams, the one that was last given work the longest ago: that ticket, or 0. */
-uint64_t timeline_longest_running(void);
-/* The last ticket given. Read it before a wait: only the work up to it is known to be covered. */
-uint64_t timeline_clock(void);
-/* Grows whenever a ticket passes. */
-uint64_t timeline_progress(void);
-void timeline_stream_passed(CUstream stream, uint64_t ticket);
-void timeline_context_passed(CUcontext context, uint64_t ticket);
-
-/* Asks the driver which tickets have passed. Never waits for the GPU. */
-void timeline_poll(void);
-/* Only once many are busy: a program need never wait in a way that passes their tickets. */
-void timeline_poll_if_crowded(void);
-/* Waits for everything in the context, and for the tickets of every other. Spares a capture. */
-CUresult timeline_drain(CUcontext context);
-
-/* Call before the driver's call, after which streams can no longer be asked. */
-void timeline_stream_ending(CUstream stream);
-bool timeline_capture_beginning(struct stream_id id);
-
-/* Destroys the events that no timeline uses. */
+/* Up to the ticket, in a stream or, with no handle, in a context; which may be gone with that. */
+void timeline_passed(struct stream_id covered, uint64_t ticket, bool is_gone);
+/* Destroys the marks that no timeline uses. */
 void timeline_trim(CUcontext context);
 /* Under LOCK_POLLING. NULL stands for every context. */
 void timeline_context_ended(CUcontext context);
-void timeline_stop_polling(void);
+
+/* Whether a busy stream passes the test. */
+bool timeline_any(bool (*test)(const struct timeline *timeline));
+/* Of the busy streams, the one that was last given work the longest ago: that ticket, or 0. */
+uint64_t timeline_longest_running(void);
+
+/* Calls `examine`, without the lock, on the unfinished ones of an owner, or for NULL on all. */
+typedef CUresult examine_fn(struct timeline *timeline, void *data);
+CUresult timeline_examine(const void *owner, examine_fn *examine, void *data);
+/* For `examine`. The mark is recorded in `stream`: the timeline's, or one that waits for it. */
+bool timeline_mark(struct timeline *timeline, CUstream stream, uint64_t ticket);
+void timeline_pass(struct timeline *timeline, uint64_t ticket);
 
 #endif

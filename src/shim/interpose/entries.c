@@ -22,6 +22,7 @@ void *_Atomic hook_slots[HOOK_COUNT][RUNTIME_SLOTS];
 #define ARRAY(n, offset) ((struct end){CU_MEMORYTYPE_ARRAY, &A(n), A(offset), NULL})
 #define BLOCKING ((struct queue){call_stream(call, NULL), true})
 #define ON(n) ((struct queue){call_stream(call, A(n)), false})
+#define WAIT(...) ((struct wait){__VA_ARGS__})
 #define SHAPE(pitch, value, width, height) \
     ((CUDA_MEMSET_NODE_PARAMS){0, pitch, value, sizeof(value), width, height})
 #define KERNEL(packed)                                                                 \

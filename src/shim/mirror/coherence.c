@@ -18,33 +18,30 @@ struct flight {
     size_t offset;
 };
 
+NOT_INHERITED struct coherence coherence;
 NOT_INHERITED static struct {
     LIST_HEAD(, mirror) published;
     struct flight flights[MIRROR_CLASSES];
-    atomic_size_t published_bytes, in_flight, exposed;
-    _Atomic uint64_t pulled_at; /* the timelines' progress */
+    /* Of the thread that has entered. */
+    struct fault_scope faults;
+    uint64_t entered_at;
 } state;
 
-struct access {
-    struct fault_scope faults;
-    uint64_t started;
-};
-
-static bool enter(struct access *access)
+static bool enter(void)
 {
     if (!lock_take_unless_stranded(LOCK_MIRRORS))
         return false;
-    access->started = nanoseconds();
-    fault_scope_open(&access->faults);
+    state.entered_at = nanoseconds();
+    fault_scope_open(&state.faults);
     return true;
 }
 
-static void leave(const struct access *access, enum counter counter)
+static void leave(enum counter counter)
 {
-    fault_scope_close(&access->faults);
-    lock_drop(LOCK_MIRRORS);
+    fault_scope_close(&state.faults);
     report_count(counter, 1);
-    report_count(COUNT_compare_nanoseconds, nanoseconds() - access->started);
+    report_count(COUNT_compare_nanoseconds, nanoseconds() - state.entered_at);
+    lock_drop(LOCK_MIRRORS);
 }
 
 static struct flight *flight_of(const struct mirror *mirror)
@@ -69,14 +66,14 @@ static void put_in_flight(struct mirror *mirror, struct stretch stretch, bool wr
 {
     if (stretch_is_empty(mirror->in_use)) {
         LIST_INSERT_HEAD(&flight_of(mirror)->mirrors, mirror, flight_link);
-        state.in_flight++;
+        coherence.in_flight++;
     }
     stretch_widen(&mirror->in_use, stretch);
     mirror->quiet = false;
     if (!writes || !mirror->gpu_writes)
         return;
     if (stretch_is_empty(mirror->exposed))
-        state.exposed++;
+        coherence.exposed++;
     stretch_widen(&mirror->exposed, stretch);
 }
 
@@ -96,35 +93,31 @@ static void land(struct mirror *mirror)
         flight->offset = 0;
     }
     LIST_REMOVE(mirror, flight_link);
-    state.in_flight--;
+    coherence.in_flight--;
     if (!stretch_is_empty(mirror->exposed))
-        state.exposed--;
+        coherence.exposed--;
     mirror->in_use = mirror->exposed = (struct stretch){0};
 }
 
 void coherence_publish(struct mirror *mirror, bool writes)
 {
-    struct access access;
-
-    if (!enter(&access))
+    if (!enter())
         return;
     mirror->kernels_write |= writes;
     if (!mirror->published) {
         mirror->published = true;
         LIST_INSERT_HEAD(&state.published, mirror, published_link);
-        state.published_bytes += mirror->size + COST_OF_A_MIRROR;
+        coherence.published_bytes += mirror->size + COST_OF_A_MIRROR;
     }
     /* A kernel that is already running may yet be handed the address. */
-    if (timeline_any_busy())
+    if (timelines.busy)
         take_off(mirror, whole(mirror), mirror->kernels_write);
-    leave(&access, COUNT_pushes);
+    leave(COUNT_pushes);
 }
 
 void coherence_forget(struct mirror *mirror, bool pull)
 {
-    struct access access;
-
-    if (!enter(&access))
+    if (!enter())
         return;
     if (pull)
         mirror_carry(mirror, TWIN_PULL, mirror->exposed);
@@ -132,29 +125,9 @@ void coherence_forget(struct mirror *mirror, bool pull)
         land(mirror);
     if (mirror->published) {
         LIST_REMOVE(mirror, published_link);
-        state.published_bytes -= mirror->size + COST_OF_A_MIRROR;
+        coherence.published_bytes -= mirror->size + COST_OF_A_MIRROR;
     }
-    leave(&access, COUNT_pulls);
-}
-
-size_t coherence_published_bytes(void)
-{
-    return state.published_bytes;
-}
-
-bool coherence_any_in_flight(void)
-{
-    return state.in_flight;
-}
-
-bool coherence_is_in_play(void)
-{
-    return state.in_flight || state.published_bytes;
-}
-
-bool coherence_is_exposed(void)
-{
-    return state.exposed;
+    leave(COUNT_pulls);
 }
 
 static bool is_small_and_unchanged(const struct mirror *mirror)
@@ -189,56 +162,51 @@ static void push_published(void)
 
 void coherence_push_for_kernels(void)
 {
-    struct access access;
-
-    if (!enter(&access))
+    if (!enter())
         return;
     push_published();
-    leave(&access, COUNT_pushes);
+    leave(COUNT_pushes);
 }
 
 void coherence_push_for_copy(struct mirror *mirrors, size_t count, uintptr_t start, size_t size,
                              bool writes)
 {
-    struct access access;
     bool entered = false;
 
     for (struct mirror *mirror = mirrors; mirror < mirrors + count; mirror++) {
         uintptr_t from = max_size(start, mirror->host);
         uintptr_t to = min_size(start + size, mirror->host + mirror->size);
-        if (mirror->twin && from < to && (entered || (entered = enter(&access))))
+        if (mirror->twin && from < to && (entered || (entered = enter())))
             take_off(mirror, (struct stretch){from - mirror->host, to - mirror->host}, writes);
     }
     if (entered)
-        leave(&access, COUNT_pushes);
+        leave(COUNT_pushes);
 }
 
 void coherence_push_for_queued(void)
 {
-    struct access access;
     struct mirror *mirror;
 
-    if (!coherence_is_in_play() || !enter(&access))
+    if (!coherence_is_in_play() || !enter())
         return;
     for (size_t i = 0; i < MIRROR_CLASSES; i++)
         LIST_FOREACH (mirror, &state.flights[i].mirrors, flight_link)
             if (!mirror->published)
                 push(mirror, mirror->in_use);
     push_published();
-    leave(&access, COUNT_pushes);
+    leave(COUNT_pushes);
 }
 
 void coherence_pull(void)
 {
-    struct access access;
     bool complete = true;
 
-    if (!coherence_is_exposed() || !enter(&access))
+    if (!coherence.exposed || !enter())
         return;
 
     /* Work that begins after this must take the lock to push, and so takes off anew. */
-    uint64_t progress = timeline_progress();
-    bool idle = !timeline_any_busy();
+    uint64_t progress = timelines.progress;
+    bool idle = !timelines.busy;
     for (size_t i = 0; i < MIRROR_CLASSES; i++) {
         for (struct mirror *mirror = LIST_FIRST(&state.flights[i].mirrors), *next; mirror;
              mirror = next) {
@@ -249,13 +217,8 @@ void coherence_pull(void)
                 land(mirror);
         }
     }
-    state.pulled_at = complete ? progress : 0;
-    leave(&access, COUNT_pulls);
-}
-
-bool coherence_is_up_to_date(void)
-{
-    return state.pulled_at == timeline_progress();
+    coherence.pulled_at = complete ? progress : 0;
+    leave(COUNT_pulls);
 }
 
 /*
@@ -268,7 +231,7 @@ static size_t sweep_step(struct flight *flight, size_t budget, struct sweep_outc
     size_t from = max_size(flight->offset, mirror->in_use.from);
     size_t limit = round_up(mirror->host + from + budget, TWIN_LINE) - mirror->host;
     struct stretch step = {from, min_size(limit, mirror->in_use.to)};
-    bool busy = timeline_any_busy();
+    bool busy = timelines.busy;
 
     if (!flight->offset)
         mirror->quiet = !busy;
@@ -292,15 +255,14 @@ static size_t sweep_step(struct flight *flight, size_t budget, struct sweep_outc
 void coherence_sweep(enum mirror_class which, size_t budget, struct sweep_outcome *outcome)
 {
     struct flight *flight = &state.flights[which];
-    struct access access;
 
     outcome->more = false;
-    if (!enter(&access))
+    if (!enter())
         return;
     if (!flight->cursor)
         flight->cursor = LIST_FIRST(&flight->mirrors);
     for (size_t done = 0; flight->cursor && done < budget;)
         done += sweep_step(flight, budget - done, outcome);
     outcome->more = flight->cursor != NULL;
-    leave(&access, COUNT_sweeps);
+    leave(COUNT_sweeps);
 }

@@ -11,17 +11,25 @@
 
 #include "shim/mirror/mirror.h"
 
+#include <stdatomic.h>
+
 /* `writes` is false as long as only graphs know the address, and copy from it. */
 void coherence_publish(struct mirror *mirror, bool writes);
 /* With a last pull, unless the pinned memory is already gone. */
 void coherence_forget(struct mirror *mirror, bool pull);
 
-/* What a push for kernels costs, in bytes. */
-size_t coherence_published_bytes(void);
-bool coherence_any_in_flight(void);
-/* The same, or published: a push that is queued has put none in flight yet. */
-bool coherence_is_in_play(void);
-bool coherence_is_exposed(void);
+/* For anyone to read, without the lock. */
+extern struct coherence {
+    atomic_size_t published_bytes;    /* what a push for kernels costs */
+    atomic_size_t in_flight, exposed; /* mirrors; and those of them that the GPU may write */
+    _Atomic uint64_t pulled_at;       /* the timelines' progress when the last whole pull began */
+} coherence;
+
+/* A push that is queued has put no mirror in flight yet. */
+static inline bool coherence_is_in_play(void)
+{
+    return coherence.in_flight || coherence.published_bytes;
+}
 
 /* Call these while the work's timeline is busy. */
 void coherence_push_for_kernels(void);
@@ -31,8 +39,6 @@ void coherence_push_for_copy(struct mirror *mirrors, size_t count, uintptr_t sta
 void coherence_push_for_queued(void);
 
 void coherence_pull(void);
-/* Whether no ticket has passed since the last pull began. */
-bool coherence_is_up_to_date(void);
 
 /* Small mirrors are swept apart from large ones, which would otherwise keep them waiting. */
 enum mirror_class {

@@ -3,7 +3,7 @@
 #include "os/lifecycle.h"
 #include "os/lock.h"
 #include "os/thread_start.h"
-#include "shim/gpu/timeline.h"
+#include "shim/gpu/poll.h"
 #include "shim/mirror/coherence.h"
 #include "util/log.h"
 #include "util/report.h"
@@ -57,9 +57,9 @@ static void count_exchange(void)
 static void sleep_a_tick(void)
 {
     for (int tick = 0; tick < LONGEST_TICK; tick++) {
-        uint64_t clock = timeline_clock();
+        uint64_t clock = timelines.clock;
         nanosleep(&(struct timespec){.tv_nsec = TICK_NS}, NULL);
-        if (timeline_clock() - clock < BURST)
+        if (timelines.clock - clock < BURST)
             break;
     }
 }
@@ -69,14 +69,14 @@ static void await_tick(void)
 {
     for (unsigned idle = 0;; idle++) {
         sleep_a_tick();
-        if (coherence_any_in_flight())
+        if (coherence.in_flight)
             return;
         if (idle < LINGER_TICKS)
             continue;
 
         HOLD(LOCK_SWEEP);
         state.sleepers++;
-        if (!coherence_any_in_flight())
+        if (!coherence.in_flight)
             lock_wait(LOCK_SWEEP);
         state.sleepers--;
         idle = 0;
@@ -145,8 +145,8 @@ static void *watcher(void *unused)
         await_tick();
 
         uint64_t moved_at = atomic_exchange(&state.moved_at, 0);
-        uint64_t clock = timeline_clock();
-        timeline_poll();
+        uint64_t clock = timelines.clock;
+        poll_timelines();
 
         uint64_t running = timeline_longest_running();
         state.running_at = running <= clock ? running : 0;
@@ -171,7 +171,7 @@ bool sweep_start(void)
 
 void sweep_wake(void)
 {
-    if (!state.sleepers || !coherence_any_in_flight() || !lock_take_unless_stranded(LOCK_SWEEP))
+    if (!state.sleepers || !coherence.in_flight || !lock_take_unless_stranded(LOCK_SWEEP))
         return;
     lock_notify(LOCK_SWEEP);
     lock_drop(LOCK_SWEEP);

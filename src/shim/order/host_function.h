@@ -7,12 +7,16 @@
 
 #include "shim/order/work.h"
 
-/*
- * From a WORK_CALLBACK's `queue`: replaces the program's function, of one form or the other, and
- * its data by a wrapper, then makes the call.
+/* The arguments of the program's call, which has a function or a callback, and NULL for the other.
  */
-CUresult host_function_queue(struct work *work, CUhostFn *function, CUstreamCallback *callback,
-                             void **data, struct original original);
+struct host_call {
+    CUhostFn *function;
+    CUstreamCallback *callback;
+    void **data;
+    struct original original;
+};
+/* Replaces them by a wrapper, then makes the call: for a WORK_CALLBACK. */
+work_fn host_function_queue;
 
 /*
  * A node can run any number of times, in any copy of its graph, so its wrapper is never freed; one
@@ -20,7 +24,7 @@ CUresult host_function_queue(struct work *work, CUhostFn *function, CUstreamCall
  */
 bool host_function_wrap_node(CUDA_HOST_NODE_PARAMS *params);
 void host_function_unwrap_node(CUDA_HOST_NODE_PARAMS *params);
-bool host_function_in_any_graph(void);
+extern atomic_bool host_function_in_any_graph;
 
 /* Only the pull, or only the push: for another process's sake. */
 CUresult host_function_queue_pull(struct timeline *timeline);

@@ -40,11 +40,11 @@ static bool has_program_callbacks(const struct timeline *timeline)
 
 static void queue_push(CUcontext context)
 {
-    struct context_scope scope;
-
     if (!state.context)
         state.context = context;
-    if (!context_enter(state.context, &scope) &&
+
+    ENTER(scope, state.context);
+    if (!scope.failure &&
         (state.stream || !DRIVER(StreamCreate, &state.stream, CU_STREAM_NON_BLOCKING)) &&
         (state.event || !DRIVER(EventCreate, &state.event, CU_EVENT_DISABLE_TIMING))) {
         sweep_excuse_begin(PUSH_IS_QUEUED);
@@ -53,7 +53,6 @@ static void queue_push(CUcontext context)
         else if (++state.queued && !DRIVER(EventRecord, state.event, state.stream))
             state.recorded = state.queued;
     }
-    context_leave(&scope);
 }
 
 /*
@@ -114,7 +113,7 @@ static bool is_behind_a_push(struct timeline *timeline)
 
 void push_for_kernel(struct timeline *timeline)
 {
-    size_t bytes = coherence_published_bytes();
+    size_t bytes = coherence.published_bytes;
 
     if (!bytes)
         return;

@@ -2,7 +2,7 @@
 
 #include "os/fault.h"
 #include "shim/gpu/lull.h"
-#include "shim/gpu/timeline.h"
+#include "shim/gpu/poll.h"
 #include "shim/mirror/coherence.h"
 #include "shim/mirror/sweep.h"
 #include "shim/order/host_function.h"
@@ -29,7 +29,7 @@ static CUresult pay_owed_push(struct timeline *timeline)
 static CUresult queue_in_order(struct work *work, enum work_kind kind, work_fn *queue, void *data)
 {
     struct timeline *timeline = work->timeline;
-    bool calls_back = kind == WORK_CALLBACK || (kind == WORK_GRAPH && host_function_in_any_graph());
+    bool calls_back = kind == WORK_CALLBACK || (kind == WORK_GRAPH && host_function_in_any_graph);
     CUresult result = pay_owed_push(timeline);
 
     if (!result && kind == WORK_SIGNAL && coherence_is_in_play())
@@ -69,7 +69,7 @@ CUresult work_queue(CUstream stream, enum work_kind kind, work_fn *queue, void *
     if (queued && mirror_any() && !work.timeline->is_non_blocking)
         work.timeline->is_non_blocking = !stream_is_blocking(stream);
     timeline_end(work.timeline, is_kernel, queued);
-    timeline_poll_if_crowded();
+    poll_if_crowded();
     return result;
 }
 
@@ -88,22 +88,22 @@ CUresult work_touched(const struct work *work, struct range *range)
 
     /* Queued work holds the present pages, so a promotion must wait for it, and for no other. */
     if (!work->timeline || !backing->strategy->pins_own_pages || !backing->promotable ||
-        timeline_mark(work->timeline, backing))
+        timeline_branch(work->timeline, backing))
         return CUDA_SUCCESS;
     return stream_wait(work->stream);
 }
 
 bool work_has_news(void)
 {
-    return coherence_is_exposed() || (coherence_published_bytes() && timeline_any_busy());
+    return coherence.exposed || (coherence.published_bytes && timelines.busy);
 }
 
 void work_awaited(void)
 {
-    if (!coherence_is_exposed())
+    if (!coherence.exposed)
         return;
     /* If everything has finished, this pull is the last until more work is queued. */
-    timeline_poll();
+    poll_timelines();
     coherence_pull();
 }
 
@@ -115,30 +115,30 @@ static bool may_block_others(const struct timeline *timeline)
 /* A blocking stream can be waiting, unseen, for the legacy stream and for any that it waits for. */
 static bool tells_nothing_new(struct wait wait)
 {
-    return wait.stream && coherence_is_up_to_date() &&
+    return wait.stream && coherence.pulled_at == timelines.progress &&
            (!timeline_any(may_block_others) || !stream_is_blocking(wait.stream));
 }
 
 CUresult work_wait(struct wait wait, struct original original)
 {
-    uint64_t ticket = timeline_clock();
+    uint64_t ticket = timelines.clock;
     bool in_play = coherence_is_in_play();
 
     if (in_play)
         sweep_excuse_begin(HOST_WAITS);
     /* The pull after a wait delays the program, so part of it is done while the GPU still works. */
-    if (wait.blocks && coherence_is_exposed())
+    if (wait.blocks && coherence.exposed)
         fault_scope_anticipate();
 
     CUresult result = original.call(original.data);
-    if (!result && wait.stream && timeline_any_busy())
-        timeline_stream_passed(wait.stream, ticket);
-    if (!result && wait.whole_context && timeline_any_busy() &&
+    if (!result && wait.stream && timelines.busy)
+        timeline_passed(stream_name(wait.stream), ticket, false);
+    if (!result && wait.whole_context && timelines.busy &&
         (wait.context || (wait.context = context_current())))
-        timeline_context_passed(wait.context, ticket);
+        timeline_passed((struct stream_id){.context = wait.context}, ticket, false);
     if (!result && wait.blocks)
         push_host_has_waited();
-    if (!result && coherence_is_exposed() && !tells_nothing_new(wait))
+    if (!result && coherence.exposed && !tells_nothing_new(wait))
         work_awaited();
     fault_scope_unanticipate();
     if (in_play)

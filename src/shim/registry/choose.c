@@ -37,7 +37,7 @@ static bool try_pieces(const struct request *request, struct decision *decision)
     bool needs_pointer = request->flags & CU_MEMHOSTREGISTER_DEVICEMAP;
 
     if (needs_pointer && were_apart && !strategy_forced() && may_stand_in(request) &&
-        timeline_any_busy())
+        timelines.busy)
         return decline(decision, "its pieces would not be adjacent on the device", false);
     if (!attempt(BY_CHUNKS, request, decision))
         return false;
@@ -152,7 +152,6 @@ static CUresult choose(struct request *request, struct original original, struct
 {
     bool from_allocator = !(request->flags & CU_MEMHOSTREGISTER_IOMEMORY) &&
                           same_address_owns(request->host, request->size);
-    struct context_scope scope;
     CUresult result;
 
     if (!from_allocator && strategy_is_allowed(BY_NATIVE)) {
@@ -170,12 +169,10 @@ static CUresult choose(struct request *request, struct original original, struct
                                                            : CUDA_ERROR_OUT_OF_MEMORY;
     }
 
-    if ((result = context_enter(request->context, &scope)))
-        decline(decision, "its context cannot be entered", result);
-    else
-        result = rescue(request, decision);
-    context_leave(&scope);
-    return result;
+    ENTER(scope, request->context);
+    if (scope.failure)
+        return decline(decision, "its context cannot be entered", scope.failure);
+    return rescue(request, decision);
 }
 
 CUresult choose_backing(struct request *request, struct original original,

@@ -3,8 +3,8 @@
 #include "os/lock.h"
 #include "shim/alias/alias.h"
 #include "shim/gpu/lull.h"
+#include "shim/gpu/poll.h"
 #include "shim/gpu/scratch.h"
-#include "shim/gpu/timeline.h"
 #include "shim/mirror/coherence.h"
 #include "shim/registry/registry.h"
 #include "util/log.h"
@@ -38,8 +38,8 @@ static bool hold_kernels(const struct context_ending *ending, const struct range
     if (!range || !ending->may_survive)
         return false;
     /* First with launches allowed, since running work may be waiting for a later one. */
-    timeline_drain(ending->context);
-    timeline_hold_kernels();
+    poll_drain(ending->context);
+    timeline_hold_kernels(true);
     return true;
 }
 
@@ -51,8 +51,7 @@ static void suspend(const struct context_ending *ending, const struct ranges *ra
     LIST_FOREACH (range, ranges, claim_link)
         rescued |= backing_is_rescued(range->backing);
     /* Work in this context may also have written ranges that belong to others. */
-    if ((rescued || (timeline_any_busy() && coherence_is_in_play())) &&
-        !timeline_drain(ending->context))
+    if ((rescued || (timelines.busy && coherence_is_in_play())) && !poll_drain(ending->context))
         lull_reached();
     coherence_pull();
     LIST_FOREACH (range, ranges, claim_link)
@@ -96,7 +95,7 @@ CUresult registry_end_context(const struct context_ending *ending)
     lock_drop(LOCK_POLLING);
     resume(&ranges);
     if (held)
-        timeline_release_kernels();
+        timeline_hold_kernels(false);
     return result;
 }
 

@@ -1,6 +1,6 @@
 /* Moves a range to the strategy that its own may be promoted to, when a call needs more of it. */
 #include "os/lock.h"
-#include "shim/gpu/timeline.h"
+#include "shim/gpu/poll.h"
 #include "shim/registry/registry.h"
 #include "util/log.h"
 
@@ -27,7 +27,7 @@ static bool promote(struct range *range, struct explanation *explanation)
     struct backing *promoted = NULL;
     struct request request = old->request;
 
-    if (timeline_await_mark(NULL, old)) {
+    if (poll_await(old)) {
         explanation->reason = "its queued copies failed";
         return false;
     }
@@ -49,13 +49,12 @@ static CUresult promote_and_tell(struct range *range)
     struct explanation why = {.reason = "it was accepted for copies only"};
     const char *from = strategy_name(range->backing->strategy->name);
     uint64_t started = nanoseconds();
-    struct context_scope scope;
     bool promoted = false;
 
     if (range->backing->promotable) {
+        ENTER(scope, range->context);
         why.reason = "its context cannot be entered";
-        promoted = !context_enter(range->context, &scope) && promote(range, &why);
-        context_leave(&scope);
+        promoted = !scope.failure && promote(range, &why);
     }
     if (!promoted) {
         log_range(LOG_ERROR, range->host, range->size, "stays %s, with no device pointer: %s", from,

@@ -41,11 +41,9 @@ void range_publish(struct range *range)
 
 void range_end(struct range *range, enum ending ending)
 {
-    struct context_scope scope;
+    ENTER(scope, NULL);
 
-    context_enter(NULL, &scope);
     backing_release(range->backing, ending);
-    context_leave(&scope);
     if (ending != ENDING_STALE)
         stale_unmark(range);
     report_range_gone(&range->row);

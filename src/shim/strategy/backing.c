@@ -1,7 +1,7 @@
 /* The table of strategies, and the operations that several rows share. */
 #include "shim/gpu/block.h"
 #include "shim/gpu/lull.h"
-#include "shim/gpu/timeline.h"
+#include "shim/gpu/poll.h"
 #include "shim/strategy/operations.h"
 
 #include <stdlib.h>
@@ -18,7 +18,7 @@ static CUresult drain(struct backing *backing, struct original original)
     CUresult result = block_probe_capture(backing->request.context);
 
     (void)original;
-    if (!result && !(result = timeline_drain(backing->request.context)))
+    if (!result && !(result = poll_drain(backing->request.context)))
         lull_reached();
     return result;
 }

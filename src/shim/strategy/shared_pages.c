@@ -94,16 +94,14 @@ static void leave_hull(struct member *member)
 void shared_pages_release(struct backing *backing, enum ending ending)
 {
     struct member *member = CONTAINER_OF(backing, struct member, backing);
-    struct context_scope scope;
     HOLD(LOCK_SHARED_PAGES);
 
     if (ending == ENDING_WITH_CONTEXT) {
         discard(member);
         return;
     }
-    context_enter(backing->request.context, &scope);
+    ENTER(scope, backing->request.context);
     leave_hull(member);
-    context_leave(&scope);
 }
 
 static struct member *enlist(const struct request *request, struct explanation *explanation)

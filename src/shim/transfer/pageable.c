@@ -5,6 +5,7 @@
  */
 #include "os/fault.h"
 #include "os/pages.h"
+#include "shim/gpu/poll.h"
 #include "shim/gpu/staging.h"
 #include "shim/order/host_function.h"
 #include "shim/transfer/part.h"
@@ -169,7 +170,6 @@ static bool ends_are_mapped(const struct transfer *transfer)
 
 CUresult submit_pageable(const struct submission *submission)
 {
-    static const char upload_owner;
     const struct transfer *transfer = submission->transfer;
     struct timeline *timeline = submission->work->timeline;
 
@@ -184,13 +184,13 @@ CUresult submit_pageable(const struct submission *submission)
      * The driver's upload returns with its last microseconds of work still queued, and waiting for
      * nothing. Letting them pass lets this copy go the same, faster way.
      */
-    timeline_await_mark(timeline, &upload_owner);
+    poll_await(timeline);
     if (!stream_is_idle(submission->work->stream))
         return submit_staged(submission);
 
     CUresult result = submit_to_driver(submission);
     if (!result && transfer->cpu_side == FROM &&
         box_bytes(&transfer->box) >= SMALLEST_MARKED_UPLOAD)
-        timeline_mark(timeline, &upload_owner);
+        timeline_branch(timeline, timeline);
     return result;
 }

@@ -7,7 +7,7 @@
 #include "os/lock.h"
 #include "shim/api/api.h"
 #include "shim/api/launch/translate.h"
-#include "shim/gpu/capture.h"
+#include "shim/gpu/timeline.h"
 #include "shim/registry/translation.h"
 #include "util/spanmap.h"
 
@@ -94,7 +94,7 @@ CUresult api_launch_as_set(struct call *call, CUfunction function, CUstream stre
     /* With no function, no layout is probed for: that might wipe what the function holds. */
     CUDA_KERNEL_NODE_PARAMS launch = {.extra = extra};
     struct arguments sent;
-    CUresult result = translate_launch(&launch, &sent, capture_any());
+    CUresult result = translate_launch(&launch, &sent, timelines.captures);
 
     if (!result)
         result = set_changed(function, &given, &sent, true);

@@ -6,11 +6,6 @@ CUresult api_launch(struct call *call, CUstream stream)
     return call_queue(call, stream, WORK_KERNEL);
 }
 
-CUresult api_launch_graph(struct call *call, CUstream stream)
-{
-    return call_queue(call, stream, WORK_GRAPH);
-}
-
 struct launches {
     struct call *call;
     const CUDA_LAUNCH_PARAMS *rest;

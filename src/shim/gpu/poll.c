@@ -1,0 +1,158 @@
+#include "shim/gpu/poll.h"
+
+#include "os/lifecycle.h"
+#include "os/lock.h"
+
+enum {
+    CROWD = 32,
+    EXIT_PATIENCE_NS = 200000000
+};
+
+NOT_INHERITED static atomic_bool stopped;
+NOT_INHERITED static atomic_uint left_by_last_poll;
+
+static bool can_be_named(const struct timeline *timeline)
+{
+    return !timeline->stream_is_gone && stream_is_reachable(timeline->id) &&
+           !stream_is_capturing(timeline->id.handle);
+}
+
+/* An error passes nothing: only the end of its context says that no more of a stream will run. */
+static CUresult check(struct timeline *timeline, uint64_t ticket, bool wait)
+{
+    CUstream stream = timeline->id.handle;
+    ENTER(scope, timeline->id.context);
+    CUresult result = CUDA_ERROR_OUT_OF_MEMORY; /* which is why it has no mark */
+
+    if (scope.failure || ticket <= timeline->passed)
+        return scope.failure;
+    if (ticket <= timeline->marked)
+        result =
+            wait ? DRIVER(EventSynchronize, timeline->mark) : DRIVER(EventQuery, timeline->mark);
+    else if ((wait || !timelines.captures) && can_be_named(timeline))
+        result = wait ? DRIVER(StreamSynchronize, stream) : DRIVER(StreamQuery, stream);
+    if (!result)
+        timeline_pass(timeline, ticket);
+    return result;
+}
+
+static CUresult query(struct timeline *timeline, void *unused)
+{
+    (void)unused;
+    return check(timeline, timeline->queued, false);
+}
+
+void poll_timelines(void)
+{
+    if (!timelines.busy || stopped || !lock_take_within(LOCK_POLLING, 0))
+        return;
+    if (!stopped)
+        timeline_examine(NULL, query, NULL);
+    lock_drop(LOCK_POLLING);
+}
+
+void poll_if_crowded(void)
+{
+    if (timelines.busy < CROWD + 2 * left_by_last_poll)
+        return;
+    poll_timelines();
+    left_by_last_poll = timelines.busy;
+}
+
+/*
+ * An event in the legacy stream would make every blocking stream wait for every other. One in a
+ * fresh blocking stream follows the same work, and holds up nobody.
+ */
+static CUresult mark_late(struct timeline *timeline, void *only)
+{
+    CUstream stream = timeline->id.handle;
+    uint64_t ticket = timeline->queued;
+    bool is_legacy = stream == CU_STREAM_LEGACY;
+
+    /* A thread that is still within its call on its own stream is about to mark it. */
+    if ((only && stream != only) || (timeline->id.thread && timeline->submitters) ||
+        timeline->marked >= ticket)
+        return CUDA_SUCCESS;
+
+    ENTER(scope, timeline->id.context);
+    if (scope.failure || !can_be_named(timeline) || (is_legacy && DRIVER(StreamCreate, &stream, 0)))
+        return CUDA_ERROR_OUT_OF_MEMORY;
+
+    bool marked = timeline_mark(timeline, stream, ticket);
+    if (is_legacy)
+        DRIVER_UNDO(StreamDestroy, stream);
+    return marked ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+/* A fault in another context than the caller's is that one's own business. */
+static CUresult await(struct timeline *timeline, uint64_t ticket, CUcontext context)
+{
+    CUresult result = check(timeline, ticket, true);
+
+    return !context || context == timeline->id.context ? result : CUDA_SUCCESS;
+}
+
+static CUresult await_mark(struct timeline *timeline, void *context)
+{
+    return await(timeline, timeline->marked, context);
+}
+
+static CUresult mark_or_await(struct timeline *timeline, void *context)
+{
+    return mark_late(timeline, NULL) ? await(timeline, timeline->queued, context) : CUDA_SUCCESS;
+}
+
+CUresult poll_await(const void *owner)
+{
+    return timeline_examine(owner, await_mark, NULL);
+}
+
+/*
+ * Synchronizing a stream or a context invalidates a capture that another thread has just begun, and
+ * captures cannot be kept waiting for a kernel. So the tickets are awaited by their marks. Only
+ * then is the context synchronized, for work that came by no hook.
+ */
+CUresult poll_drain(CUcontext context)
+{
+    lock_take(LOCK_POLLING);
+    CUresult unmarked = timeline_examine(NULL, mark_or_await, context);
+    lock_drop(LOCK_POLLING);
+
+    CUresult result = timeline_examine(NULL, await_mark, context);
+    HOLD(LOCK_POLLING);
+    if (unmarked || result || timelines.captures || timelines.busy)
+        return unmarked ? unmarked : result;
+
+    ENTER(scope, context);
+    return scope.failure ? scope.failure : DRIVER(CtxSynchronize);
+}
+
+void poll_stream_ending(CUstream stream)
+{
+    if (!timelines.busy && !timelines.captures)
+        return;
+    /* Or the timelines of destroyed streams would pile up. */
+    poll_timelines();
+
+    HOLD(LOCK_POLLING);
+    timeline_examine(NULL, mark_late, stream);
+    timeline_passed(stream_name(stream), 0, true);
+}
+
+bool poll_capture_beginning(CUstream stream)
+{
+    HOLD(LOCK_POLLING);
+
+    if (!timeline_capture(stream, true))
+        return false;
+    timeline_examine(NULL, mark_late, NULL);
+    return true;
+}
+
+/* The wait is bounded, since this thread may itself have been polling when a signal came. */
+void poll_stop(void)
+{
+    stopped = true;
+    if (lock_take_within(LOCK_POLLING, EXIT_PATIENCE_NS))
+        lock_drop(LOCK_POLLING);
+}

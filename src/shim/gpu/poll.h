@@ -1,0 +1,24 @@
+/*
+ * Asks the driver which tickets have passed, or waits for them, in ways that leave a capture valid.
+ * LOCK_POLLING is held while it asks about streams: none may end or begin a capture meanwhile.
+ */
+#ifndef PINSHIM_GPU_POLL_H
+#define PINSHIM_GPU_POLL_H
+
+#include "shim/gpu/timeline.h"
+
+/* Never waits for the GPU. */
+void poll_timelines(void);
+/* Only once many are busy: a program need never wait in a way that passes their tickets. */
+void poll_if_crowded(void);
+/* Waits for the timelines that timeline_branch gave the owner. */
+CUresult poll_await(const void *owner);
+/* Waits for everything in the context, and for the tickets of every other. */
+CUresult poll_drain(CUcontext context);
+
+/* Call before the driver's call, after which streams can no longer be asked. */
+void poll_stream_ending(CUstream stream);
+bool poll_capture_beginning(CUstream stream);
+void poll_stop(void);
+
+#endif
