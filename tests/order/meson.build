@@ -4,6 +4,7 @@ order_lib = static_library('order', 'scene.c', dependencies: support_dep)
 order_programs = [
   ['pushes', ['desktop', 'nano', 'xavier-4mb'], []],
   ['streams', ['nano'], []],
+  ['timelines', ['nano'], []],
   ['captures', ['desktop', 'nano'], []],
   ['callbacks', ['desktop', 'nano'], []],
   ['costs', ['nano'], []],
