@@ -67,6 +67,28 @@ TEST(a_running_kernel_can_be_handed_a_range_later)
     EXPECT_EQ(frame.words[3], 6);
 }
 
+/* Asking for the device pointer of a chunked range replaces the pages that the copy will write. */
+TEST(a_promotion_keeps_a_queued_download_and_waits_for_no_later_work)
+{
+    const size_t size = 16 * MIB;
+    uint8_t *pages = pages_map(size);
+
+    fixture_kernels();
+
+    CUstream stream = fixture_stream();
+    CUdeviceptr device = fixture_device_memory(size);
+    fixture_register(pages, size, 0);
+    EXPECT_OK(kernel_launch(fixture_kernels()->count_u32, stream, device, 1, 2, 200 * MILLISECOND));
+    EXPECT_OK(kernel_launch(fixture_kernels()->fill_u32, stream, device, size / 4, 5, 1));
+    EXPECT_OK(cu.MemcpyDtoHAsync(pages, device, size, stream));
+
+    uint32_t *hold = stream_hold(stream);
+    fixture_device_pointer(pages);
+    word_store(hold, 1);
+    EXPECT_OK(cu.StreamSynchronize(stream));
+    EXPECT_EQ(ramp_errors(pages, size, 5), 0);
+}
+
 TEST_ALONE(the_first_registration_waits_for_no_held_stream)
 {
     fixture_context();

@@ -115,6 +115,50 @@ TEST(busy_streams_stage_their_copies_apart)
     EXPECT_PATTERN(back, total, 1);
 }
 
+enum {
+    PART = 4096,
+    PARTS = 200
+};
+
+struct half {
+    CUstream stream;
+    CUdeviceptr device;
+    uint8_t *source;
+};
+
+static void *upload_in_parts(void *data)
+{
+    const struct half *half = data;
+
+    fixture_context();
+    for (size_t at = 0; at < (size_t)PARTS * PART; at += PART)
+        EXPECT_OK(cu.MemcpyHtoDAsync(half->device + at, half->source + at, PART, half->stream));
+    return NULL;
+}
+
+TEST(two_threads_stage_their_copies_apart_on_one_stream)
+{
+    const size_t size = (size_t)PARTS * PART;
+    uint8_t *source = pages_map(2 * size), *back = pages_map(2 * size);
+
+    fixture_context();
+    fixture_register(source, 2 * size, 0);
+
+    struct half first = {fixture_stream(), fixture_device_memory(2 * size), source};
+    struct half second = {first.stream, first.device + size, source + size};
+    for (uint32_t seed = 1; seed <= 20; seed++) {
+        uint32_t *hold = stream_hold(first.stream);
+        pattern_fill(source, 2 * size, seed);
+        pthread_t other = thread_start(upload_in_parts, &second);
+        upload_in_parts(&first);
+        pthread_join(other, NULL);
+        word_store(hold, 1);
+        EXPECT_OK(cu.StreamSynchronize(first.stream));
+        EXPECT_OK(cu.MemcpyDtoH(back, first.device, 2 * size));
+        EXPECT_PATTERN(back, 2 * size, seed);
+    }
+}
+
 static void *release_soon(void *hold)
 {
     sleep_ns(100 * MILLISECOND);

@@ -45,7 +45,7 @@ TEST(a_capture_ends_with_its_context)
     expect_no_capture_known();
 }
 
-TEST(a_refused_beginning_neither_ends_a_capture_nor_outlasts_it)
+TEST(a_refused_beginning_or_end_of_a_capture_counts_for_nothing)
 {
     struct frame frame = frame_register(4 * KIB, MAPPED);
     CUstream stream = begin_capture();
@@ -61,9 +61,9 @@ TEST(a_refused_beginning_neither_ends_a_capture_nor_outlasts_it)
     EXPECT_EQ(nodes, 1);
     EXPECT_OK(cu.GraphDestroy(graph));
     EXPECT_NE(cu.StreamEndCapture(stream, &graph), CUDA_SUCCESS);
-    EXPECT_OK(cu.StreamDestroy(stream));
     if (sim_is_present())
         expect_no_capture_known();
+    EXPECT_OK(cu.StreamDestroy(stream));
 }
 
 /* A driver may give the next stream the handle of one that is destroyed, but still runs. */
@@ -82,6 +82,28 @@ TEST(a_wait_on_a_later_stream_passes_no_work_of_a_destroyed_one)
     word_store(hold, 1);
     EXPECT_OK(cu.CtxSynchronize());
     EXPECT_EQ(ramp_errors(frame.words, FRAME, first), 0);
+}
+
+TEST_ALONE(a_stream_that_gets_a_destroyed_ones_handle_is_followed)
+{
+    fixture_kernels();
+
+    uint32_t *done = work_pinned_word();
+    CUstream stream = NULL;
+    for (uint32_t i = 1; i <= 20; i++) {
+        struct frame frame = frame_register(4 * KIB, 0);
+        EXPECT_OK(cu.StreamCreate(&stream, CU_STREAM_NON_BLOCKING));
+        launch_bystander(stream);
+        EXPECT_OK(cu.MemHostUnregister(frame.words));
+
+        /* It ends busy, and finishes unseen. */
+        uint32_t *hold = stream_hold(stream);
+        EXPECT_OK(kernel_launch(fixture_kernels()->fill_u32, stream, (uintptr_t)done, 1, i, 0));
+        EXPECT_OK(cu.StreamDestroy(stream));
+        word_store(hold, 1);
+        EXPECT(word_await(done, i));
+        sleep_ns(MILLISECOND);
+    }
 }
 
 static void *fill_on_own_stream(void *data)
@@ -111,6 +133,31 @@ TEST(an_event_is_used_again_only_in_its_living_context)
         }
         EXPECT_OK(cu.CtxDestroy(other));
     }
+}
+
+static void *launch_on_own_stream(void *kernels)
+{
+    fixture_context();
+    EXPECT_OK(
+        kernel_launch(((struct kernels *)kernels)->fill_u32, CU_STREAM_PER_THREAD, 0, 0, 0, 0));
+    return NULL;
+}
+
+/* A context that is reset keeps its handle. */
+TEST_ALONE(an_event_in_use_ends_with_its_context)
+{
+    CUcontext context = fixture_context();
+    uint8_t *page = pages_map(page_size());
+    struct kernels kernels;
+
+    EXPECT_OK(kernels_load(&kernels));
+    launch_on_own_stream(&kernels);
+    EXPECT_OK(cu.DevicePrimaryCtxReset(0));
+    EXPECT_OK(cu.DevicePrimaryCtxRetain(&context, 0));
+    EXPECT_OK(kernels_load(&kernels));
+    EXPECT_OK(cu.MemHostRegister(page, page_size(), 0));
+    pthread_join(thread_start(launch_on_own_stream, &kernels), NULL);
+    EXPECT_OK(cu.MemHostUnregister(page));
 }
 
 TEST_ALONE(unregister_waits_though_no_event_can_be_recorded)
