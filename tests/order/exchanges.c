@@ -26,6 +26,57 @@ TEST(frames_that_are_waited_for_are_no_exchange)
     EXPECT_EQ(counter("unordered_exchanges"), before);
 }
 
+enum way_to_wait {
+    BLOCKING_COPY,
+    COPY_TO_UNREGISTERED_MEMORY,
+    UNREGISTERING,
+    RESETTING
+};
+
+static void expect_no_exchange(enum way_to_wait way)
+{
+    struct frame frame = frame_register(4 * KIB, CU_MEMHOSTREGISTER_DEVICEMAP);
+    CUfunction count = fixture_kernels()->count_u32;
+    long long before = counter("unordered_exchanges");
+    CUdeviceptr word = 0;
+    uint32_t seen;
+
+    EXPECT_OK(cu.MemAlloc(&word, sizeof seen));
+    /* The first gives the host time to begin its wait. */
+    EXPECT_OK(kernel_launch(count, NULL, word, 1, 2, 100 * MILLISECOND));
+    EXPECT_OK(kernel_launch(count, NULL, frame.device, 1, 10, 10 * MILLISECOND));
+    if (way == BLOCKING_COPY)
+        EXPECT_OK(cu.MemcpyDtoH(&seen, word, sizeof seen));
+    else if (way == COPY_TO_UNREGISTERED_MEMORY)
+        EXPECT_OK(cu.MemcpyDtoHAsync(&seen, word, sizeof seen, NULL));
+    else if (way == UNREGISTERING)
+        EXPECT_OK(cu.MemHostUnregister(frame.words));
+    else
+        EXPECT_OK(cu.DevicePrimaryCtxReset(0));
+    EXPECT_EQ(frame.words[0], 10);
+    EXPECT_EQ(counter("unordered_exchanges"), before);
+}
+
+TEST_ALONE(nor_is_a_kernel_that_a_blocking_copy_waits_for)
+{
+    expect_no_exchange(BLOCKING_COPY);
+}
+
+TEST_ALONE(nor_one_that_a_copy_to_unregistered_memory_waits_for)
+{
+    expect_no_exchange(COPY_TO_UNREGISTERED_MEMORY);
+}
+
+TEST_ALONE(nor_one_that_unregistering_waits_for)
+{
+    expect_no_exchange(UNREGISTERING);
+}
+
+TEST_ALONE(nor_one_that_the_end_of_its_context_waits_for)
+{
+    expect_no_exchange(RESETTING);
+}
+
 TEST(a_flag_for_a_running_kernel_is_counted_and_warned_of_once)
 {
     struct frame frame = frame_register(4 * KIB, CU_MEMHOSTREGISTER_DEVICEMAP);

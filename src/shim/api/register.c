@@ -16,6 +16,7 @@ CUresult api_register(struct call *call, void *host, size_t size, unsigned flags
 
 CUresult api_unregister(struct call *call, void *host)
 {
+    WORK_WAITS_IF(true);
     registration_calls++;
 
     CUresult result = registry_unregister((uintptr_t)host, call_original(call));

@@ -119,13 +119,25 @@ static bool tells_nothing_new(struct wait wait)
            (!timeline_any(may_block_others) || !stream_is_blocking(wait.stream));
 }
 
+bool work_wait_begins(void)
+{
+    if (!coherence_is_in_play())
+        return false;
+    sweep_excuse_begin(HOST_WAITS);
+    return true;
+}
+
+void work_wait_ends(const bool *began)
+{
+    if (*began)
+        sweep_excuse_end(HOST_WAITS);
+}
+
 CUresult work_wait(struct wait wait, struct original original)
 {
     uint64_t ticket = timelines.clock;
-    bool in_play = coherence_is_in_play();
+    WORK_WAITS_IF(true);
 
-    if (in_play)
-        sweep_excuse_begin(HOST_WAITS);
     /* The pull after a wait delays the program, so part of it is done while the GPU still works. */
     if (wait.blocks && coherence.exposed)
         fault_scope_anticipate();
@@ -141,8 +153,6 @@ CUresult work_wait(struct wait wait, struct original original)
     if (!result && coherence.exposed && !tells_nothing_new(wait))
         work_awaited();
     fault_scope_unanticipate();
-    if (in_play)
-        sweep_excuse_end(HOST_WAITS);
     if (!result && wait.blocks)
         lull_look_for();
     return result;

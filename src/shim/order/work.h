@@ -45,6 +45,12 @@ struct wait {
     bool blocks;
 };
 CUresult work_wait(struct wait wait, struct original original);
+/* For the rest of the block, of a call that waits among other things: the host is not polling. */
+#define WORK_WAITS_IF(condition)                                             \
+    const bool work_waits __attribute__((cleanup(work_wait_ends), unused)) = \
+        (condition) && work_wait_begins()
+bool work_wait_begins(void);
+void work_wait_ends(const bool *began);
 /* The host may now know that some work has finished. */
 void work_awaited(void);
 /* Whether that would matter: the GPU may have written, or be about to, bytes that need a pull. */

@@ -33,6 +33,7 @@ static CUresult submit_next_part(void *data, const struct box *part)
 
 CUresult submit_await(CUstream stream)
 {
+    WORK_WAITS_IF(true);
     CUresult result = stream_wait(stream);
 
     work_awaited();
@@ -74,9 +75,7 @@ static bool tells_the_host(const struct transfer *transfer, struct queue queue)
 {
     const struct operand *to = &transfer->box.ends[TO];
 
-    if (queue.blocking || !work_has_news())
-        return queue.blocking;
-    return transfer_stays_on_host(transfer) ||
+    return queue.blocking || transfer_stays_on_host(transfer) ||
            (!transfer->ends[TO].range && operand_is_memory(to) &&
             to->type != CU_MEMORYTYPE_DEVICE &&
             !driver_pointer_facts(transfer->ends[TO].first).type);
@@ -123,7 +122,12 @@ CUresult submit_box(const struct box *box, struct queue queue, part_fn *reissue,
 
     if (result || (result = transfer_open(&transfer, box, false)))
         return result;
-    if (!capturing && work_has_news() && runs_into_range(&transfer, queue))
+
+    /* With no news yet, the copy itself may make some. */
+    bool has_news = !capturing && work_has_news();
+    bool waits = has_news && tells_the_host(&transfer, queue);
+    WORK_WAITS_IF(waits);
+    if (has_news && runs_into_range(&transfer, queue))
         result = submit_await(queue.stream);
     if (!result)
         result =
@@ -132,9 +136,10 @@ CUresult submit_box(const struct box *box, struct queue queue, part_fn *reissue,
                              &(struct submission){&transfer, NULL, queue.blocking, reissue, data})
                 : reissue(data, box);
 
-    bool awaited = !result && !capturing && tells_the_host(&transfer, queue);
+    if (!has_news && !capturing && work_has_news())
+        waits = tells_the_host(&transfer, queue);
     transfer_close(&transfer);
-    if (awaited)
+    if (waits && !result)
         work_awaited();
     return result;
 }
