@@ -1,10 +1,11 @@
-order_lib = static_library('order', 'scene.c', dependencies: support_dep)
+order_lib = static_library('order', 'scene.c', '../coherence/imports.c', dependencies: support_dep)
 
 # Name, boards, environment. `desktop` has no shim, and checks the cases against the driver.
 order_programs = [
   ['pushes', ['desktop', 'nano', 'xavier-4mb'], []],
   ['streams', ['nano'], []],
   ['timelines', ['nano'], []],
+  ['races', ['nano', 'xavier-4mb'], []],
   ['captures', ['desktop', 'nano'], []],
   ['callbacks', ['desktop', 'nano'], []],
   ['costs', ['nano'], []],
@@ -25,8 +26,13 @@ foreach program : order_programs
     elif program[0] != 'scheduling'
       options += '--report=' + join_paths(meson.current_build_dir(), name + '.json')
     endif
+    only = []
+    if name == 'budget xavier-4mb'
+      only = ['waiting_*']
+    elif program[0] == 'races'
+      only = [board.split('-')[0] + '_*']
+    endif
     test(name, run, env: program[2], suite: 'order', timeout: 300,
-      args: ['--simulate', '--board', board] + options + ['--', exe] +
-        (name == 'budget xavier-4mb' ? ['waiting_*'] : []))
+      args: ['--simulate', '--board', board] + options + ['--', exe] + only)
   endforeach
 endforeach

@@ -33,6 +33,21 @@ TEST(a_capture_ends_with_its_stream)
     expect_no_capture_known();
 }
 
+TEST(a_capture_outlasts_a_refusal_to_destroy_its_stream)
+{
+    struct frame frame = frame_register(4 * KIB, MAPPED);
+
+    sim_require();
+
+    CUstream stream = begin_capture();
+    sim_fail("cuStreamDestroy", 1, CUDA_ERROR_OUT_OF_MEMORY);
+    EXPECT_NE(cu.StreamDestroy(stream), CUDA_SUCCESS);
+    EXPECT_OK(kernel_launch(fixture_kernels()->fill_u32, stream, frame.device, 1, 1, 0));
+    sleep_ns(30 * MILLISECOND);
+    work_end_capture(stream);
+    EXPECT_OK(cu.StreamDestroy(stream));
+}
+
 TEST(a_capture_ends_with_its_context)
 {
     CUcontext other = NULL;
@@ -160,16 +175,29 @@ TEST_ALONE(an_event_in_use_ends_with_its_context)
     EXPECT_OK(cu.MemHostUnregister(page));
 }
 
-TEST_ALONE(unregister_waits_though_no_event_can_be_recorded)
+static void expect_wait_with_no_event(bool destroys_stream)
 {
     struct frame frame = frame_register(FRAME, MAPPED);
-    CUstream stream = fixture_stream();
+    CUstream stream = NULL;
     CUdeviceptr word = fixture_device_memory(sizeof(uint32_t));
 
     sim_require();
+    EXPECT_OK(cu.StreamCreate(&stream, CU_STREAM_NON_BLOCKING));
     EXPECT_OK(kernel_launch(fixture_kernels()->count_u32, stream, word, 1, 2, 100 * MILLISECOND));
     EXPECT_OK(kernel_launch(fixture_kernels()->fill_u32, stream, frame.device, WORDS, 5, 1));
     sim_fail("cuEventRecord", 1, CUDA_ERROR_OUT_OF_MEMORY);
+    if (destroys_stream)
+        EXPECT_OK(cu.StreamDestroy(stream));
     EXPECT_OK(cu.MemHostUnregister(frame.words));
     EXPECT_EQ(ramp_errors(frame.words, FRAME, 5), 0);
+}
+
+TEST_ALONE(unregister_waits_though_no_event_can_be_recorded)
+{
+    expect_wait_with_no_event(false);
+}
+
+TEST_ALONE(also_if_the_stream_is_gone)
+{
+    expect_wait_with_no_event(true);
 }

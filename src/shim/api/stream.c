@@ -5,9 +5,18 @@
 
 CUresult api_stream_destroy(struct call *call, CUstream stream)
 {
-    if (stream && !stream_is_default(stream))
+    if (!stream || stream_is_default(stream))
+        return call_forward(call);
+
+    /* Then its earlier work is marked already, and a refusal must leave the capture known. */
+    bool captured = stream_is_capturing(stream);
+    if (!captured)
         poll_stream_ending(stream);
-    return call_forward(call);
+
+    CUresult result = call_forward(call);
+    if (captured && !result)
+        timeline_passed(stream_name(stream), 0, true);
+    return result;
 }
 
 CUresult api_begin_capture(struct call *call, CUstream stream)

@@ -25,11 +25,24 @@ void lull_defer(CUcontext context, lull_fn *run, void *data)
         return;
     }
     *entry = (struct put_off){.context = context, .run = run, .data = data};
-    lock_take(LOCK_LULL);
+    lock_take(LOCK_TIMELINES);
     LIST_INSERT_HEAD(&waiting, entry, link);
     unfinished++;
-    lock_drop(LOCK_LULL);
+    lock_drop(LOCK_TIMELINES);
     lull_look_for();
+}
+
+static struct put_off *take(CUcontext context)
+{
+    struct put_off *entry;
+    HOLD(LOCK_TIMELINES);
+
+    LIST_FOREACH (entry, &waiting, link)
+        if (!context || entry->context == context)
+            break;
+    if (entry)
+        LIST_REMOVE(entry, link);
+    return entry;
 }
 
 static void run_waiting(CUcontext context, bool context_ended)
@@ -38,14 +51,9 @@ static void run_waiting(CUcontext context, bool context_ended)
         return;
 
     HOLD(LOCK_LULL);
-    for (struct put_off *entry = LIST_FIRST(&waiting), *next; entry; entry = next) {
-        next = LIST_NEXT(entry, link);
-        if (context && entry->context != context)
-            continue;
-        LIST_REMOVE(entry, link);
+    for (struct put_off *entry; (entry = take(context)); free(entry)) {
         ENTER(scope, context_ended ? NULL : entry->context);
         entry->run(entry->data, context_ended);
-        free(entry);
         unfinished--;
     }
 }

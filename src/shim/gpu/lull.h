@@ -1,7 +1,8 @@
 /*
  * Clean-up that the driver does only once the GPU is idle, such as unregistering or freeing pinned
  * memory. A running kernel may be waiting for the caller, so it is put off until a call of the
- * program's finds no work unfinished. LOCK_LULL guards the list, and is held while an entry runs.
+ * program's finds no work unfinished. LOCK_TIMELINES guards the list, since LOCK_LULL is held while
+ * an entry runs, which may take long.
  */
 #ifndef PINSHIM_GPU_LULL_H
 #define PINSHIM_GPU_LULL_H

@@ -5,6 +5,7 @@
 
 enum {
     CROWD = 32,
+    BRIEFLY_NS = 1000000,
     EXIT_PATIENCE_NS = 200000000
 };
 
@@ -31,6 +32,8 @@ static CUresult check(struct timeline *timeline, uint64_t ticket, bool wait)
             wait ? DRIVER(EventSynchronize, timeline->mark) : DRIVER(EventQuery, timeline->mark);
     else if ((wait || !timelines.captures) && can_be_named(timeline))
         result = wait ? DRIVER(StreamSynchronize, stream) : DRIVER(StreamQuery, stream);
+    else if (wait && !timelines.captures)
+        result = DRIVER(CtxSynchronize);
     if (!result)
         timeline_pass(timeline, ticket);
     return result;
@@ -49,6 +52,14 @@ void poll_timelines(void)
     if (!stopped)
         timeline_examine(NULL, query, NULL);
     lock_drop(LOCK_POLLING);
+}
+
+void poll_briefly(const void *owner)
+{
+    uint64_t end = nanoseconds() + BRIEFLY_NS;
+
+    while (timeline_examine(owner, query, NULL) && nanoseconds() < end)
+        continue;
 }
 
 void poll_if_crowded(void)
@@ -129,7 +140,7 @@ CUresult poll_drain(CUcontext context)
 
 void poll_stream_ending(CUstream stream)
 {
-    if (!timelines.busy && !timelines.captures)
+    if (!timelines.busy)
         return;
     /* Or the timelines of destroyed streams would pile up. */
     poll_timelines();

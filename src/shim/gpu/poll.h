@@ -11,8 +11,9 @@
 void poll_timelines(void);
 /* Only once many are busy: a program need never wait in a way that passes their tickets. */
 void poll_if_crowded(void);
-/* Waits for the timelines that timeline_branch gave the owner. */
+/* Waits for the timelines that timeline_branch gave the owner; or for at most a millisecond. */
 CUresult poll_await(const void *owner);
+void poll_briefly(const void *owner);
 /* Waits for everything in the context, and for the tickets of every other. */
 CUresult poll_drain(CUcontext context);
 

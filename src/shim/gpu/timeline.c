@@ -45,7 +45,8 @@ static void review(struct timeline *timeline)
     bool busy = timeline->submitters || timeline->passed < timeline->queued;
 
     if (busy != timeline->busy)
-        timelines.busy += (timeline->busy = busy) ? 1 : -1;
+        timelines.busy += busy ? 1 : -1;
+    timeline->busy = busy;
     if (busy || timeline->examiners || timeline->captures)
         return;
     for (struct chore *chore; (chore = LIST_FIRST(&timeline->chores));) {
@@ -184,7 +185,8 @@ void timeline_passed(struct stream_id covered, uint64_t ticket, bool is_gone)
             continue;
         if (is_gone) {
             timeline->stream_is_gone = true;
-            timelines.captures -= atomic_exchange(&timeline->captures, 0);
+            timelines.captures -= timeline->captures;
+            timeline->captures = 0;
         }
         /* A context takes its events along. */
         if (is_gone && !covered.handle)

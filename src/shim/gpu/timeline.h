@@ -27,8 +27,10 @@ struct timeline {
     /* Tickets: the last that was given, that the mark follows, and that is known to be done. */
     _Atomic uint64_t queued, marked, passed;
     _Atomic(CUevent) mark;
-    atomic_uint submitters, examiners, captures;
-    atomic_bool busy, stream_is_gone;
+    atomic_uint submitters;
+    unsigned examiners, captures;
+    atomic_bool stream_is_gone;
+    bool busy;
     LIST_ENTRY(timeline) link;
     LIST_HEAD(, chore) chores;
 

@@ -111,6 +111,9 @@ CUresult host_function_queue(struct work *work, void *data)
     struct wrapper model = {call->function ? *call->function : NULL,
                             call->function ? NULL : *call->callback, *call->data, work->timeline};
 
+    /* The older form cannot be captured, which is for the driver to say. */
+    if (!work->timeline && !call->function)
+        return call->original.call(call->original.data);
     if (!(*call->data = wrapper_for(model)))
         return CUDA_ERROR_OUT_OF_MEMORY;
     if (call->function)

@@ -112,11 +112,14 @@ static bool may_block_others(const struct timeline *timeline)
     return !timeline->is_non_blocking;
 }
 
-/* A blocking stream can be waiting, unseen, for the legacy stream and for any that it waits for. */
+/*
+ * A blocking stream can be waiting, unseen, for the legacy stream and for any that it waits for.
+ * The progress is read last: a timeline that was not found may have closed just now.
+ */
 static bool tells_nothing_new(struct wait wait)
 {
-    return wait.stream && coherence.pulled_at == timelines.progress &&
-           (!timeline_any(may_block_others) || !stream_is_blocking(wait.stream));
+    return wait.stream && (!timeline_any(may_block_others) || !stream_is_blocking(wait.stream)) &&
+           coherence.pulled_at == timelines.progress;
 }
 
 bool work_wait_begins(void)

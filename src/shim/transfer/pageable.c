@@ -181,10 +181,10 @@ CUresult submit_pageable(const struct submission *submission)
         return submit_after_waiting(submission);
 
     /*
-     * The driver's upload returns with its last microseconds of work still queued, and waiting for
-     * nothing. Letting them pass lets this copy go the same, faster way.
+     * The driver's upload returns with its last microseconds of work still queued. Letting them
+     * pass lets this copy go the same, faster way. Another thread's work may have come in between.
      */
-    poll_await(timeline);
+    poll_briefly(timeline);
     if (!stream_is_idle(submission->work->stream))
         return submit_staged(submission);
 

@@ -1,0 +1,130 @@
+/* Another thread's turn, at the worst moment, costs a call neither its data nor a wait. */
+#include "../coherence/imports.h"
+#include "scene.h"
+
+#define MAPPED CU_MEMHOSTREGISTER_DEVICEMAP
+
+static int (*take_lock)(pthread_mutex_t *mutex);
+static __thread int locks_to_go;
+
+/* Long enough for the shim's own threads to find that the GPU has finished. */
+static int dawdle_before_a_lock(pthread_mutex_t *mutex)
+{
+    if (locks_to_go && !--locks_to_go)
+        sleep_ns(15 * MILLISECOND);
+    return take_lock(mutex);
+}
+
+TEST_ALONE(nano_wait_pulls_whenever_another_thread_passes_the_ticket)
+{
+    const size_t words = 4 * FRAME / sizeof(uint32_t);
+    CUstream blocking = NULL;
+
+    take_lock = import_redirect("pthread_mutex_lock", dawdle_before_a_lock);
+    EXPECT(take_lock);
+
+    struct frame frame = frame_register(4 * FRAME, MAPPED);
+    EXPECT_OK(cu.StreamCreate(&blocking, 0));
+    for (uint32_t i = 1; i <= 24; i++) {
+        EXPECT_OK(kernel_launch(fixture_kernels()->fill_u32, blocking,
+                                frame.device + (words - 1) * sizeof(uint32_t), 1, i, 0));
+        locks_to_go = 1 + (int)i % 4;
+        EXPECT_OK(cu.StreamSynchronize(CU_STREAM_LEGACY));
+        locks_to_go = 0;
+        EXPECT_EQ(word_load(&frame.words[words - 1]), i);
+    }
+}
+
+/* Ends a hold that a call is wrongly waiting for, so that the case fails instead of hanging. */
+static void *release_at_last(void *hold)
+{
+    for (uint64_t end = now_ns() + PATIENCE / 4; !word_load(hold) && now_ns() < end;)
+        sleep_ns(MILLISECOND);
+    word_store(hold, 1);
+    return NULL;
+}
+
+static void expect_still_held(uint32_t *hold, pthread_t releaser)
+{
+    uint32_t released = word_load(hold);
+
+    word_store(hold, 1);
+    pthread_join(releaser, NULL);
+    EXPECT(!released);
+}
+
+static void *hold_legacy_stream(void *hold)
+{
+    fixture_context();
+    stream_hold_on(CU_STREAM_LEGACY, hold);
+    return NULL;
+}
+
+static __thread uint32_t *hold_to_come;
+
+/* The first lock after the driver's upload comes before the shim marks that upload's end. */
+static int hold_after_upload(pthread_mutex_t *mutex)
+{
+    if (hold_to_come && sim_count("cuMemcpyHtoDAsync")) {
+        pthread_join(thread_start(hold_legacy_stream, hold_to_come), NULL);
+        hold_to_come = NULL;
+    }
+    return take_lock(mutex);
+}
+
+TEST_ALONE(nano_copy_waits_for_no_work_that_was_queued_during_the_last_one)
+{
+    const size_t size = MIB;
+    uint8_t *source = pages_map(size);
+    CUstream blocking = NULL;
+
+    fixture_context();
+    sim_require();
+    fixture_register(source, size, 0);
+    EXPECT_OK(cu.StreamCreate(&blocking, 0));
+
+    CUdeviceptr device = fixture_device_memory(size);
+    uint32_t *hold = work_pinned_word();
+    take_lock = import_redirect("pthread_mutex_lock", hold_after_upload);
+    hold_to_come = hold;
+    EXPECT_OK(cu.MemcpyHtoDAsync(device, source, size, blocking));
+    EXPECT(!hold_to_come);
+
+    pthread_t releaser = thread_start(release_at_last, hold);
+    EXPECT_OK(cu.MemcpyHtoDAsync(device, source, 4 * KIB, blocking));
+    expect_still_held(hold, releaser);
+}
+
+static void *unregister(void *pages)
+{
+    fixture_context();
+    EXPECT_OK(cu.MemHostUnregister(pages));
+    return NULL;
+}
+
+/* The first range's pieces are put off. Unregistering the second ends them, and waits for that. */
+TEST_ALONE(xavier_registers_while_another_thread_ends_pieces)
+{
+    const size_t size = 16 * MIB;
+    uint8_t *promoted = pages_map(size), *ended = pages_map(size);
+
+    fixture_context();
+    sim_require();
+    fixture_register(promoted, size, 0);
+    fixture_register(ended, size, 0);
+
+    CUstream later = fixture_stream();
+    uint32_t *first = stream_hold(fixture_stream());
+    fixture_device_pointer(promoted);
+    pthread_t other = thread_start(unregister, ended);
+    sleep_ns(100 * MILLISECOND);
+
+    uint32_t *hold = stream_hold(later);
+    word_store(first, 1);
+    sleep_ns(100 * MILLISECOND);
+
+    pthread_t releaser = thread_start(release_at_last, hold);
+    fixture_register(pages_map(size), size, MAPPED);
+    expect_still_held(hold, releaser);
+    pthread_join(other, NULL);
+}
