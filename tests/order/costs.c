@@ -41,6 +41,40 @@ TEST(launches_behind_a_callback_share_its_push)
     EXPECT_EQ(counter("pushes") - before, 1);
 }
 
+static void never_called(CUstream stream, CUresult status, void *data)
+{
+    (void)stream, (void)status, (void)data;
+    FAIL("a refused callback ran");
+}
+
+/* Behind a graph that may hold a host function, each launch pushes for itself. */
+TEST_ALONE(a_callback_that_a_capture_refused_is_in_no_graph)
+{
+    CUgraph broken = NULL;
+
+    frame_register(FRAME, MAPPED);
+    sim_require();
+
+    CUstream stream = fixture_stream();
+    launch_bystander(stream);
+    EXPECT_OK(cu.StreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    EXPECT_NE(cu.StreamAddCallback(stream, never_called, NULL, 0), CUDA_SUCCESS);
+    EXPECT_NE(cu.StreamEndCapture(stream, &broken), CUDA_SUCCESS);
+    EXPECT_OK(cu.StreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    launch_bystander(stream);
+
+    CUgraphExec graph = work_end_capture(stream);
+    stream_hold(stream);
+    EXPECT_OK(cu.GraphLaunch(graph, stream));
+
+    long long before = sim_count("cuLaunchHostFunc");
+    for (uint64_t end = now_ns() + PATIENCE / 4; sim_count("cuLaunchHostFunc") == before;) {
+        EXPECT_LE(now_ns(), end);
+        sleep_ns(10 * MILLISECOND);
+        launch_bystander(stream);
+    }
+}
+
 TEST(a_range_whose_address_was_never_given_out_is_not_compared)
 {
     struct frame frame = frame_register(FRAME, 0);
