@@ -52,4 +52,4 @@ test('harmless', run, suite: 'preload',
 
 workload = executable('workload', 'workload.c', dependencies: client_dep)
 test('settings, log and report', python, args: files('settings.py') + [run.path(), workload],
-  env: ['PINSHIM_TEST_SIM_ONLY=1'], suite: 'preload', timeout: 300)
+  suite: 'preload', timeout: 300)

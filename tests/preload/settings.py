@@ -21,6 +21,7 @@ LINE = r"^pinshim: (\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d)\.\d{3}Z workload\[(\d+)\]: "
 
 def launch(options, command, **variables):
     environment = dict(os.environ, **{"PINSHIM_" + k: v for k, v in variables.items()})
+    environment.pop("PINSHIM_TEST_GPU", None)
     return subprocess.run(
         [RUN, *options, "--", *command],
         env=environment,
