@@ -115,10 +115,10 @@ TEST(busy_streams_stage_their_copies_apart)
     EXPECT_PATTERN(back, total, 1);
 }
 
-/* Both threads' copies must fit the queue of a real driver's stream, which blocks when full. */
+/* A real driver blocks its caller once 56 staged copies wait in a stream. */
 enum {
     PART = 4096,
-    PARTS = 100
+    PARTS = 24
 };
 
 struct half {
@@ -147,7 +147,7 @@ TEST(two_threads_stage_their_copies_apart_on_one_stream)
 
     struct half first = {fixture_stream(), fixture_device_memory(2 * size), source};
     struct half second = {first.stream, first.device + size, source + size};
-    for (uint32_t seed = 1; seed <= 40; seed++) {
+    for (uint32_t seed = 1; seed <= 200; seed++) {
         uint32_t *hold = stream_hold(first.stream);
         pattern_fill(source, 2 * size, seed);
         pthread_t other = thread_start(upload_in_parts, &second);
