@@ -71,10 +71,10 @@ void lull_look_for(void)
     if (timelines.busy)
         return;
     /* Or a kernel could start just now, and wait for this thread. */
-    timeline_hold_kernels(true);
+    timeline_hold_kernels();
     if (!timelines.busy)
         lull_reached();
-    timeline_hold_kernels(false);
+    timeline_release_kernels();
 }
 
 void lull_context_ended(CUcontext context)

@@ -98,14 +98,21 @@ void timeline_end(struct timeline *timeline, bool is_kernel, bool queued)
         lock_notify(LOCK_TIMELINES);
 }
 
-void timeline_hold_kernels(bool hold)
+void timeline_hold_kernels(void)
 {
     HOLD(LOCK_TIMELINES);
 
-    state.kernel_holders += hold ? 1 : -1;
-    lock_notify(LOCK_TIMELINES);
-    while (hold && state.kernels)
+    state.kernel_holders++;
+    while (state.kernels)
         lock_wait(LOCK_TIMELINES);
+}
+
+void timeline_release_kernels(void)
+{
+    HOLD(LOCK_TIMELINES);
+
+    state.kernel_holders--;
+    lock_notify(LOCK_TIMELINES);
 }
 
 bool timeline_mark(struct timeline *timeline, CUstream stream, uint64_t ticket)

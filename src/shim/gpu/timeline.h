@@ -55,7 +55,8 @@ extern struct timelines {
  */
 struct timeline *timeline_begin(CUstream stream, bool is_kernel);
 void timeline_end(struct timeline *timeline, bool is_kernel, bool queued);
-void timeline_hold_kernels(bool hold);
+void timeline_hold_kernels(void);
+void timeline_release_kernels(void);
 void timeline_defer(struct timeline *timeline, struct chore *chore);
 /* Within the bracket: gives the owner a timeline of the work so far, and says whether it could. */
 bool timeline_branch(const struct timeline *timeline, const void *owner);

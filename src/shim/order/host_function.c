@@ -122,9 +122,11 @@ CUresult host_function_queue(struct work *work, void *data)
         *call->callback = run_callback;
 
     CUresult result = call->original.call(call->original.data);
-    if (work->timeline && result)
+    if (!work->timeline)
+        return result;
+    if (result)
         free(*call->data);
-    else if (work->timeline)
+    else
         work->timeline->pushes_queued++;
     return result;
 }

@@ -7,8 +7,7 @@
 
 #include "shim/order/work.h"
 
-/* The arguments of the program's call, which has a function or a callback, and NULL for the other.
- */
+/* The program's arguments: a function or a callback, and NULL for the other. */
 struct host_call {
     CUhostFn *function;
     CUstreamCallback *callback;

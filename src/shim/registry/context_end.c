@@ -39,7 +39,7 @@ static bool hold_kernels(const struct context_ending *ending, const struct range
         return false;
     /* First with launches allowed, since running work may be waiting for a later one. */
     poll_drain(ending->context);
-    timeline_hold_kernels(true);
+    timeline_hold_kernels();
     return true;
 }
 
@@ -95,7 +95,7 @@ CUresult registry_end_context(const struct context_ending *ending)
     lock_drop(LOCK_POLLING);
     resume(&ranges);
     if (held)
-        timeline_hold_kernels(false);
+        timeline_release_kernels();
     return result;
 }
 
