@@ -10,8 +10,7 @@ alias_futexes = executable('alias-futexes', 'futexes.c', dependencies: alias_dep
 alias_tests = [
   ['threads', [executable('alias-threads', 'threads.c', 'signals.c', dependencies: alias_dep)]],
   ['calls', [executable('alias-calls', 'waits.c', 'transfers.c', dependencies: alias_dep)]],
-  ['fallback', [executable('alias-fallback', 'fallback.c', '../coherence/imports.c',
-    dependencies: alias_dep)]],
+  ['fallback', [executable('alias-fallback', 'fallback.c', dependencies: alias_dep)]],
   ['fork', [executable('alias-fork', 'fork.c', link_with: alias_early_handler,
     c_args: sanitized_flag,
     dependencies: alias_dep)]],
@@ -30,7 +29,7 @@ endforeach
 # ThreadSanitizer would take the repair of a hole for a write.
 test('alias refusals', run, suite: ['alias', 'once', 'kernel'], timeout: 300,
   args: alias_options + [executable('alias-refusals', 'refusals.c', '../coherence/saboteur.c',
-    '../coherence/imports.c', dependencies: alias_dep)])
+    dependencies: alias_dep)])
 
 # In the guest, only this route has pages that take a shared futex.
 test('alias futexes by mremap', run, args: alias_options + [alias_futexes],

@@ -1,5 +1,5 @@
-coherence_lib = static_library('coherence', 'buffer.c', 'bystander.c', 'process.c', 'work.c',
-  'writer.c', dependencies: support_dep)
+coherence_lib = static_library('coherence', 'buffer.c', 'bystander.c', 'imports.c', 'process.c',
+  'work.c', 'writer.c', dependencies: support_dep)
 
 # Name, launcher options, environment, and what the log says about a large private range.
 # The first runs with no shim, which checks the tests themselves against the driver.
@@ -52,7 +52,7 @@ coherence_sweep = executable('coherence-sweep', 'sweep.c',
 test('sweep', run, args: ['--simulate', '--board', 'nano', '--', coherence_sweep],
   suite: 'coherence', timeout: 300)
 
-coherence_failures = executable('coherence-failures', 'failures.c', 'saboteur.c', 'imports.c',
+coherence_failures = executable('coherence-failures', 'failures.c', 'saboteur.c',
   link_with: coherence_lib, dependencies: support_dep)
 foreach setup : coherence_setups
   if ['merged', 'chunked', 'descriptor', 'mremap', 'no-route'].contains(setup[0])

@@ -1,8 +1,6 @@
 /* The driver has one thread for host functions, where ours must not hold up the program's. */
 #include "scene.h"
 
-#define MAPPED CU_MEMHOSTREGISTER_DEVICEMAP
-
 struct awaited {
     uint32_t *flag;
     uint32_t seen;

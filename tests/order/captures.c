@@ -1,8 +1,6 @@
 /* Nothing that the shim queues or asks gets into a capture, or invalidates one. */
 #include "scene.h"
 
-#define MAPPED CU_MEMHOSTREGISTER_DEVICEMAP
-
 TEST(a_captured_launch_gains_no_node_and_each_replay_is_pushed)
 {
     struct frame frame = frame_register(FRAME, MAPPED);

@@ -1,8 +1,6 @@
 /* What a mirror costs, counted in pushes, pulls and bytes: never timed. */
 #include "scene.h"
 
-#define MAPPED CU_MEMHOSTREGISTER_DEVICEMAP
-
 TEST(many_launches_share_few_pushes)
 {
     struct frame frame = frame_register(4 * FRAME, MAPPED);

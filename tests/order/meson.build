@@ -1,4 +1,4 @@
-order_lib = static_library('order', 'scene.c', '../coherence/imports.c', dependencies: support_dep)
+order_lib = static_library('order', 'scene.c', dependencies: support_dep)
 
 # Name, boards, environment. `desktop` has no shim, and checks the cases against the driver.
 order_programs = [

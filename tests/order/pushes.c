@@ -1,8 +1,6 @@
 /* A push that many launches share is in time for each, and holds up nothing that it should not. */
 #include "scene.h"
 
-#define MAPPED CU_MEMHOSTREGISTER_DEVICEMAP
-
 TEST(each_launch_sees_the_writes_before_it_on_any_stream)
 {
     enum {

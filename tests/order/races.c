@@ -2,8 +2,6 @@
 #include "../coherence/imports.h"
 #include "scene.h"
 
-#define MAPPED CU_MEMHOSTREGISTER_DEVICEMAP
-
 static int (*take_lock)(pthread_mutex_t *mutex);
 static __thread int locks_to_go;
 

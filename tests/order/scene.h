@@ -5,6 +5,7 @@
 #include "../coherence/process.h"
 #include "../coherence/work.h"
 
+#define MAPPED CU_MEMHOSTREGISTER_DEVICEMAP
 /* Large enough for its push to be queued, and to be shared among threads. */
 #define FRAME (6 * MIB)
 

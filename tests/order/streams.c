@@ -4,7 +4,6 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#define MAPPED CU_MEMHOSTREGISTER_DEVICEMAP
 #define WORDS (FRAME / sizeof(uint32_t))
 
 static void fill(struct frame frame, CUstream stream, uint32_t first)

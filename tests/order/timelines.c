@@ -1,7 +1,6 @@
 /* A timeline's capture and its event last as long as its stream and its context, and no longer. */
 #include "scene.h"
 
-#define MAPPED CU_MEMHOSTREGISTER_DEVICEMAP
 #define WORDS (FRAME / sizeof(uint32_t))
 
 /* During a capture each piece of work is marked, and at other times none is. */
