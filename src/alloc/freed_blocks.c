@@ -2,9 +2,9 @@
 
 #include "alloc/driver_memory.h"
 #include "alloc/next.h"
+#include "os/basics.h"
 #include "os/lifecycle.h"
 #include "os/lock.h"
-#include "util/basics.h"
 #include "util/cache.h"
 #include "util/size.h"
 

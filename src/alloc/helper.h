@@ -7,7 +7,7 @@
 #define PINSHIM_ALLOC_HELPER_H
 
 #include "alloc/block.h"
-#include "util/basics.h"
+#include "os/basics.h"
 
 /* Set on helper threads, and on any thread while it is inside this library. */
 extern THREAD_LOCAL bool helper_ordinary_only;

@@ -5,7 +5,7 @@
 #ifndef PINSHIM_CLI_BUFFER_H
 #define PINSHIM_CLI_BUFFER_H
 
-#include "util/basics.h"
+#include "os/basics.h"
 #include "util/size.h"
 
 /* Word i of a pattern is seed + i * PATTERN_STEP, so adding to every word adds to the seed. */

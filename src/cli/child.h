@@ -9,7 +9,7 @@
 #include <stdio.h>
 #include <sys/types.h>
 
-#include "util/totals.h"
+#include "report/totals.h"
 
 /* A child is started as: TOOL --child JOB DETAIL */
 #define CHILD_OPTION "--child"

@@ -2,7 +2,7 @@
 #ifndef PINSHIM_CLI_CLOCK_H
 #define PINSHIM_CLI_CLOCK_H
 
-#include "util/basics.h"
+#include "os/basics.h"
 
 static inline double clock_seconds(void)
 {

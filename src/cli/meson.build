@@ -22,7 +22,7 @@ executable('show-demo', 'demo/show.c', install: true, install_dir: tools_dir)
 
 # `pinshim` itself is linked in scripts/, which is where a build folder has it.
 option_table_sources = options_sources + files('launcher/message.c', 'launcher/table.c')
-launcher_sources = option_table_sources + totals_sources + files(
+launcher_sources = option_table_sources + output_sources + totals_sources + files(
   'escape.c', 'labelled.c',
   'launcher/arguments.c', 'launcher/binary.c', 'launcher/driver.c', 'launcher/help.c',
   'launcher/installation.c', 'launcher/links.c', 'launcher/main.c', 'launcher/program.c',

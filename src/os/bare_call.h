@@ -2,7 +2,7 @@
 #ifndef PINSHIM_OS_BARE_CALL_H
 #define PINSHIM_OS_BARE_CALL_H
 
-#include "util/basics.h"
+#include "os/basics.h"
 
 #include <sys/syscall.h>
 

@@ -6,8 +6,8 @@
 #ifndef PINSHIM_OS_CHILD_COPY_H
 #define PINSHIM_OS_CHILD_COPY_H
 
+#include "os/basics.h"
 #include "os/lifecycle.h"
-#include "util/basics.h"
 
 #include <sys/queue.h>
 

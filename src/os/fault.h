@@ -2,7 +2,7 @@
 #ifndef PINSHIM_OS_FAULT_H
 #define PINSHIM_OS_FAULT_H
 
-#include "util/basics.h"
+#include "os/basics.h"
 
 #include <signal.h>
 

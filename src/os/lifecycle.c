@@ -1,7 +1,7 @@
 #include "os/lifecycle.h"
 
+#include "os/basics.h"
 #include "os/lock.h"
-#include "util/basics.h"
 
 /* The linker's names for the section's ends. */
 extern char __start_pinshim_not_inherited[] __attribute__((weak, visibility("hidden")));

@@ -1,6 +1,6 @@
 #include "os/lock.h"
 
-#include "util/basics.h"
+#include "os/basics.h"
 
 #include <stdatomic.h>
 #include <stdio.h>

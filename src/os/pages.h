@@ -2,7 +2,7 @@
 #ifndef PINSHIM_OS_PAGES_H
 #define PINSHIM_OS_PAGES_H
 
-#include "util/basics.h"
+#include "os/basics.h"
 
 #include <sys/mman.h>
 

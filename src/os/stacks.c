@@ -1,7 +1,7 @@
 #include "os/stacks.h"
 
+#include "os/basics.h"
 #include "os/pages.h"
-#include "util/size.h"
 
 #include <string.h>
 #include <sys/syscall.h>

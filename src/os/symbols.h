@@ -6,8 +6,8 @@
 #ifndef PINSHIM_OS_SYMBOLS_H
 #define PINSHIM_OS_SYMBOLS_H
 
+#include "os/basics.h"
 #include "os/lifecycle.h"
-#include "util/basics.h"
 
 /* An object that defines this has names that only lead to another's. Lookups pass it over. */
 #define SYMBOLS_OF_A_PROXY pinshim_proxy_marker

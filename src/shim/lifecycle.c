@@ -5,15 +5,15 @@
 #include "os/child_copy.h"
 #include "os/lock.h"
 #include "os/symbols.h"
+#include "report/report.h"
 #include "shim/alias/alias.h"
-#include "shim/gpu/block.h"
-#include "shim/gpu/context_holds.h"
-#include "shim/gpu/lull.h"
+#include "shim/gpu/context_refs.h"
+#include "shim/gpu/idle_work.h"
 #include "shim/gpu/poll.h"
-#include "shim/gpu/scratch.h"
 #include "shim/order/mailbox.h"
 #include "shim/order/push.h"
-#include "util/report.h"
+#include "shim/pinned/block.h"
+#include "shim/pinned/scratch.h"
 
 #include <errno.h>
 #include <stdatomic.h>

@@ -1,7 +1,7 @@
 #include "util/log.h"
 
+#include "os/basics.h"
 #include "os/lock.h"
-#include "util/basics.h"
 #include "util/output.h"
 
 #include <errno.h>

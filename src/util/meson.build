@@ -1,12 +1,10 @@
 # These allocate nothing and keep no state, so the allocator and the command build them too.
 options_sources = files('options.c', 'size.c')
-totals_sources = files('output.c', 'totals.c')
+output_sources = files('output.c')
 
-core_sources += options_sources + totals_sources + files(
-  'figures.c',
-  'cache.c', 'log.c',
-  'report.c',
-  'report_file.c',
+core_sources += options_sources + output_sources + files(
+  'cache.c',
+  'log.c',
   'settings.c',
   'spanmap.c',
 )

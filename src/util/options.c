@@ -1,6 +1,6 @@
 #include "util/options.h"
 
-#include "util/basics.h"
+#include "os/basics.h"
 
 #include <stdlib.h>
 #include <string.h>

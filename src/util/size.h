@@ -2,11 +2,7 @@
 #ifndef PINSHIM_UTIL_SIZE_H
 #define PINSHIM_UTIL_SIZE_H
 
-#include <stdbool.h>
-#include <stddef.h>
-
-#define KIB ((size_t)1 << 10)
-#define MIB ((size_t)1 << 20)
+#include "os/basics.h"
 
 enum {
     SIZE_LIST_MAX = 32

@@ -1,7 +1,7 @@
 #include "util/spanmap.h"
 
+#include "os/basics.h"
 #include "os/lock.h"
-#include "util/basics.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 #include "cli/clock.h"
+#include "os/basics.h"
 #include "subject.h"
-#include "util/basics.h"
 
 enum {
     MAX_THREADS = 8,

@@ -15,8 +15,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "os/basics.h"
 #include "subject.h"
-#include "util/basics.h"
 
 static const char *const access_names[] = {
     [ACCESS_NONE] = "none",       [ACCESS_REGISTERED] = "registered", [ACCESS_MAPPED] = "mapped",

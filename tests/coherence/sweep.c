@@ -2,8 +2,8 @@
  * What the background sweep costs. These cases count wake-ups and CPU time, which a busy machine
  * can only lower.
  */
+#include "os/basics.h"
 #include "process.h"
-#include "util/basics.h"
 #include "work.h"
 
 #include <stdio.h>

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "holder.h"
-#include "util/basics.h"
+#include "os/basics.h"
 
 enum {
     FRAMES = 2,

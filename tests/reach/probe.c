@@ -1,6 +1,6 @@
 /* The scratch graph's method, against each way in which an old driver might differ. */
 #include "os/pages.h"
-#include "shim/api/launch/layout_probe.h"
+#include "shim/arguments/layout_probe.h"
 #include "shim/gpu/driver.h"
 #include "support/harness.h"
 

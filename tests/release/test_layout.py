@@ -6,29 +6,33 @@ import unittest
 
 from common import SOURCE, read
 
-GROUND = ["os", "util"]
+GROUND = ["report", "util", "os"]
+GPU = ["shim/pinned", "shim/gpu", *GROUND]
 ABI = "shim/gpu/abi.h"
 # What each folder may include besides its own files: whole folders, or single headers.
 EDGES = {
     "proxy": ["shim/interpose/forms.h", "shim/interpose/hooks.def", "shim/gpu", *GROUND],
     "shim/interpose": [
-        *("proxy/proxy.h", "shim/api", "shim/registry", "shim/alias/alias.h", "shim/gpu"),
-        *("alloc/for_shim.h", *GROUND),
+        *("proxy/proxy.h", "shim/api", "shim/registry", "shim/alias/alias.h"),
+        *("alloc/for_shim.h", *GPU),
     ],
-    "shim/api": ["shim/transfer", "shim/order", "shim/registry", "shim/gpu", *GROUND],
-    "shim/transfer": ["shim/order", "shim/registry", "shim/gpu", *GROUND],
-    "shim/order": ["shim/registry", "shim/mirror", "shim/gpu", *GROUND],
-    "shim/registry": ["shim/strategy", "shim/mirror", "shim/alias", "shim/gpu", *GROUND],
-    "shim/strategy": ["alloc/for_shim.h", "shim/mirror", "shim/alias", "shim/gpu", *GROUND],
-    "shim/mirror": ["shim/alias", "shim/gpu", *GROUND],
-    "shim/alias": ["shim/gpu", *GROUND],
+    "shim/api": ["shim/arguments", "shim/transfer", "shim/order", "shim/registry", *GPU],
+    "shim/arguments": ["shim/order/work.h", "shim/registry", *GPU],
+    "shim/transfer": ["shim/order", "shim/registry", *GPU],
+    "shim/order": ["shim/registry", "shim/mirror", *GPU],
+    "shim/registry": ["shim/strategy", "shim/mirror", "shim/alias", *GPU],
+    "shim/strategy": ["alloc/for_shim.h", "shim/mirror", "shim/alias", *GPU],
+    "shim/mirror": ["shim/alias", *GPU],
+    "shim/alias": GPU,
+    "shim/pinned": ["shim/gpu", *GROUND],
     "shim/gpu": GROUND,
-    "alloc": [ABI, "shim/gpu/driver.h", *GROUND],
+    "alloc": [ABI, "shim/gpu/driver.h", "util", "os"],
     "cli": [ABI, "board/names.h", *GROUND],
     "board": [ABI],
-    "os": ["util"],
-    "util": ["os/lock.h", "os/lifecycle.h"],
-    "shim": ["alloc/for_shim.h", "shim/order", "shim/alias", "shim/gpu", *GROUND],
+    "report": ["util", "os"],
+    "util": ["os"],
+    "os": [],
+    "shim": ["alloc/for_shim.h", "shim/order", "shim/alias", *GPU],
 }
 
 

@@ -68,7 +68,7 @@ class Agreement(LauncherCase):
             self.assertLessEqual(max(map(len, text.splitlines())), 80)
 
     def test_every_counter_is_documented(self):
-        table = re.search(r"define COUNTERS.*?[^\\]\n", read("src/util/totals.h"), re.S).group()
+        table = re.search(r"define COUNTERS.*?[^\\]\n", read("src/report/totals.h"), re.S).group()
         counters = re.findall(r" X\((\w+)\)", table)
         self.assertIn("promotions", counters)
         self.assertEqual([n for n in counters if f"`{n}`" not in read("docs/status.md")], [])

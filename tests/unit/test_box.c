@@ -1,6 +1,6 @@
+#include "os/basics.h"
 #include "shim/transfer/box.h"
 #include "unit.h"
-#include "util/basics.h"
 
 #include <string.h>
 

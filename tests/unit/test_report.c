@@ -1,8 +1,8 @@
+#include "os/basics.h"
+#include "report/totals.h"
 #include "unit.h"
-#include "util/basics.h"
 #include "util/log.h"
 #include "util/output.h"
-#include "util/totals.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -1,5 +1,5 @@
+#include "os/basics.h"
 #include "unit.h"
-#include "util/basics.h"
 #include "util/spanmap.h"
 
 #include <pthread.h>

@@ -6,7 +6,7 @@
 #include "cli/doctor/doctor.h"
 #include "cli/doctor/facts.h"
 #include "cli/round_trip.h"
-#include "os/pause.h"
+#include "os/pause/pause.h"
 
 enum {
     COST_ROUNDS = 5

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "cli/launcher/message.h"
-#include "util/basics.h"
+#include "os/basics.h"
 
 struct contents contents_of(const char *path)
 {

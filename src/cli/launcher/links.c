@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "cli/launcher/message.h"
-#include "util/basics.h"
+#include "os/basics.h"
 
 /* The dynamic loader splits its lists at these characters, expands $, and has no quoting. */
 static bool loader_can_name(const char *path)

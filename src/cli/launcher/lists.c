@@ -10,7 +10,7 @@
 
 #include "cli/launcher/message.h"
 #include "cli/launcher/table.h"
-#include "util/basics.h"
+#include "os/basics.h"
 
 #define BEGIN "BEGIN LIST "
 #define END "END LIST"

@@ -4,7 +4,7 @@
 
 #include "board/names.h"
 #include "cli/launcher/message.h"
-#include "util/basics.h"
+#include "os/basics.h"
 
 const struct command_row commands[COMMAND_COUNT] = {
     [COMMAND_RUN] = {"run", " [OPTIONS] [--] COMMAND [ARGUMENT...]",

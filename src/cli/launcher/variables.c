@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "cli/launcher/message.h"
-#include "util/basics.h"
+#include "os/basics.h"
 
 enum {
     LONGEST_NAME = 64,

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "util/basics.h"
+#include "os/basics.h"
 
 enum {
     /* In millionths of a core. */

@@ -5,7 +5,7 @@
 #include "cli/escape.h"
 #include "cli/labelled.h"
 #include "cli/status/advice.h"
-#include "util/basics.h"
+#include "os/basics.h"
 
 enum {
     RANGES_ON_SCREEN = 32

@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "util/basics.h"
+#include "os/basics.h"
 
 /* The figures as they were a moment later. */
 static struct figures second_look;

@@ -1,11 +1,11 @@
 /*
- * One look at a running process's figures (util/figures.h). It neither stops nor signals the
+ * One look at a running process's figures (report/figures.h). It neither stops nor signals the
  * process, and starts from /proc/PID/maps, so it shows nothing to whoever may not read that.
  */
 #ifndef PINSHIM_CLI_STATUS_PROCESS_H
 #define PINSHIM_CLI_STATUS_PROCESS_H
 
-#include "util/figures.h"
+#include "report/figures.h"
 
 /* Each tells more than the one before. */
 enum process_state {

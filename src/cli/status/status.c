@@ -8,7 +8,7 @@
 
 #include "cli/launcher/message.h"
 #include "cli/status/print.h"
-#include "util/basics.h"
+#include "os/basics.h"
 
 #define CLEAR_SCREEN "\033[H\033[2J"
 

@@ -4,10 +4,10 @@
 #include "os/pages.h"
 #include "os/signal_mask.h"
 #include "os/thread_start.h"
+#include "report/report.h"
 #include "shim/alias/pieces.h"
 #include "shim/alias/swap.h"
 #include "util/log.h"
-#include "util/report.h"
 #include "util/size.h"
 
 #include <stdatomic.h>

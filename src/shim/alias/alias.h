@@ -7,7 +7,7 @@
 #define PINSHIM_ALIAS_ALIAS_H
 
 #include "os/lifecycle.h"
-#include "shim/gpu/pool.h"
+#include "shim/pinned/pool.h"
 #include "util/settings.h"
 
 /* The pages of a range that are worth aliasing: its longest stretch of private, anonymous ones. */

@@ -4,7 +4,7 @@
 
 #include "os/child_copy.h"
 #include "shim/alias/view.h"
-#include "shim/gpu/pool.h"
+#include "shim/pinned/pool.h"
 
 /* What one move swapped. It lies within one mapping, both of the program's and of ours. */
 struct slice {

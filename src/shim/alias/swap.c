@@ -1,10 +1,10 @@
 #include "shim/alias/swap.h"
 
-#include "os/holders.h"
+#include "os/page_holders.h"
 #include "os/pages.h"
-#include "os/pause.h"
+#include "os/pause/pause.h"
+#include "report/report.h"
 #include "shim/alias/pieces.h"
-#include "util/report.h"
 #include "util/size.h"
 
 #include <errno.h>

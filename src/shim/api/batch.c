@@ -5,7 +5,7 @@
  */
 #include "os/lock.h"
 #include "shim/api/api.h"
-#include "shim/gpu/scratch.h"
+#include "shim/pinned/scratch.h"
 #include "shim/transfer/submit.h"
 #include "util/size.h"
 

@@ -1,7 +1,7 @@
 /* The beginnings and ends of contexts, and the unloading of the driver. */
 #include "shim/api/api.h"
-#include "shim/gpu/context_holds.h"
 #include "shim/gpu/context_loan.h"
+#include "shim/gpu/context_refs.h"
 
 /* The new context may have the handle of one whose end another thread is still dealing with. */
 CUresult api_context_create(struct call *call, const CUcontext *context, CUdevice device,

@@ -1,7 +1,7 @@
 #include "shim/api/memop.h"
 
 #include "shim/api/api.h"
-#include "shim/gpu/block.h"
+#include "shim/pinned/block.h"
 #include "shim/registry/translation.h"
 
 #include <stdlib.h>

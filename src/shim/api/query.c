@@ -4,7 +4,7 @@
  */
 #include "os/pages.h"
 #include "shim/api/api.h"
-#include "shim/gpu/scratch.h"
+#include "shim/pinned/scratch.h"
 
 /* Far above the driver's own identifiers, which count up from 1. */
 #define FIRST_IDENTIFIER (1ULL << 40)

@@ -2,8 +2,8 @@
 #ifndef PINSHIM_GPU_CONTEXT_H
 #define PINSHIM_GPU_CONTEXT_H
 
+#include "os/basics.h"
 #include "shim/gpu/driver.h"
-#include "util/basics.h"
 
 CUcontext context_current(void);
 

@@ -1,8 +1,8 @@
 #include "shim/gpu/context_loan.h"
 
+#include "os/basics.h"
 #include "os/lifecycle.h"
 #include "os/lock.h"
-#include "util/basics.h"
 
 #include <unistd.h>
 

@@ -1,7 +1,7 @@
 #include "shim/gpu/driver.h"
 
+#include "os/basics.h"
 #include "os/symbols.h"
-#include "util/basics.h"
 
 #define DRIVER_CALL_NAME(name, suffix, ...) "cu" #name #suffix,
 static const char names[][40] = {DRIVER_CALLS(DRIVER_CALL_NAME)};

@@ -1,15 +1,10 @@
 core_sources += files(
-  'alias_slab.c',
-  'block.c',
   'context.c',
-  'context_holds.c',
   'context_loan.c',
+  'context_refs.c',
   'driver.c',
-  'lull.c',
+  'idle_work.c',
   'poll.c',
-  'pool.c',
-  'scratch.c',
-  'staging.c',
   'stream.c',
   'timeline.c',
 )

@@ -3,8 +3,8 @@
  * Foreign names take no lock and no allocation, and work before any constructor has run.
  */
 #include "os/symbols.h"
+#include "report/report.h"
 #include "shim/interpose/hooks.h"
-#include "util/report.h"
 
 #include <dlfcn.h>
 #include <errno.h>

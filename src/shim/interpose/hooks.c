@@ -1,7 +1,7 @@
 #include "shim/interpose/hooks.h"
 
 #include "os/symbols.h"
-#include "util/report.h"
+#include "report/report.h"
 
 #include <errno.h>
 #include <stdatomic.h>

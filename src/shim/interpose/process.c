@@ -1,10 +1,10 @@
 /* The process's own events: its start and exit, and libraries that it closes. */
 #include "os/symbols.h"
 #include "proxy/proxy.h"
+#include "report/report.h"
 #include "shim/api/api.h"
 #include "shim/interpose/deepbind.h"
 #include "shim/interpose/hooks.h"
-#include "util/report.h"
 
 #include <dlfcn.h>
 #include <errno.h>

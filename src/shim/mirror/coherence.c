@@ -4,8 +4,8 @@
 #include "os/lifecycle.h"
 #include "os/lock.h"
 #include "os/pages.h"
+#include "report/report.h"
 #include "shim/gpu/timeline.h"
-#include "util/report.h"
 #include "util/size.h"
 
 #define SMALL_MIRROR (64 * KIB)

@@ -4,7 +4,7 @@
 #include "os/lifecycle.h"
 #include "os/lock.h"
 #include "os/thread_start.h"
-#include "util/report.h"
+#include "report/report.h"
 #include "util/size.h"
 
 #include <sched.h>

@@ -3,10 +3,10 @@
 #include "os/fault.h"
 #include "os/lifecycle.h"
 #include "os/pages.h"
+#include "report/report.h"
 #include "shim/alias/alias.h"
 #include "shim/mirror/comparers.h"
 #include "util/log.h"
-#include "util/report.h"
 #include "util/size.h"
 
 #include <stdatomic.h>

@@ -3,10 +3,10 @@
 #include "os/lifecycle.h"
 #include "os/lock.h"
 #include "os/thread_start.h"
+#include "report/report.h"
 #include "shim/gpu/poll.h"
 #include "shim/mirror/coherence.h"
 #include "util/log.h"
-#include "util/report.h"
 #include "util/size.h"
 
 enum {

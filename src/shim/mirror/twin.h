@@ -8,7 +8,7 @@
 #ifndef PINSHIM_MIRROR_TWIN_H
 #define PINSHIM_MIRROR_TWIN_H
 
-#include "util/basics.h"
+#include "os/basics.h"
 
 enum {
     TWIN_WORD = 8,

@@ -3,8 +3,8 @@
 #include "os/fault.h"
 #include "os/lifecycle.h"
 #include "os/lock.h"
-#include "shim/gpu/block.h"
-#include "shim/gpu/scratch.h"
+#include "shim/pinned/block.h"
+#include "shim/pinned/scratch.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,8 +1,8 @@
 #include "shim/order/parcel.h"
 
+#include "os/basics.h"
 #include "os/lifecycle.h"
 #include "os/lock.h"
-#include "util/basics.h"
 
 #include <stdlib.h>
 #include <sys/queue.h>

@@ -1,7 +1,7 @@
 #include "shim/order/work.h"
 
 #include "os/fault.h"
-#include "shim/gpu/lull.h"
+#include "shim/gpu/idle_work.h"
 #include "shim/gpu/poll.h"
 #include "shim/mirror/coherence.h"
 #include "shim/mirror/sweep.h"

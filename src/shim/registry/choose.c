@@ -1,7 +1,7 @@
 #include "shim/registry/choose.h"
 
-#include "shim/gpu/block.h"
 #include "shim/gpu/timeline.h"
+#include "shim/pinned/block.h"
 #include "shim/registry/neighbours.h"
 #include "shim/registry/validate.h"
 

@@ -3,7 +3,7 @@
 #include "os/lock.h"
 #include "shim/alias/alias.h"
 #include "shim/gpu/context_loan.h"
-#include "shim/gpu/lull.h"
+#include "shim/gpu/idle_work.h"
 #include "shim/gpu/poll.h"
 #include "shim/mirror/coherence.h"
 #include "shim/registry/registry.h"

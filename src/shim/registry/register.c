@@ -1,7 +1,7 @@
 /* Registering and unregistering: the order of the checks, the answers, and what the log is told. */
 #include "os/lock.h"
 #include "shim/alias/alias.h"
-#include "shim/gpu/lull.h"
+#include "shim/gpu/idle_work.h"
 #include "shim/registry/choose.h"
 #include "shim/registry/registry.h"
 #include "shim/registry/stale.h"

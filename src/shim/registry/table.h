@@ -8,8 +8,8 @@
 #ifndef PINSHIM_REGISTRY_TABLE_H
 #define PINSHIM_REGISTRY_TABLE_H
 
+#include "report/report.h"
 #include "shim/strategy/backing.h"
-#include "util/report.h"
 
 #include <sys/queue.h>
 

@@ -1,7 +1,7 @@
 /* The table of strategies, and the operations that several rows share. */
-#include "shim/gpu/block.h"
-#include "shim/gpu/lull.h"
+#include "shim/gpu/idle_work.h"
 #include "shim/gpu/poll.h"
+#include "shim/pinned/block.h"
 #include "shim/strategy/operations.h"
 
 #include <stdlib.h>

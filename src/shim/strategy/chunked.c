@@ -1,8 +1,8 @@
 /* Registers a range in pieces that the driver accepts, all of them or none. */
 #include "os/pages.h"
 #include "os/vma.h"
+#include "report/report.h"
 #include "shim/strategy/operations.h"
-#include "util/report.h"
 #include "util/size.h"
 
 #include <stdio.h>

@@ -1,6 +1,6 @@
 /* The driver takes the range as it is. Unregistering it is the program's own call, forwarded. */
+#include "report/report.h"
 #include "shim/strategy/operations.h"
-#include "util/report.h"
 
 #include <stdlib.h>
 

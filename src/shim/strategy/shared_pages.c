@@ -5,8 +5,8 @@
  */
 #include "os/lifecycle.h"
 #include "os/lock.h"
+#include "report/report.h"
 #include "shim/strategy/operations.h"
-#include "util/report.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -5,9 +5,9 @@
 #include "os/fault.h"
 #include "os/pages.h"
 #include "os/vma.h"
-#include "shim/gpu/pool.h"
+#include "report/report.h"
+#include "shim/pinned/pool.h"
 #include "shim/strategy/operations.h"
-#include "util/report.h"
 #include "util/size.h"
 
 #include <stdio.h>

@@ -1,6 +1,6 @@
 #include "shim/transfer/box.h"
 
-#include "util/basics.h"
+#include "os/basics.h"
 
 /* x + y * pitch + z * pitch * rows, added to `*sum`. */
 static bool add_offset(const struct operand *end, size_t x, size_t y, size_t z, size_t *sum)

@@ -4,14 +4,14 @@
  */
 #include "os/fault.h"
 #include "os/pages.h"
+#include "report/report.h"
 #include "shim/gpu/poll.h"
-#include "shim/gpu/staging.h"
 #include "shim/order/host_function.h"
 #include "shim/order/host_step.h"
 #include "shim/transfer/part.h"
+#include "shim/transfer/staging_buffer.h"
 #include "shim/transfer/submit.h"
 #include "util/log.h"
-#include "util/report.h"
 #include "util/size.h"
 
 /* After a smaller upload, staging the next one costs less than waiting to avoid that. */

@@ -1,9 +1,9 @@
 #include "shim/transfer/submit.h"
 
 #include "os/lock.h"
-#include "shim/gpu/block.h"
-#include "shim/gpu/scratch.h"
 #include "shim/gpu/timeline.h"
+#include "shim/pinned/block.h"
+#include "shim/pinned/scratch.h"
 #include "shim/transfer/part.h"
 #include "util/size.h"
 

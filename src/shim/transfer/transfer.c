@@ -1,7 +1,7 @@
 #include "shim/transfer/transfer.h"
 
-#include "shim/gpu/block.h"
-#include "util/report.h"
+#include "report/report.h"
+#include "shim/pinned/block.h"
 
 static bool first_byte(const struct box *box, enum side side, uintptr_t *first, size_t *size)
 {

@@ -3,8 +3,8 @@
 #include "shim/api/graph/node.h"
 #include "shim/api/graph/node_record.h"
 #include "shim/api/memop.h"
-#include "shim/gpu/pool.h"
 #include "shim/order/host_function.h"
+#include "shim/pinned/pool.h"
 #include "shim/registry/translation.h"
 
 #include <stdlib.h>

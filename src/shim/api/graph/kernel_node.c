@@ -2,7 +2,7 @@
 
 #include "shim/api/graph/node.h"
 #include "shim/api/graph/node_record.h"
-#include "shim/api/launch/translate.h"
+#include "shim/arguments/translate.h"
 #include "shim/registry/translation.h"
 
 #include <stdlib.h>

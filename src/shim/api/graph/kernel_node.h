@@ -6,7 +6,7 @@
 #define PINSHIM_API_GRAPH_KERNEL_NODE_H
 
 #include "shim/api/api.h"
-#include "shim/api/launch/arguments.h"
+#include "shim/arguments/arguments.h"
 
 /* The call already points at `params`, a copy of the program's. */
 CUresult kernel_node_change(struct call *call, const struct node_edit *edit,

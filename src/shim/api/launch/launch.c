@@ -1,7 +1,7 @@
 /* The calls that launch a kernel with their own arguments, and those that hand out its handle. */
 #include "shim/api/api.h"
 #include "shim/api/graph/kernel_node.h"
-#include "shim/api/launch/translate.h"
+#include "shim/arguments/translate.h"
 #include "shim/registry/translation.h"
 
 #include <stdlib.h>

@@ -6,7 +6,7 @@
 #include "os/lifecycle.h"
 #include "os/lock.h"
 #include "shim/api/api.h"
-#include "shim/api/launch/translate.h"
+#include "shim/arguments/translate.h"
 #include "shim/gpu/timeline.h"
 #include "shim/registry/translation.h"
 #include "util/spanmap.h"

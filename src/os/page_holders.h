@@ -1,0 +1,28 @@
+/*
+ * Finds pages that the kernel holds for I/O. A holder goes on using the pages that it was given,
+ * so they must not be replaced under it. Keeps no state, takes no lock and allocates nothing: it
+ * may run while all other threads are stopped, and only then does its answer stay true.
+ */
+#ifndef PINSHIM_OS_PAGE_HOLDERS_H
+#define PINSHIM_OS_PAGE_HOLDERS_H
+
+#include <stdint.h>
+
+/* In rising order of what is known against replacing the pages. */
+enum hold {
+    HOLD_NONE,     /* none that shows: vmsplice and MSG_ZEROCOPY never do */
+    HOLD_UNKNOWN,  /* none was seen, but part of /proc is unreadable, or a userfaultfd is open */
+    HOLD_POSSIBLE, /* the process has a holder that does not tell its addresses */
+    HOLD_CERTAIN
+};
+
+struct holders {
+    enum hold hold;
+    const char *name;     /* a constant for the log, such as "a V4L2 device"; NULL with HOLD_NONE */
+    uintptr_t start, end; /* whole pages, around all of the range that may be held */
+};
+
+/* Asks about the pages that overlap [start, end). Keeps errno. */
+struct holders holders_find(uintptr_t start, uintptr_t end);
+
+#endif

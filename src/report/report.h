@@ -1,0 +1,51 @@
+/*
+ * What the shim tells of itself, for `pinshim status` and for --report. Any thread may call these;
+ * they keep errno, and take no lock but to save the report's file.
+ */
+#ifndef PINSHIM_REPORT_REPORT_H
+#define PINSHIM_REPORT_REPORT_H
+
+#include "report/totals.h"
+#include "util/settings.h"
+
+/* The process uses CUDA. The first call says so in the log and begins the figures. */
+void report_met_driver(void);
+
+void report_count(enum counter counter, uint64_t amount);
+void report_time(enum strategy strategy, uint64_t nanoseconds);
+void report_alias_route(enum alias_route route);
+/* The shim's own blocks, and the program's pages that the driver pins for a registration. */
+void report_pinned(ptrdiff_t change);
+
+struct report_range {
+    uintptr_t address;
+    size_t size, aliased, mirrored;
+    enum strategy strategy;
+    const char *why_slow; /* a string literal, or NULL on the fast path */
+};
+
+/* A range's place in the figures. It starts as zeros, and one thread uses it at a time. */
+struct report_row {
+    unsigned number;
+};
+
+/* The range has appeared, or changed. */
+void report_range(struct report_row *row, const struct report_range *range);
+void report_range_gone(struct report_row *row);
+
+/*
+ * These three save the report's file if there is one, and so may wait for another process that is
+ * saving it. Call them last, and with no lock held.
+ */
+void report_registration(enum strategy strategy, size_t bytes, uint64_t nanoseconds);
+/* `reason` is a string literal. */
+void report_declined(const char *reason, size_t bytes);
+/* For costs that grow with no registration. It saves at most once a second. */
+void report_refresh(void);
+
+/* A forked child reports only what it does itself. */
+void report_forget(void);
+/* Meeting the driver arranges this by itself; call it to report a process that may not. */
+void report_at_exit(void);
+
+#endif

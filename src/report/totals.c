@@ -1,0 +1,234 @@
+#include "report/totals.h"
+
+#include "os/basics.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define JSON_START "{\"version\":1,\"pid\":"
+#define BILLION 1000000000U
+#define MILLION 1000000U
+
+#define COUNTER_NAME(name) #name,
+static const char counter_names[][32] = {COUNTERS(COUNTER_NAME)};
+
+static void add_reason(struct totals *totals, const char *text, size_t length, uint64_t count)
+{
+    length = min_size(length, REASON_BYTES - 1);
+    for (struct reason *reason = totals->reasons; reason < totals->reasons + MOST_REASONS;
+         reason++) {
+        if (!atomic_exchange(&reason->in_use, true))
+            memcpy(reason->text, text, length);
+        if (!strncmp(reason->text, text, length) && !reason->text[length]) {
+            reason->declined += count;
+            return;
+        }
+    }
+}
+
+void totals_add(struct totals *totals, const struct totals *amounts, int sign)
+{
+    _Atomic uint64_t *sums = (_Atomic uint64_t *)&totals->sums;
+    _Atomic uint64_t *added = (_Atomic uint64_t *)&amounts->sums;
+
+    for (size_t i = 0; i < sizeof totals->sums / sizeof *sums; i++)
+        sums[i] += (uint64_t)sign * added[i];
+    if (amounts->route == ROUTE_MREMAP || amounts->route == ROUTE_DESCRIPTOR)
+        totals->route = amounts->route;
+    for (size_t i = 0; i < MOST_REASONS; i++) {
+        const struct reason *reason = &amounts->reasons[i];
+        if (reason->in_use && reason->declined)
+            add_reason(totals, reason->text, strnlen(reason->text, REASON_BYTES),
+                       (uint64_t)sign * reason->declined);
+    }
+}
+
+uint64_t totals_core_share(const struct totals *totals)
+{
+    double comparing = (double)totals->sums.counters[COUNT_compare_nanoseconds];
+    uint64_t elapsed = totals->sums.nanoseconds;
+
+    return elapsed ? (uint64_t)(comparing / (double)elapsed * MILLION) : 0;
+}
+
+/* Writing. Fractions are printed from integers: %f would follow the program's locale. */
+
+struct writer {
+    char *text;
+    size_t used;
+};
+
+__attribute__((format(printf, 2, 3))) static void put(struct writer *out, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    out->used +=
+        (size_t)vsnprintf(out->text + out->used, TOTALS_TEXT_BYTES - out->used, format, arguments);
+    out->used = min_size(out->used, TOTALS_TEXT_BYTES - 1);
+    va_end(arguments);
+}
+
+static void put_seconds(struct writer *out, uint64_t nanoseconds)
+{
+    put(out, "\"seconds\":%lu.%09lu", nanoseconds / BILLION, nanoseconds % BILLION);
+}
+
+static void put_tally(struct writer *out, const char *name, const struct tally *tally)
+{
+    put(out, "\"%s\":{\"registrations\":%lu,\"bytes\":%lu,", name, tally->registrations,
+        tally->bytes);
+}
+
+static bool is_reported(enum strategy strategy)
+{
+    return strategy != STRATEGY_AUTO && strategy != STRATEGY_MIRROR;
+}
+
+static const char *route_of(const struct totals *totals)
+{
+    enum alias_route route = totals->route;
+
+    return alias_route_name(route == ROUTE_AUTO ? ROUTE_NONE : route);
+}
+
+size_t totals_as_text(const struct totals *totals, int pid, char *text)
+{
+    const struct sums *sums = &totals->sums;
+    struct writer out = {text, 0};
+    uint64_t share = totals_core_share(totals);
+
+    put(&out, "pinshim: report for process %d\n", pid);
+    for (enum strategy s = 0; s < STRATEGY_COUNT; s++) {
+        const struct tally *tally = &sums->strategies[s];
+        if (is_reported(s))
+            put(&out, "  %-12s %8lu registrations %14s %8lu us\n", strategy_name(s),
+                tally->registrations, size_format(tally->bytes).text, tally->nanoseconds / 1000);
+    }
+    put(&out, "  %-12s %8lu registrations %14s\n", "declined", sums->declined.registrations,
+        size_format(sums->declined.bytes).text);
+    for (size_t i = 0; i < MOST_REASONS; i++)
+        if (totals->reasons[i].declined)
+            put(&out, "    %lu: %s\n", totals->reasons[i].declined, totals->reasons[i].text);
+    put(&out, "  alias route: %s\n", route_of(totals));
+    put(&out, "  pinned: %s now, %s at the peak\n", size_format_roughly(sums->pinned).text,
+        size_format_roughly(sums->peak_pinned).text);
+    put(&out, "  comparing: %lu ms, %lu.%lu%% of a core\n",
+        sums->counters[COUNT_compare_nanoseconds] / MILLION, share / 10000, share / 1000 % 10);
+    for (size_t i = 0; i < COUNTER_COUNT; i++)
+        if (sums->counters[i])
+            put(&out, "  %s: %lu\n", counter_names[i], sums->counters[i]);
+    return out.used;
+}
+
+size_t totals_as_json(const struct totals *totals, int pid, uint64_t since, char *text)
+{
+    const struct sums *sums = &totals->sums;
+    struct writer out = {text, 0};
+    uint64_t share = totals_core_share(totals);
+    const char *comma = "";
+
+    put(&out, JSON_START "%d,\"processes\":%lu,\"since\":%lu.%09lu,", pid, sums->processes,
+        since / BILLION, since % BILLION);
+    put_seconds(&out, sums->nanoseconds);
+    put(&out, ",\"pinned\":{\"bytes\":%lu,\"peak_bytes\":%lu},\"comparing\":{", sums->pinned,
+        sums->peak_pinned);
+    put_seconds(&out, sums->counters[COUNT_compare_nanoseconds]);
+    put(&out, ",\"core_share\":%lu.%06lu},\"strategies\":{", share / MILLION, share % MILLION);
+    for (enum strategy s = 0; s < STRATEGY_COUNT; s++) {
+        if (!is_reported(s))
+            continue;
+        put(&out, "%s", comma);
+        put_tally(&out, strategy_name(s), &sums->strategies[s]);
+        put_seconds(&out, sums->strategies[s].nanoseconds);
+        comma = "},";
+    }
+    put(&out, "}},");
+    put_tally(&out, "declined", &sums->declined);
+    put(&out, "\"reasons\":{");
+    comma = "";
+    for (size_t i = 0; i < MOST_REASONS; i++) {
+        if (!totals->reasons[i].declined)
+            continue;
+        put(&out, "%s\"%s\":%lu", comma, totals->reasons[i].text, totals->reasons[i].declined);
+        comma = ",";
+    }
+    put(&out, "}},\"alias_route\":\"%s\",\"counters\":{", route_of(totals));
+    for (size_t i = 0; i < COUNTER_COUNT; i++)
+        put(&out, "%s\"%s\":%lu", i ? "," : "", counter_names[i], sums->counters[i]);
+    put(&out, "}}");
+    return out.used;
+}
+
+/* Reading. It relies on the order in which the fields are written. */
+
+/* The text after the next `"key":`, or an empty one. */
+static const char *after(const char *json, const char *key)
+{
+    char quoted[48];
+    int length = snprintf(quoted, sizeof quoted, "\"%s\":", key);
+    const char *found = strstr(json, quoted);
+
+    return found ? found + length : "";
+}
+
+static uint64_t number(const char *json, const char *key)
+{
+    return strtoull(after(json, key), NULL, 10);
+}
+
+static uint64_t seconds_in_nanoseconds(const char *json, const char *key)
+{
+    char *point;
+    uint64_t whole = strtoull(after(json, key), &point, 10);
+
+    return whole * BILLION + (*point == '.' ? strtoull(point + 1, NULL, 10) : 0);
+}
+
+static void read_tally(const char *json, struct tally *tally)
+{
+    tally->registrations = number(json, "registrations");
+    tally->bytes = number(json, "bytes");
+    tally->nanoseconds = seconds_in_nanoseconds(json, "seconds");
+}
+
+static void read_reasons(const char *json, struct totals *totals)
+{
+    while ((json[0] == '{' || json[0] == ',') && json[1] == '"') {
+        const char *text = json + 2, *end = strstr(text, "\":");
+        char *next;
+        if (!end)
+            return;
+        add_reason(totals, text, (size_t)(end - text), strtoull(end + 2, &next, 10));
+        json = next;
+    }
+}
+
+bool totals_from_json(const char *json, struct totals *totals, uint64_t *since)
+{
+    struct sums *sums = &totals->sums;
+
+    memset(totals, 0, sizeof *totals);
+    *since = 0;
+    if (strncmp(json, JSON_START, strlen(JSON_START)) != 0)
+        return false;
+    *since = seconds_in_nanoseconds(json, "since");
+    sums->processes = number(json, "processes");
+    sums->nanoseconds = seconds_in_nanoseconds(json, "seconds");
+    sums->pinned = number(after(json, "pinned"), "bytes");
+    sums->peak_pinned = number(json, "peak_bytes");
+    for (enum strategy s = 0; s < STRATEGY_COUNT; s++)
+        read_tally(after(json, strategy_name(s)), &sums->strategies[s]);
+    read_tally(after(json, "declined"), &sums->declined);
+    read_reasons(after(json, "reasons"), totals);
+
+    const char *route = after(json, "alias_route");
+    for (enum alias_route r = ROUTE_MREMAP; r < ROUTE_NONE && *route; r++)
+        if (!strncmp(route + 1, alias_route_name(r), strlen(alias_route_name(r))))
+            totals->route = r;
+    for (size_t i = 0; i < COUNTER_COUNT; i++)
+        sums->counters[i] = number(after(json, "counters"), counter_names[i]);
+    return true;
+}

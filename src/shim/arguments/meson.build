@@ -1,0 +1,6 @@
+core_sources += files(
+  'arguments.c',
+  'layout.c',
+  'layout_probe.c',
+  'translate.c',
+)

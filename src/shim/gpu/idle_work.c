@@ -1,0 +1,91 @@
+#include "shim/gpu/idle_work.h"
+
+#include "os/lifecycle.h"
+#include "os/lock.h"
+#include "shim/gpu/context_loan.h"
+#include "shim/gpu/poll.h"
+
+#include <stdlib.h>
+
+struct put_off {
+    LIST_ENTRY(put_off) link;
+    CUcontext context;
+    lull_fn *run;
+    void *data;
+};
+
+NOT_INHERITED static LIST_HEAD(, put_off) waiting;
+NOT_INHERITED static atomic_uint unfinished;
+
+void lull_defer(CUcontext context, lull_fn *run, void *data)
+{
+    struct put_off *entry = malloc(sizeof *entry);
+
+    if (!entry) {
+        run(data, false);
+        return;
+    }
+    *entry = (struct put_off){.context = context, .run = run, .data = data};
+    lock_take(LOCK_TIMELINES);
+    LIST_INSERT_HEAD(&waiting, entry, link);
+    unfinished++;
+    lock_drop(LOCK_TIMELINES);
+    lull_look_for();
+}
+
+/* With no loan, for a context that has ended. */
+static struct put_off *take(CUcontext context, struct context_loan *loan)
+{
+    struct put_off *entry;
+    HOLD(LOCK_TIMELINES);
+
+    LIST_FOREACH (entry, &waiting, link)
+        if (loan ? context_borrow(loan, entry->context) : !context || entry->context == context)
+            break;
+    if (entry)
+        LIST_REMOVE(entry, link);
+    return entry;
+}
+
+static void run_waiting(CUcontext context, bool context_ended)
+{
+    if (!unfinished)
+        return;
+
+    HOLD(LOCK_LULL);
+    for (;;) {
+        LOAN(loan);
+        struct put_off *entry = take(context, context_ended ? NULL : &loan);
+        if (!entry)
+            return;
+
+        ENTER(scope, loan.context);
+        entry->run(entry->data, context_ended);
+        unfinished--;
+        free(entry);
+    }
+}
+
+void lull_reached(void)
+{
+    run_waiting(NULL, false);
+}
+
+void lull_look_for(void)
+{
+    if (!unfinished || timelines.captures)
+        return;
+    poll_timelines();
+    if (timelines.busy)
+        return;
+    /* Or a kernel could start just now, and wait for this thread. */
+    timeline_hold_kernels();
+    if (!timelines.busy)
+        lull_reached();
+    timeline_release_kernels();
+}
+
+void lull_context_ended(CUcontext context)
+{
+    run_waiting(context, true);
+}
