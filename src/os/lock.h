@@ -13,7 +13,7 @@
 /* Those down to MAILBOXES are held across driver calls; the others never are. */
 #define LOCKS(X)                                                                           \
     X(POLLING)           /* no stream that is being asked about may end, or be captured */ \
-    X(LULL)              /* clean-up that would wait for the GPU */                        \
+    X(IDLE_WORK)         /* clean-up that would wait for the GPU */                        \
     X(SHARED_PAGES)      /* ranges that share one registration */                          \
     X(ALLOCATOR_CONTEXT) /* the allocator's driver and context */                          \
     X(PUSH_QUEUE)        /* the shim's own stream */                                       \

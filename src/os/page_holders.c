@@ -30,7 +30,7 @@ enum {
 
 struct search {
     uintptr_t start, end;
-    struct holders found;
+    struct page_holders found;
     bool has_ring, has_fixed_buffers;
 };
 
@@ -43,7 +43,7 @@ static const char *after(const char *text, const char *prefix)
 static void note(struct search *search, enum hold hold, const char *name, uintptr_t address,
                  size_t size)
 {
-    struct holders *found = &search->found;
+    struct page_holders *found = &search->found;
     uintptr_t start = max_size(page_down(address), search->start);
     uintptr_t end = min_size(page_up(address + size), search->end);
 
@@ -299,7 +299,7 @@ static void ask_aio(struct search *search)
         suspect(search, HOLD_POSSIBLE, "a Linux AIO context");
 }
 
-struct holders holders_find(uintptr_t start, uintptr_t end)
+struct page_holders page_holders_find(uintptr_t start, uintptr_t end)
 {
     struct search search = {.start = page_down(start), .end = page_up(end)};
     int saved = errno;

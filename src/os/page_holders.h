@@ -16,13 +16,13 @@ enum hold {
     HOLD_CERTAIN
 };
 
-struct holders {
+struct page_holders {
     enum hold hold;
     const char *name;     /* a constant for the log, such as "a V4L2 device"; NULL with HOLD_NONE */
     uintptr_t start, end; /* whole pages, around all of the range that may be held */
 };
 
 /* Asks about the pages that overlap [start, end). Keeps errno. */
-struct holders holders_find(uintptr_t start, uintptr_t end);
+struct page_holders page_holders_find(uintptr_t start, uintptr_t end);
 
 #endif

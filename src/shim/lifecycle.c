@@ -40,11 +40,11 @@ static const struct {
 } modules[] = {
     {.context_ending = mailbox_leave_context},
     {.context_ending = push_leave_context, .context_ended = push_context_ended},
-    {.context_ended = lull_context_ended},
+    {.context_ended = idle_work_context_ended},
     {.context_ending = timeline_trim, .context_ended = timeline_context_ended, .exit = poll_stop},
     {.context_to_end = mailbox_give_back_scratch, .context_ended = scratch_give_back},
     {.context_ending = block_trim, .context_ended = block_context_ended},
-    {.context_ended = context_holds_ended},
+    {.context_ended = context_refs_ended},
     {.fork = alias_fork},
     {.fork = allocator_fork},
     {.forked = report_forget},

@@ -353,7 +353,7 @@ static void copy_for_child(struct alias *alias)
             continue;
         covered = piece->offset + piece->size;
         piece->for_child = (struct child_copy){.start = piece->start,
-                                               .copy = alias->parked + piece->offset,
+                                               .copy = alias->original_pages + piece->offset,
                                                .size = piece->size,
                                                .protection = piece->protection,
                                                .is_guess = !found};
@@ -371,7 +371,7 @@ void alias_fork(enum fork_step step)
         if (step == FORK_PREPARE)
             copy_for_child(alias);
         else if (step == FORK_PARENT)
-            record_empty_parked(alias, 0);
+            record_empty_original_pages(alias, 0);
         else
             record_destroy(alias);
     }

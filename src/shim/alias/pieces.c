@@ -82,7 +82,7 @@ static bool may_have_moved(const struct alias *alias, const struct vma *vma)
 {
     uintptr_t from = origin(alias, vma);
 
-    return from && from != alias->start && from != alias->pinned && from != alias->witness &&
+    return from && from != alias->start && from != alias->pinned && from != alias->proof_view &&
            vma->start - from < alias->size;
 }
 
@@ -123,10 +123,10 @@ static size_t add_if_proved(struct alias *alias, const struct vma *vma, uintptr_
     uintptr_t from = origin(alias, vma);
     size_t offset = start - from;
     size_t end = min_size(vma->end - from, alias->size);
-    uintptr_t ours = alias->witness + offset;
+    uintptr_t ours = alias->proof_view + offset;
 
-    if (alias->witness && !(proof == PROOF_BY_MARKER ? shows_marker(vma, start, (uint64_t *)ours)
-                                                     : has_same_bytes(start, ours)))
+    if (alias->proof_view && !(proof == PROOF_BY_MARKER ? shows_marker(vma, start, (uint64_t *)ours)
+                                                        : has_same_bytes(start, ours)))
         return 0;
     add(alias, from, offset, end, vma->protection);
     return end - offset;
@@ -146,7 +146,7 @@ bool pieces_find(struct alias *alias, enum proof proof)
             missing -= add_if_proved(alias, &vma, max_size(vma.start, start), proof);
     if (!vma_close(&reader))
         return false;
-    if (!missing || (alias->witness && proof == PROOF_BY_COMPARING))
+    if (!missing || (alias->proof_view && proof == PROOF_BY_COMPARING))
         return true;
 
     /* The rest was unmapped, or moved by mremap. */
@@ -172,7 +172,7 @@ bool alias_still_at(const struct alias *alias, uintptr_t address)
     struct fault fault;
     struct vma vma;
 
-    if (fault_try(compare_sample, &sample, &fault) && (!sample.differs || alias->witness))
+    if (fault_try(compare_sample, &sample, &fault) && (!sample.differs || alias->proof_view))
         return !sample.differs;
 
     DEFER_CANCELLATION();

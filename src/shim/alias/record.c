@@ -34,13 +34,13 @@ static uintptr_t reserve_like(uintptr_t like, size_t size)
 
 struct alias *record_create(uintptr_t start, uintptr_t pinned, size_t size, const struct view *view)
 {
-    bool needs_witness = view_inode_is_shared(&view->file);
-    struct view witness = {0};
-    uintptr_t parked = reserve_like(start, size);
+    bool needs_proof_view = view_inode_is_shared(&view->file);
+    struct view proof_view = {0};
+    uintptr_t original_pages = reserve_like(start, size);
     uintptr_t record = pages_map(record_size(size), READ_WRITE);
 
-    if (!parked || !record || (needs_witness && !view_map(pinned, size, &witness))) {
-        pages_unmap(parked, size);
+    if (!original_pages || !record || (needs_proof_view && !view_map(pinned, size, &proof_view))) {
+        pages_unmap(original_pages, size);
         pages_unmap(record, record_size(size));
         pages_unmap(view->address, size);
         return NULL;
@@ -51,9 +51,9 @@ struct alias *record_create(uintptr_t start, uintptr_t pinned, size_t size, cons
     struct alias *alias = (struct alias *)record;
     *alias = (struct alias){.start = start,
                             .pinned = pinned,
-                            .parked = parked,
+                            .original_pages = original_pages,
                             .view = *view,
-                            .witness = witness.address,
+                            .proof_view = proof_view.address,
                             .planned_size = size,
                             .slices = (struct slice *)&alias->pieces[size / page_size()]};
     return alias;
@@ -61,8 +61,8 @@ struct alias *record_create(uintptr_t start, uintptr_t pinned, size_t size, cons
 
 void record_destroy(struct alias *alias)
 {
-    pages_unmap(alias->parked + alias->returned, alias->size - alias->returned);
-    pages_unmap(alias->witness, alias->planned_size);
+    pages_unmap(alias->original_pages + alias->returned, alias->size - alias->returned);
+    pages_unmap(alias->proof_view, alias->planned_size);
     pages_unmap((uintptr_t)alias, record_size(alias->planned_size));
 }
 
@@ -72,12 +72,12 @@ static bool empty(uintptr_t start, uintptr_t end, int advice)
     return !syscall(SYS_madvise, start, end - start, (long)advice);
 }
 
-void record_empty_parked(struct alias *alias, size_t first_slice)
+void record_empty_original_pages(struct alias *alias, size_t first_slice)
 {
     for (size_t i = first_slice; i < alias->slice_count && !alias->keeps_pages; i++) {
         struct slice *slice = &alias->slices[i];
-        uintptr_t start = alias->parked + max_size(i ? slice[-1].end : 0, alias->returned);
-        uintptr_t end = alias->parked + min_size(slice->end, alias->size);
+        uintptr_t start = alias->original_pages + max_size(i ? slice[-1].end : 0, alias->returned);
+        uintptr_t end = alias->original_pages + min_size(slice->end, alias->size);
 
         /* Only locked pages refuse so. */
         if (start >= end || empty(start, end, MADV_DONTNEED) || errno != EINVAL ||

@@ -29,12 +29,13 @@ struct piece {
  */
 struct alias {
     LIST_ENTRY(alias) link;
-    uintptr_t start, pinned, parked;
-    size_t returned, size; /* what is left of it, and of `parked`, lies between these offsets */
-    bool keeps_pages;      /* `parked` is not emptied */
+    uintptr_t start, pinned, original_pages;
+    size_t returned,
+        size;         /* what is left of it, and of `original_pages`, lies between these offsets */
+    bool keeps_pages; /* `original_pages` is not emptied */
     struct view view;
     /* A mapping of the block that outlives its context, where only a marker can tell it. Or 0. */
-    uintptr_t witness;
+    uintptr_t proof_view;
     size_t planned_size;
 
     const char *obstacle; /* what stopped the last swap */
@@ -54,6 +55,6 @@ struct alias *record_create(uintptr_t start, uintptr_t pinned, size_t size,
 void record_destroy(struct alias *alias);
 
 /* Frees the parked pages of the slices from this one on, unless they are to be kept. */
-void record_empty_parked(struct alias *alias, size_t first_slice);
+void record_empty_original_pages(struct alias *alias, size_t first_slice);
 
 #endif

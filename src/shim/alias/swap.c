@@ -38,7 +38,8 @@ struct extent {
 /* Empty, at `within`'s end, if nothing there is held as surely as `least`. */
 static struct extent find_held(struct alias *alias, struct extent within, enum hold least)
 {
-    struct holders holders = holders_find(alias->start + within.start, alias->start + within.end);
+    struct page_holders holders =
+        page_holders_find(alias->start + within.start, alias->start + within.end);
 
     alias->holder = holders.hold >= least ? holders.name : NULL;
     return alias->holder ? (struct extent){holders.start - alias->start, holders.end - alias->start}
@@ -62,7 +63,7 @@ UNCHECKED static void write_first_byte(uintptr_t page)
 static bool swap_slice_in(const struct pause *pause, struct alias *alias, size_t most)
 {
     uintptr_t target = alias->start + alias->size;
-    uintptr_t parked = alias->parked + alias->size;
+    uintptr_t original_pages = alias->original_pages + alias->size;
     struct vma vma;
 
     if (!vma_at(target, &vma) || !vma_is_anonymous(&vma) || vma.protection != READ_WRITE)
@@ -70,10 +71,10 @@ static bool swap_slice_in(const struct pause *pause, struct alias *alias, size_t
     write_first_byte(target);
     size_t size =
         pause_copy(pause, alias->pinned + alias->size, target, min_size(vma.end - target, most));
-    if (!pages_move(target, parked, size))
+    if (!pages_move(target, original_pages, size))
         return false;
     if (!pages_move(alias->view.address + alias->size, target, size)) {
-        pages_install(target, parked, size, READ_WRITE);
+        pages_install(target, original_pages, size, READ_WRITE);
         return false;
     }
     alias->size += size;
@@ -83,7 +84,7 @@ static bool swap_slice_in(const struct pause *pause, struct alias *alias, size_t
 
 static void unmap_unused(struct alias *alias)
 {
-    pages_unmap(alias->parked + alias->size, alias->planned_size - alias->size);
+    pages_unmap(alias->original_pages + alias->size, alias->planned_size - alias->size);
     pages_unmap(alias->view.address + alias->size, alias->planned_size - alias->size);
 }
 
@@ -131,14 +132,14 @@ void swap_in(struct alias *alias)
             alias->obstacle = obstacle;
             unmap_unused(alias);
         }
-        record_empty_parked(alias, first_slice);
+        record_empty_original_pages(alias, first_slice);
     }
     report_count(COUNT_pinned_bytes_written, alias->size);
 }
 
-static void discard_parked_until(struct alias *alias, size_t offset)
+static void discard_original_pages_until(struct alias *alias, size_t offset)
 {
-    pages_unmap(alias->parked + alias->returned, offset - alias->returned);
+    pages_unmap(alias->original_pages + alias->returned, offset - alias->returned);
     alias->returned = offset;
 }
 
@@ -147,16 +148,16 @@ static size_t swap_part_out(const struct pause *pause, struct alias *alias,
                             const struct piece *piece, struct extent part)
 {
     uintptr_t start = piece->start + (part.start - piece->offset);
-    uintptr_t parked = alias->parked + part.start;
+    uintptr_t original_pages = alias->original_pages + part.start;
     bool hidden = !(piece->protection & PROT_READ);
 
     if (!hidden || !mprotect((void *)start, part.end - part.start, PROT_READ)) {
-        size_t size = pause_copy(pause, parked, start, part.end - part.start);
+        size_t size = pause_copy(pause, original_pages, start, part.end - part.start);
         if (hidden)
             mprotect((void *)start, part.end - part.start, piece->protection);
         if (piece->slice->was_locked)
-            syscall(SYS_mlock, parked, size);
-        if (pages_install(start, parked, size, piece->protection))
+            syscall(SYS_mlock, original_pages, size);
+        if (pages_install(start, original_pages, size, piece->protection))
             return size;
     }
     alias->obstacle = unswappable;
@@ -178,7 +179,7 @@ static bool swap_out_below(const struct pause *pause, struct alias *alias, size_
         }
         if (i && (!left || !pause_has_time(pause)))
             return false;
-        discard_parked_until(alias, piece->offset);
+        discard_original_pages_until(alias, piece->offset);
         alias->returned +=
             swap_part_out(pause, alias, piece,
                           (struct extent){piece->offset, min_size(end, piece->offset + left)});
@@ -186,7 +187,7 @@ static bool swap_out_below(const struct pause *pause, struct alias *alias, size_
             return false;
         left -= end - piece->offset;
     }
-    discard_parked_until(alias, max_size(limit, alias->returned));
+    discard_original_pages_until(alias, max_size(limit, alias->returned));
     return true;
 }
 
@@ -200,7 +201,7 @@ static bool swap_out_above(const struct pause *pause, struct alias *alias, size_
         for (size_t end; first < (end = min_size(piece->offset + piece->size, alias->size));) {
             size_t start = end - min_size(end - first, MIB);
 
-            pages_unmap(alias->parked + end, alias->size - end);
+            pages_unmap(alias->original_pages + end, alias->size - end);
             alias->size = end;
             for (size_t at = start; at < end && !alias->obstacle;)
                 at += swap_part_out(pause, alias, piece, (struct extent){at, end});
@@ -243,7 +244,7 @@ static bool is_still_held(struct alias *alias)
 /* Then there is nothing to swap, and no need of a pause. */
 static bool is_gone(struct alias *alias)
 {
-    return !alias->witness && pieces_find(alias, PROOF_BY_COMPARING) && !alias->piece_count;
+    return !alias->proof_view && pieces_find(alias, PROOF_BY_COMPARING) && !alias->piece_count;
 }
 
 bool swap_out(struct alias *alias)
@@ -261,16 +262,16 @@ bool swap_out(struct alias *alias)
         ready = max_size(ready, alias->returned);
         if (!alias->keeps_pages && !alias->is_put_off && ready < end &&
             pages_are_mapped(alias->start + ready, alias->start + end))
-            fault_in(alias->parked + ready, end - ready);
+            fault_in(alias->original_pages + ready, end - ready);
         ready = end;
 
         const char *obstacle = pause_threads(swap_batch_out, alias);
         if (obstacle && is_gone(alias))
-            discard_parked_until(alias, alias->size);
+            discard_original_pages_until(alias, alias->size);
         else if (obstacle)
             alias->obstacle = obstacle;
     }
-    record_empty_parked(alias, 0);
+    record_empty_original_pages(alias, 0);
     report_count(COUNT_pinned_bytes_read, size - (alias->size - alias->returned));
     return !alias->obstacle;
 }

@@ -18,7 +18,7 @@ CUresult api_context_create(struct call *call, const CUcontext *context, CUdevic
         return result;
     if (!loan.context)
         context_await_loan(&loan, *context);
-    context_held(*context, device, primary);
+    context_ref_taken(*context, device, primary);
     return CUDA_SUCCESS;
 }
 
@@ -59,10 +59,10 @@ static bool release_unless_last(struct call *call, CUcontext context, CUresult *
     LOAN(loan);
 
     context_await_loan(&loan, context);
-    if (!context_released(context))
+    if (!context_ref_dropped(context))
         return false;
     if ((*result = call_forward(call)))
-        context_held(context, 0, false);
+        context_ref_taken(context, 0, false);
     return true;
 }
 

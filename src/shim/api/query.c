@@ -17,7 +17,7 @@ struct subject {
 
 bool api_conceals(void)
 {
-    return table_ever_rescued() || settings()->same_address;
+    return table_is_needed() || settings()->same_address;
 }
 
 /* An address that no driver knows. */

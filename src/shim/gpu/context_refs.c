@@ -11,7 +11,7 @@ struct known {
     CUcontext context;
     CUdevice device;
     bool primary;
-    unsigned holds;
+    unsigned refs;
 };
 
 NOT_INHERITED static LIST_HEAD(, known) contexts;
@@ -26,7 +26,7 @@ static struct known *find(CUcontext context)
     return known;
 }
 
-void context_held(CUcontext context, CUdevice device, bool primary)
+void context_ref_taken(CUcontext context, CUdevice device, bool primary)
 {
     HOLD(LOCK_CONTEXTS);
     struct known *known = find(context);
@@ -36,25 +36,25 @@ void context_held(CUcontext context, CUdevice device, bool primary)
         LIST_INSERT_HEAD(&contexts, known, link);
     }
     if (known)
-        known->holds++;
+        known->refs++;
 }
 
-bool context_released(CUcontext context)
+bool context_ref_dropped(CUcontext context)
 {
     HOLD(LOCK_CONTEXTS);
     struct known *known = find(context);
 
-    return known && known->holds && --known->holds;
+    return known && known->refs && --known->refs;
 }
 
-void context_holds_ended(CUcontext context)
+void context_refs_ended(CUcontext context)
 {
     HOLD(LOCK_CONTEXTS);
 
     for (struct known *known = LIST_FIRST(&contexts), *next; known; known = next) {
         next = LIST_NEXT(known, link);
-        /* A primary context that was reset keeps its handle and its holds. */
-        if (!context || (known->context == context && !(known->primary && known->holds))) {
+        /* A primary context that was reset keeps its handle and its refs. */
+        if (!context || (known->context == context && !(known->primary && known->refs))) {
             LIST_REMOVE(known, link);
             free(known);
         }

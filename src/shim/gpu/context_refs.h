@@ -8,11 +8,11 @@
 
 #include "shim/gpu/driver.h"
 
-void context_held(CUcontext context, CUdevice device, bool primary);
+void context_ref_taken(CUcontext context, CUdevice device, bool primary);
 /* Drops one hold, and says whether others are known to remain. */
-bool context_released(CUcontext context);
+bool context_ref_dropped(CUcontext context);
 /* NULL stands for every context. */
-void context_holds_ended(CUcontext context);
+void context_refs_ended(CUcontext context);
 
 /* The device's primary context if it is active, without keeping it alive. */
 CUcontext context_primary(CUdevice device);

@@ -10,14 +10,14 @@
 struct put_off {
     LIST_ENTRY(put_off) link;
     CUcontext context;
-    lull_fn *run;
+    idle_work_fn *run;
     void *data;
 };
 
 NOT_INHERITED static LIST_HEAD(, put_off) waiting;
 NOT_INHERITED static atomic_uint unfinished;
 
-void lull_defer(CUcontext context, lull_fn *run, void *data)
+void idle_work_defer(CUcontext context, idle_work_fn *run, void *data)
 {
     struct put_off *entry = malloc(sizeof *entry);
 
@@ -30,7 +30,7 @@ void lull_defer(CUcontext context, lull_fn *run, void *data)
     LIST_INSERT_HEAD(&waiting, entry, link);
     unfinished++;
     lock_drop(LOCK_TIMELINES);
-    lull_look_for();
+    idle_work_run_if_idle();
 }
 
 /* With no loan, for a context that has ended. */
@@ -52,7 +52,7 @@ static void run_waiting(CUcontext context, bool context_ended)
     if (!unfinished)
         return;
 
-    HOLD(LOCK_LULL);
+    HOLD(LOCK_IDLE_WORK);
     for (;;) {
         LOAN(loan);
         struct put_off *entry = take(context, context_ended ? NULL : &loan);
@@ -66,12 +66,12 @@ static void run_waiting(CUcontext context, bool context_ended)
     }
 }
 
-void lull_reached(void)
+void idle_work_run(void)
 {
     run_waiting(NULL, false);
 }
 
-void lull_look_for(void)
+void idle_work_run_if_idle(void)
 {
     if (!unfinished || timelines.captures)
         return;
@@ -81,11 +81,11 @@ void lull_look_for(void)
     /* Or a kernel could start just now, and wait for this thread. */
     timeline_hold_kernels();
     if (!timelines.busy)
-        lull_reached();
+        idle_work_run();
     timeline_release_kernels();
 }
 
-void lull_context_ended(CUcontext context)
+void idle_work_context_ended(CUcontext context)
 {
     run_waiting(context, true);
 }

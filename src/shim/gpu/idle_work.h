@@ -1,8 +1,8 @@
 /*
  * Clean-up that the driver does only once the GPU is idle, such as unregistering or freeing pinned
  * memory. A running kernel may be waiting for the caller, so it is put off until a call of the
- * program's finds no work unfinished. LOCK_TIMELINES guards the list, since LOCK_LULL is held while
- * an entry runs, which may take long.
+ * program's finds no work unfinished. LOCK_TIMELINES guards the list, since LOCK_IDLE_WORK is held
+ * while an entry runs, which may take long.
  */
 #ifndef PINSHIM_GPU_IDLE_WORK_H
 #define PINSHIM_GPU_IDLE_WORK_H
@@ -11,15 +11,15 @@
 
 #include <stdbool.h>
 
-typedef void lull_fn(void *data, bool context_ended);
+typedef void idle_work_fn(void *data, bool context_ended);
 
 /* Runs it now if no work is known to be unfinished, or if there is no memory to note it in. */
-void lull_defer(CUcontext context, lull_fn *run, void *data);
+void idle_work_defer(CUcontext context, idle_work_fn *run, void *data);
 /* Runs what is waiting if the GPU is idle. Never waits for a kernel. */
-void lull_look_for(void);
+void idle_work_run_if_idle(void);
 /* The caller may wait for the GPU now. */
-void lull_reached(void);
+void idle_work_run(void);
 /* NULL stands for every context. */
-void lull_context_ended(CUcontext context);
+void idle_work_context_ended(CUcontext context);
 
 #endif

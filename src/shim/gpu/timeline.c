@@ -39,11 +39,11 @@ static struct timeline *find_or_open(struct stream_id id, const void *owner)
     return timeline;
 }
 
-void timeline_run_chores(struct timeline *timeline)
+void timeline_run_on_drained(struct timeline *timeline)
 {
-    for (struct chore *chore; (chore = LIST_FIRST(&timeline->chores));) {
-        LIST_REMOVE(chore, link);
-        chore->run(chore);
+    for (struct on_drained *action; (action = LIST_FIRST(&timeline->on_drained));) {
+        LIST_REMOVE(action, link);
+        action->run(action);
     }
 }
 
@@ -57,7 +57,7 @@ static void review(struct timeline *timeline)
     timeline->busy = busy;
     if (busy || timeline->examiners || timeline->captures)
         return;
-    timeline_run_chores(timeline);
+    timeline_run_on_drained(timeline);
     LIST_REMOVE(timeline, link);
     LIST_INSERT_HEAD(&state.spare, timeline, link);
 }
@@ -161,11 +161,11 @@ bool timeline_branch(const struct timeline *timeline, const void *owner)
     return marked;
 }
 
-void timeline_defer(struct timeline *timeline, struct chore *chore)
+void timeline_defer(struct timeline *timeline, struct on_drained *action)
 {
     HOLD(LOCK_TIMELINES);
 
-    LIST_INSERT_HEAD(&timeline->chores, chore, link);
+    LIST_INSERT_HEAD(&timeline->on_drained, action, link);
 }
 
 bool timeline_capture(CUstream stream, bool begins)

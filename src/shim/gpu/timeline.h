@@ -15,9 +15,9 @@
 #include <sys/queue.h>
 
 /* Runs, under the lock, once its timeline has no work left. */
-struct chore {
-    LIST_ENTRY(chore) link;
-    void (*run)(struct chore *chore);
+struct on_drained {
+    LIST_ENTRY(on_drained) link;
+    void (*run)(struct on_drained *action);
 };
 
 /* Its memory is recycled but never freed, so a host function may keep the pointer. */
@@ -32,7 +32,7 @@ struct timeline {
     atomic_bool stream_is_gone;
     bool busy;
     LIST_ENTRY(timeline) link;
-    LIST_HEAD(, chore) chores;
+    LIST_HEAD(, on_drained) on_drained;
 
     /* What order/ knows of the stream. All are zero at first. */
     atomic_int program_callbacks;
@@ -60,9 +60,9 @@ void timeline_end(struct timeline *timeline, bool is_kernel, bool queued);
 void timeline_ticket(struct timeline *timeline);
 void timeline_hold_kernels(void);
 void timeline_release_kernels(void);
-void timeline_defer(struct timeline *timeline, struct chore *chore);
+void timeline_defer(struct timeline *timeline, struct on_drained *action);
 /* For a timeline that its user keeps, with no brackets. */
-void timeline_run_chores(struct timeline *timeline);
+void timeline_run_on_drained(struct timeline *timeline);
 /* Within the bracket: gives the owner a timeline of the work so far, and says whether it could. */
 bool timeline_branch(const struct timeline *timeline, const void *owner);
 /* Counts a capture of the stream in, or out. False if memory ran out. */

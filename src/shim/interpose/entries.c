@@ -11,7 +11,7 @@ void *_Atomic hook_slots[HOOK_COUNT][RUNTIME_SLOTS];
 
 /* The words that the table's rows are written in. */
 #define ALWAYS true
-#define RESCUED table_ever_rescued()
+#define RESCUED table_is_needed()
 #define CONCEALING api_conceals()
 #define FOLLOWED work_is_followed()
 #define A(n) (arguments->a##n)

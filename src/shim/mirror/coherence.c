@@ -12,7 +12,7 @@
 /* What comparing a mirror costs, however few its bytes. */
 #define COST_OF_A_MIRROR 64
 
-struct flight {
+struct use_list {
     LIST_HEAD(, mirror) mirrors;
     struct mirror *cursor; /* the sweep's place */
     size_t offset;
@@ -20,8 +20,8 @@ struct flight {
 
 NOT_INHERITED struct coherence coherence;
 NOT_INHERITED static struct {
-    LIST_HEAD(, mirror) published;
-    struct flight flights[MIRROR_CLASSES];
+    LIST_HEAD(, mirror) kernel_reachable;
+    struct use_list in_gpu_use[MIRROR_CLASSES];
     /* Of the thread that has entered. */
     struct fault_scope faults;
     uint64_t entered_at;
@@ -44,9 +44,9 @@ static void leave(enum counter counter)
     lock_drop(LOCK_MIRRORS);
 }
 
-static struct flight *flight_of(const struct mirror *mirror)
+static struct use_list *use_list_of(const struct mirror *mirror)
 {
-    return &state.flights[mirror->size <= SMALL_MIRROR ? SMALL_MIRRORS : LARGE_MIRRORS];
+    return &state.in_gpu_use[mirror->size <= SMALL_MIRROR ? SMALL_MIRRORS : LARGE_MIRRORS];
 }
 
 static struct stretch whole(const struct mirror *mirror)
@@ -66,46 +66,46 @@ static struct stretch in_whole_words(const struct mirror *mirror, struct stretch
 /* Returns whether anything had changed. */
 static bool push(struct mirror *mirror, struct stretch stretch)
 {
-    bool shared = !stretch_is_empty(stretch_within(stretch, mirror->exposed));
+    bool shared = !stretch_is_empty(stretch_within(stretch, mirror->gpu_may_write));
 
     return mirror_carry(mirror, shared ? TWIN_PUSH_SHARED : TWIN_PUSH, stretch).changed;
 }
 
-static void put_in_flight(struct mirror *mirror, struct stretch stretch, bool writes)
+static void note_gpu_use(struct mirror *mirror, struct stretch stretch, bool writes)
 {
     if (stretch_is_empty(mirror->in_use)) {
-        LIST_INSERT_HEAD(&flight_of(mirror)->mirrors, mirror, flight_link);
-        coherence.in_flight++;
+        LIST_INSERT_HEAD(&use_list_of(mirror)->mirrors, mirror, use_link);
+        coherence.in_gpu_use++;
     }
     stretch_widen(&mirror->in_use, stretch);
     mirror->quiet = false;
     if (!writes || !mirror->gpu_writes)
         return;
-    if (stretch_is_empty(mirror->exposed))
-        coherence.exposed++;
-    stretch_widen(&mirror->exposed, stretch);
+    if (stretch_is_empty(mirror->gpu_may_write))
+        coherence.gpu_may_write++;
+    stretch_widen(&mirror->gpu_may_write, stretch);
 }
 
 /* A destination is pushed too: the GPU may write the very value that the twin still holds. */
-static void take_off(struct mirror *mirror, struct stretch stretch, bool writes)
+static void begin_gpu_use(struct mirror *mirror, struct stretch stretch, bool writes)
 {
     push(mirror, in_whole_words(mirror, stretch));
-    put_in_flight(mirror, stretch, writes);
+    note_gpu_use(mirror, stretch, writes);
 }
 
-static void land(struct mirror *mirror)
+static void end_gpu_use(struct mirror *mirror)
 {
-    struct flight *flight = flight_of(mirror);
+    struct use_list *list = use_list_of(mirror);
 
-    if (flight->cursor == mirror) {
-        flight->cursor = LIST_NEXT(mirror, flight_link);
-        flight->offset = 0;
+    if (list->cursor == mirror) {
+        list->cursor = LIST_NEXT(mirror, use_link);
+        list->offset = 0;
     }
-    LIST_REMOVE(mirror, flight_link);
-    coherence.in_flight--;
-    if (!stretch_is_empty(mirror->exposed))
-        coherence.exposed--;
-    mirror->in_use = mirror->exposed = (struct stretch){0};
+    LIST_REMOVE(mirror, use_link);
+    coherence.in_gpu_use--;
+    if (!stretch_is_empty(mirror->gpu_may_write))
+        coherence.gpu_may_write--;
+    mirror->in_use = mirror->gpu_may_write = (struct stretch){0};
 }
 
 void coherence_publish(struct mirror *mirror, bool writes)
@@ -113,14 +113,14 @@ void coherence_publish(struct mirror *mirror, bool writes)
     if (!enter())
         return;
     mirror->kernels_write |= writes;
-    if (!mirror->published) {
-        mirror->published = true;
-        LIST_INSERT_HEAD(&state.published, mirror, published_link);
-        coherence.published_bytes += mirror->size + COST_OF_A_MIRROR;
+    if (!mirror->kernel_reachable) {
+        mirror->kernel_reachable = true;
+        LIST_INSERT_HEAD(&state.kernel_reachable, mirror, reachable_link);
+        coherence.reachable_bytes += mirror->size + COST_OF_A_MIRROR;
     }
     /* A kernel that is already running may yet be handed the address. */
     if (timelines.busy)
-        take_off(mirror, whole(mirror), mirror->kernels_write);
+        begin_gpu_use(mirror, whole(mirror), mirror->kernels_write);
     leave(COUNT_pushes);
 }
 
@@ -129,12 +129,12 @@ void coherence_forget(struct mirror *mirror, bool pull)
     if (!enter())
         return;
     if (pull)
-        mirror_carry(mirror, TWIN_PULL, mirror->exposed);
+        mirror_carry(mirror, TWIN_PULL, mirror->gpu_may_write);
     if (!stretch_is_empty(mirror->in_use))
-        land(mirror);
-    if (mirror->published) {
-        LIST_REMOVE(mirror, published_link);
-        coherence.published_bytes -= mirror->size + COST_OF_A_MIRROR;
+        end_gpu_use(mirror);
+    if (mirror->kernel_reachable) {
+        LIST_REMOVE(mirror, reachable_link);
+        coherence.reachable_bytes -= mirror->size + COST_OF_A_MIRROR;
     }
     leave(COUNT_pulls);
 }
@@ -151,17 +151,17 @@ static void pass_unchanged(void *data)
     struct mirror *volatile *next = data;
 
     for (struct mirror *mirror; (mirror = *next) && is_small_and_unchanged(mirror);) {
-        put_in_flight(mirror, whole(mirror), mirror->kernels_write);
-        *next = LIST_NEXT(mirror, published_link);
+        note_gpu_use(mirror, whole(mirror), mirror->kernels_write);
+        *next = LIST_NEXT(mirror, reachable_link);
     }
 }
 
-static void push_published(void)
+static void push_reachable(void)
 {
     struct fault fault;
 
-    for (struct mirror *mirror = LIST_FIRST(&state.published); mirror;
-         mirror = LIST_NEXT(mirror, published_link)) {
+    for (struct mirror *mirror = LIST_FIRST(&state.kernel_reachable); mirror;
+         mirror = LIST_NEXT(mirror, reachable_link)) {
         fault_try(pass_unchanged, &mirror, &fault);
         if (!mirror)
             break;
@@ -171,7 +171,7 @@ static void push_published(void)
         if (mirror->pushed_for != demands)
             push(mirror, whole(mirror));
         mirror->pushed_for = demands;
-        put_in_flight(mirror, whole(mirror), mirror->kernels_write);
+        note_gpu_use(mirror, whole(mirror), mirror->kernels_write);
     }
 }
 
@@ -179,7 +179,7 @@ void coherence_push_for_kernels(void)
 {
     if (!enter())
         return;
-    push_published();
+    push_reachable();
     leave(COUNT_pushes);
 }
 
@@ -192,7 +192,7 @@ void coherence_push_for_copy(struct mirror *mirrors, size_t count, uintptr_t sta
         uintptr_t from = max_size(start, mirror->host);
         uintptr_t to = min_size(start + size, mirror->host + mirror->size);
         if (mirror->twin && from < to && (entered || (entered = enter())))
-            take_off(mirror, (struct stretch){from - mirror->host, to - mirror->host}, writes);
+            begin_gpu_use(mirror, (struct stretch){from - mirror->host, to - mirror->host}, writes);
     }
     if (entered)
         leave(COUNT_pushes);
@@ -206,10 +206,10 @@ void coherence_push_for_queued(void)
         return;
     coherence.demands++;
     for (size_t i = 0; i < MIRROR_CLASSES; i++)
-        LIST_FOREACH (mirror, &state.flights[i].mirrors, flight_link)
-            if (!mirror->published)
+        LIST_FOREACH (mirror, &state.in_gpu_use[i].mirrors, use_link)
+            if (!mirror->kernel_reachable)
                 push(mirror, in_whole_words(mirror, mirror->in_use));
-    push_published();
+    push_reachable();
     leave(COUNT_pushes);
 }
 
@@ -217,20 +217,20 @@ void coherence_pull(void)
 {
     bool complete = true;
 
-    if (!coherence.exposed || !enter())
+    if (!coherence.gpu_may_write || !enter())
         return;
 
     /* Work that begins after this must take the lock to push, and so takes off anew. */
     uint64_t progress = timelines.progress;
     bool idle = !timelines.busy;
     for (size_t i = 0; i < MIRROR_CLASSES; i++) {
-        for (struct mirror *mirror = LIST_FIRST(&state.flights[i].mirrors), *next; mirror;
+        for (struct mirror *mirror = LIST_FIRST(&state.in_gpu_use[i].mirrors), *next; mirror;
              mirror = next) {
-            next = LIST_NEXT(mirror, flight_link);
-            if (!mirror_carry(mirror, TWIN_PULL, mirror->exposed).complete)
+            next = LIST_NEXT(mirror, use_link);
+            if (!mirror_carry(mirror, TWIN_PULL, mirror->gpu_may_write).complete)
                 complete = false;
             else if (idle)
-                land(mirror);
+                end_gpu_use(mirror);
         }
     }
     coherence.pulled_at = complete ? progress : 0;
@@ -241,44 +241,45 @@ void coherence_pull(void)
  * Returns the cost of the step. Steps end on a line, so that no word is read in two parts. A mirror
  * lands once a whole pass over it, begun with the GPU idle, has brought its last writes across.
  */
-static size_t sweep_step(struct flight *flight, size_t budget, struct sweep_outcome *outcome)
+static size_t sweep_step(struct use_list *list, size_t budget, struct sweep_outcome *outcome)
 {
-    struct mirror *mirror = flight->cursor;
-    size_t from = max_size(flight->offset, mirror->in_use.from);
+    struct mirror *mirror = list->cursor;
+    size_t from = max_size(list->offset, mirror->in_use.from);
     size_t limit = round_up(mirror->host + from + budget, TWIN_LINE) - mirror->host;
     struct stretch step = {from, min_size(limit, mirror->in_use.to)};
     bool busy = timelines.busy;
 
-    if (!flight->offset)
+    if (!list->offset)
         mirror->quiet = !busy;
 
-    struct carried pull = mirror_carry(mirror, TWIN_PULL, stretch_within(step, mirror->exposed));
+    struct carried pull =
+        mirror_carry(mirror, TWIN_PULL, stretch_within(step, mirror->gpu_may_write));
     mirror->quiet &= pull.complete;
-    outcome->pulled |= pull.changed && mirror->published;
+    outcome->pulled |= pull.changed && mirror->kernel_reachable;
     if (busy)
-        outcome->pushed |= push(mirror, step) && mirror->published;
+        outcome->pushed |= push(mirror, step) && mirror->kernel_reachable;
 
-    flight->offset = step.to;
+    list->offset = step.to;
     if (step.to == mirror->in_use.to) {
-        flight->cursor = LIST_NEXT(mirror, flight_link);
-        flight->offset = 0;
+        list->cursor = LIST_NEXT(mirror, use_link);
+        list->offset = 0;
         if (mirror->quiet)
-            land(mirror);
+            end_gpu_use(mirror);
     }
     return step.to - step.from + COST_OF_A_MIRROR;
 }
 
 void coherence_sweep(enum mirror_class which, size_t budget, struct sweep_outcome *outcome)
 {
-    struct flight *flight = &state.flights[which];
+    struct use_list *list = &state.in_gpu_use[which];
 
     outcome->more = false;
     if (!enter())
         return;
-    if (!flight->cursor)
-        flight->cursor = LIST_FIRST(&flight->mirrors);
-    for (size_t done = 0; flight->cursor && done < budget;)
-        done += sweep_step(flight, budget - done, outcome);
-    outcome->more = flight->cursor != NULL;
+    if (!list->cursor)
+        list->cursor = LIST_FIRST(&list->mirrors);
+    for (size_t done = 0; list->cursor && done < budget;)
+        done += sweep_step(list, budget - done, outcome);
+    outcome->more = list->cursor != NULL;
     leave(COUNT_sweeps);
 }

@@ -20,9 +20,9 @@ void coherence_forget(struct mirror *mirror, bool pull);
 
 /* For anyone to read, without the lock. */
 extern struct coherence {
-    atomic_size_t published_bytes;    /* what a push for kernels costs */
-    atomic_size_t in_flight, exposed; /* mirrors; and those of them that the GPU may write */
-    _Atomic uint64_t pulled_at;       /* the timelines' progress when the last whole pull began */
+    atomic_size_t reachable_bytes;           /* what a push for kernels costs */
+    atomic_size_t in_gpu_use, gpu_may_write; /* mirrors; and those of them that the GPU may write */
+    _Atomic uint64_t pulled_at; /* the timelines' progress when the last whole pull began */
     /* A launch adds one, which hands its thread's writes to the next push for kernels. */
     _Atomic uint64_t demands;
 } coherence;
@@ -30,7 +30,7 @@ extern struct coherence {
 /* A push that is queued has put no mirror in flight yet. */
 static inline bool coherence_is_in_play(void)
 {
-    return coherence.in_flight || coherence.published_bytes;
+    return coherence.in_gpu_use || coherence.reachable_bytes;
 }
 
 /* Call these while the work's timeline is busy. */

@@ -43,12 +43,12 @@ struct mirror {
     uintptr_t aliased_line;
 
     /* The rest is coherence.c's. */
-    LIST_ENTRY(mirror) published_link, flight_link;
-    bool published, kernels_write;
-    struct stretch in_use;  /* what queued work may read or write; empty unless it is in flight */
-    struct stretch exposed; /* what the GPU may have written since the last pull */
-    uint64_t pushed_for;    /* the demands when its last push for kernels began */
-    bool quiet;             /* the GPU has been idle since the sweep began its pass */
+    LIST_ENTRY(mirror) reachable_link, use_link;
+    bool kernel_reachable, kernels_write;
+    struct stretch in_use; /* what queued work may read or write; empty unless it is in list */
+    struct stretch gpu_may_write; /* what the GPU may have written since the last pull */
+    uint64_t pushed_for;          /* the demands when its last push for kernels began */
+    bool quiet;                   /* the GPU has been idle since the sweep began its pass */
 };
 
 /* Allocates the twin and copies the host's bytes across. False if either fails. */

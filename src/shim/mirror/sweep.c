@@ -69,14 +69,14 @@ static void await_tick(void)
 {
     for (unsigned idle = 0;; idle++) {
         sleep_a_tick();
-        if (coherence.in_flight)
+        if (coherence.in_gpu_use)
             return;
         if (idle < LINGER_TICKS)
             continue;
 
         HOLD(LOCK_SWEEP);
         state.sleepers++;
-        if (!coherence.in_flight)
+        if (!coherence.in_gpu_use)
             lock_wait(LOCK_SWEEP);
         state.sleepers--;
         idle = 0;
@@ -171,7 +171,7 @@ bool sweep_start(void)
 
 void sweep_wake(void)
 {
-    if (!state.sleepers || !coherence.in_flight || !lock_take_unless_stranded(LOCK_SWEEP))
+    if (!state.sleepers || !coherence.in_gpu_use || !lock_take_unless_stranded(LOCK_SWEEP))
         return;
     lock_notify(LOCK_SWEEP);
     lock_drop(LOCK_SWEEP);

@@ -33,7 +33,7 @@ struct mailbox {
     CUcontext context;
     struct words *_Atomic words; /* in its scratch memory */
     _Atomic uint32_t next_number, waiting;
-    struct chore chore;
+    struct on_drained action;
     struct step steps[STEPS];
 };
 
@@ -150,9 +150,9 @@ void mailbox_give_back_scratch(CUcontext context)
 }
 
 /* Steps are left only if the context has ended. */
-static void leave_stream(struct chore *chore)
+static void leave_stream(struct on_drained *action)
 {
-    struct mailbox *mailbox = CONTAINER_OF(chore, struct mailbox, chore);
+    struct mailbox *mailbox = CONTAINER_OF(action, struct mailbox, action);
 
     for (size_t i = 0; i < STEPS && mailbox->waiting; i++)
         free_step(mailbox, mailbox->steps[i].number);
@@ -182,9 +182,9 @@ static struct mailbox *take_idle(struct timeline *timeline)
         mailbox->next_number = place * NUMBERS_APART | 1;
     mailbox->context = timeline->id.context;
     mailbox->words = (struct words *)scratch + place;
-    mailbox->chore.run = leave_stream;
+    mailbox->action.run = leave_stream;
     mailbox->timeline = timeline;
-    timeline_defer(timeline, &mailbox->chore);
+    timeline_defer(timeline, &mailbox->action);
     return mailbox;
 }
 

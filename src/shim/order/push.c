@@ -115,7 +115,7 @@ static bool is_behind_a_push(struct timeline *timeline)
 
 void push_for_kernel(struct timeline *timeline)
 {
-    size_t bytes = coherence.published_bytes;
+    size_t bytes = coherence.reachable_bytes;
 
     if (!bytes)
         return;
@@ -151,7 +151,7 @@ static void forget_stream(void)
     for (; state.ended < state.queued; state.ended++)
         sweep_excuse_end(PUSH_IS_QUEUED);
     state.begun = state.queued;
-    timeline_run_chores(&state.own);
+    timeline_run_on_drained(&state.own);
     state.own.id = (struct stream_id){0};
     state.event = NULL;
 }

@@ -12,7 +12,7 @@ static _Atomic uint64_t next_wait = 1;
 
 bool work_is_followed(void)
 {
-    return strategy_may_stand_in(0, true) || table_ever_rescued();
+    return strategy_may_stand_in(0, true) || table_is_needed();
 }
 
 /*
@@ -105,12 +105,12 @@ CUresult work_touched(const struct work *work, struct range *range)
 
 bool work_has_news(void)
 {
-    return coherence.exposed || (coherence.published_bytes && timelines.busy);
+    return coherence.gpu_may_write || (coherence.reachable_bytes && timelines.busy);
 }
 
 void work_awaited(void)
 {
-    if (!coherence.exposed)
+    if (!coherence.gpu_may_write)
         return;
     /* If everything has finished, this pull is the last until more work is queued. */
     poll_timelines();
@@ -152,7 +152,7 @@ CUresult work_wait(struct wait wait, struct original original)
     WORK_WAITS_IF(true);
 
     /* The pull after a wait delays the program, so part of it is done while the GPU still works. */
-    if (wait.blocks && coherence.exposed)
+    if (wait.blocks && coherence.gpu_may_write)
         fault_scope_anticipate();
 
     CUresult result = original.call(original.data);
@@ -165,10 +165,10 @@ CUresult work_wait(struct wait wait, struct original original)
         timeline_passed((struct stream_id){.context = wait.context}, ticket, false);
     if (!result && wait.blocks)
         push_host_has_waited();
-    if (!result && coherence.exposed && !tells_nothing_new(wait))
+    if (!result && coherence.gpu_may_write && !tells_nothing_new(wait))
         work_awaited();
     fault_scope_unanticipate();
     if (!result && wait.blocks)
-        lull_look_for();
+        idle_work_run_if_idle();
     return result;
 }

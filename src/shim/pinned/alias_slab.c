@@ -12,7 +12,7 @@ enum {
 };
 
 struct part {
-    struct stand_in stand_in;
+    struct served_range served;
     uintptr_t start, end;
     bool in_use;
 };
@@ -27,7 +27,7 @@ struct alias_slab {
 struct request {
     CUcontext context;
     size_t size;
-    struct stand_in stand_in;
+    struct served_range served;
     bool takes_new_part;
 };
 
@@ -51,8 +51,8 @@ static int find_part(const struct block *block, const struct request *request)
                    ? (int)slab->count
                    : -1;
     for (size_t i = 0; i < slab->count; i++)
-        if (!slab->parts[i].in_use && slab->parts[i].stand_in.host == request->stand_in.host &&
-            slab->parts[i].stand_in.size == request->stand_in.size)
+        if (!slab->parts[i].in_use && slab->parts[i].served.host == request->served.host &&
+            slab->parts[i].served.size == request->served.size)
             return (int)i;
     return -1;
 }
@@ -67,7 +67,7 @@ static uintptr_t use_part(struct alias_slab *slab, const struct request *request
     struct part *part = &slab->parts[find_part(slab->block, request)];
 
     if (request->takes_new_part) {
-        *part = (struct part){.stand_in = request->stand_in, .start = next_start(slab)};
+        *part = (struct part){.served = request->served, .start = next_start(slab)};
         part->end = part->start + request->size;
         slab->count++;
     }
@@ -99,7 +99,8 @@ static CUresult create(CUcontext context, struct block **block)
     if (!slab)
         return CUDA_ERROR_OUT_OF_MEMORY;
     /* No buffer is this, so no other request gets the block. */
-    CUresult result = block_take(context, SLAB_SIZE, (struct stand_in){(uintptr_t)slab, 1}, block);
+    CUresult result =
+        block_take(context, SLAB_SIZE, (struct served_range){(uintptr_t)slab, 1}, block);
     if (result) {
         free(slab);
         return result;
@@ -109,10 +110,10 @@ static CUresult create(CUcontext context, struct block **block)
     return CUDA_SUCCESS;
 }
 
-CUresult alias_slab_take(CUcontext context, size_t size, struct stand_in stand_in,
+CUresult alias_slab_take(CUcontext context, size_t size, struct served_range served,
                          struct block **block, uintptr_t *start)
 {
-    struct request request = {context, size, stand_in, false};
+    struct request request = {context, size, served, false};
 
     *block = NULL;
     for (int turn = 0; turn < 2 && !*block; turn++) {

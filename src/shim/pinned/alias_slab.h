@@ -14,7 +14,7 @@
 #define ALIAS_SLAB_MOST MIB
 
 /* Finds `size` bytes of whole pages, with a spare page before them, and says where they start. */
-CUresult alias_slab_take(CUcontext context, size_t size, struct stand_in stand_in,
+CUresult alias_slab_take(CUcontext context, size_t size, struct served_range served,
                          struct block **block, uintptr_t *start);
 /* For any address in them. Makes no driver call. */
 void alias_slab_give(struct block *block, uintptr_t address);

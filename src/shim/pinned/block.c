@@ -98,7 +98,7 @@ static CUresult create(CUcontext context, size_t size, struct block **created)
 struct wanted {
     CUcontext context;
     size_t least, most;
-    struct stand_in stand_in;
+    struct served_range served;
 };
 
 static bool fits(const struct block *block, const void *data)
@@ -107,8 +107,8 @@ static bool fits(const struct block *block, const void *data)
 
     return block->context == wanted->context && block->size >= wanted->least &&
            block->size <= wanted->most &&
-           (!block->stood_in.size || (block->stood_in.host == wanted->stand_in.host &&
-                                      block->stood_in.size == wanted->stand_in.size));
+           (!block->served.size || (block->served.host == wanted->served.host &&
+                                    block->served.size == wanted->served.size));
 }
 
 struct test {
@@ -177,28 +177,29 @@ static bool free_unwanted(CUcontext context, struct cache_limit limit)
     }
 }
 
-CUresult block_take_at_once(CUcontext context, size_t size, struct stand_in stand_in,
+CUresult block_take_at_once(CUcontext context, size_t size, struct served_range served,
                             struct block **taken)
 {
     CUresult result = CUDA_SUCCESS;
 
     *taken = block_take_idle_if(
-        fits, &(struct wanted){context, size, size + size / 128 + 2 * page_size(), stand_in});
+        fits, &(struct wanted){context, size, size + size / 128 + 2 * page_size(), served});
     if (!*taken) {
         ENTER(scope, context);
         result = scope.failure ? scope.failure : create(context, size, taken);
     }
     if (!result)
-        (*taken)->stood_in = stand_in;
+        (*taken)->served = served;
     return result;
 }
 
-CUresult block_take(CUcontext context, size_t size, struct stand_in stand_in, struct block **taken)
+CUresult block_take(CUcontext context, size_t size, struct served_range served,
+                    struct block **taken)
 {
-    CUresult result = block_take_at_once(context, size, stand_in, taken);
+    CUresult result = block_take_at_once(context, size, served, taken);
 
     if (result == CUDA_ERROR_OUT_OF_MEMORY && free_unwanted(NULL, (struct cache_limit){0}))
-        result = block_take_at_once(context, size, stand_in, taken);
+        result = block_take_at_once(context, size, served, taken);
     return result;
 }
 

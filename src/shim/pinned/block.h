@@ -14,7 +14,7 @@
  * The program's addresses for which a block's pages have stood in. The kernel may hold those pages
  * for I/O that nothing can detect, so they never serve another buffer. All zeros if there are none.
  */
-struct stand_in {
+struct served_range {
     uintptr_t host;
     size_t size;
 };
@@ -26,15 +26,16 @@ struct block {
     uintptr_t host;
     CUdeviceptr device;
     size_t size;
-    struct stand_in stood_in;
+    struct served_range served;
     struct alias_slab *alias_slab; /* or NULL; it is freed with the block */
 };
 
 /* Takes an idle block that wastes little, or else a new one. */
-CUresult block_take_at_once(CUcontext context, size_t size, struct stand_in stand_in,
+CUresult block_take_at_once(CUcontext context, size_t size, struct served_range served,
                             struct block **taken);
 /* The same, but if memory is short it frees the idle blocks, which waits for the GPU. */
-CUresult block_take(CUcontext context, size_t size, struct stand_in stand_in, struct block **taken);
+CUresult block_take(CUcontext context, size_t size, struct served_range served,
+                    struct block **taken);
 /* An idle block of at least that size, or NULL. */
 struct block *block_take_idle(CUcontext context, size_t size);
 /* The latest idle block that suits, or NULL. `suits` is called with the lock held. */

@@ -144,7 +144,7 @@ static CUresult take_from_new_slab(CUcontext context, size_t offset, size_t size
 {
     struct slab *slab = calloc(1, sizeof *slab);
     CUresult result =
-        slab ? block_take(context, bytes_for(SLAB_PAGES), (struct stand_in){0}, &slab->block)
+        slab ? block_take(context, bytes_for(SLAB_PAGES), (struct served_range){0}, &slab->block)
              : CUDA_ERROR_OUT_OF_MEMORY;
 
     if (result) {
@@ -161,15 +161,14 @@ static CUresult take_from_new_slab(CUcontext context, size_t offset, size_t size
 static CUresult take_whole_pages(CUcontext context, size_t size, uintptr_t like,
                                  enum lease_kind kind, struct lease *lease)
 {
-    struct stand_in stand_in = {like, kind == LEASE_EXCLUSIVE ? size : 0};
+    struct served_range served = {like, kind == LEASE_EXCLUSIVE ? size : 0};
     size_t offset = like % page_size();
     size_t bytes = bytes_for(page_up(offset + size) / page_size());
     struct block *block;
     uintptr_t start = 0;
-    CUresult result =
-        kind == LEASE_EXCLUSIVE && bytes <= ALIAS_SLAB_MOST
-            ? alias_slab_take(context, page_up(offset + size), stand_in, &block, &start)
-            : block_take(context, bytes, stand_in, &block);
+    CUresult result = kind == LEASE_EXCLUSIVE && bytes <= ALIAS_SLAB_MOST
+                          ? alias_slab_take(context, page_up(offset + size), served, &block, &start)
+                          : block_take(context, bytes, served, &block);
 
     if (!result)
         *lease = lease_of(block, (start ? start : first_page(block)) + offset, size);

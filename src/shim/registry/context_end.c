@@ -51,13 +51,13 @@ static void suspend(const struct context_ending *ending, const struct ranges *ra
     LIST_FOREACH (range, ranges, claim_link)
         rescued |= backing_is_rescued(range->backing);
     if (rescued && !poll_drain(ending->context, EVERY_CONTEXT))
-        lull_reached();
+        idle_work_run();
     /*
      * Its work may have written ranges that belong to others. If it is sure to end, the driver
      * would wait too, but under LOCK_POLLING.
      */
     if (!rescued && timelines.busy &&
-        (ending->may_survive ? coherence_is_in_play() : table_ever_rescued()))
+        (ending->may_survive ? coherence_is_in_play() : table_is_needed()))
         poll_drain(ending->context, ITS_CONTEXT);
     /* Nobody can ask about its work while the driver waits for the rest of it. */
     poll_timelines();

@@ -121,7 +121,7 @@ static CUresult admit(struct request *request, struct original original, struct 
     if (decision->backing) {
         backing_release(decision->backing, ENDING_UNDONE);
         /* Pieces that it replaced must not outlast the failure. */
-        lull_reached();
+        idle_work_run();
         decision->explanation = (struct explanation){.reason = "out of memory"};
         result = CUDA_ERROR_OUT_OF_MEMORY;
     }
@@ -129,7 +129,7 @@ static CUresult admit(struct request *request, struct original original, struct 
     return result;
 }
 
-static void trim_at_lull(void *unused, bool context_ended)
+static void trim_when_idle(void *unused, bool context_ended)
 {
     (void)unused;
     if (!context_ended)
@@ -147,7 +147,7 @@ CUresult registry_register(uintptr_t host, size_t size, unsigned flags, struct o
     CUresult result = admit(&request, original, &decision);
     /* A strategy that failed may have left a block behind. */
     if (result && !block_is_within_budget())
-        lull_defer(NULL, trim_at_lull, NULL);
+        idle_work_defer(NULL, trim_when_idle, NULL);
     tell(&request, &decision, result, started);
     return result;
 }

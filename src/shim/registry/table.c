@@ -18,12 +18,12 @@ NOT_INHERITED static struct {
     struct ranges ranges;
     _Atomic uint64_t serial;
     unsigned context_claimers;
-    atomic_bool ever_rescued;
+    atomic_bool is_needed;
 } state;
 
-bool table_ever_rescued(void)
+bool table_is_needed(void)
 {
-    return state.ever_rescued;
+    return state.is_needed;
 }
 
 static struct range_lookup lookup_of(const struct span *span, bool by_device)
@@ -245,7 +245,7 @@ bool table_install(struct range *range, struct backing *backing)
         if (backing_is_rescued(backing))
             spanmap_set_value(&state.by_host, range->host, VALUE_UNPUBLISHED);
         if (backing_is_rescued(backing) || translation_any())
-            state.ever_rescued = true;
+            state.is_needed = true;
     }
     lock_drop(LOCK_TABLE);
     return installed;

@@ -52,7 +52,7 @@ struct range_lookup {
 };
 
 /* Until this is true, no copy or query needs the table. It never turns false again. */
-bool table_ever_rescued(void);
+bool table_is_needed(void);
 struct range_lookup table_peek(uintptr_t address);
 /* The highest range that shares a byte with these host addresses. */
 struct range_lookup table_peek_overlap(uintptr_t start, uintptr_t end);

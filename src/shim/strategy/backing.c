@@ -19,7 +19,7 @@ static CUresult drain(struct backing *backing, struct original original)
 
     (void)original;
     if (!result && !(result = poll_drain(backing->request.context, EVERY_CONTEXT)))
-        lull_reached();
+        idle_work_run();
     return result;
 }
 
@@ -120,7 +120,7 @@ struct backing *backing_allocate(const struct backing *model, size_t size,
     return backing;
 }
 
-static void release_at_lull(void *backing, bool context_ended)
+static void release_when_idle(void *backing, bool context_ended)
 {
     backing_release(backing, context_ended ? ENDING_WITH_CONTEXT : ENDING_ORDINARY);
 }
@@ -128,7 +128,7 @@ static void release_at_lull(void *backing, bool context_ended)
 void backing_retire(struct backing *backing)
 {
     if (backing->strategy->pins_own_pages)
-        lull_defer(backing->request.context, release_at_lull, backing);
+        idle_work_defer(backing->request.context, release_when_idle, backing);
     else
         backing_release(backing, ENDING_ORDINARY);
 }

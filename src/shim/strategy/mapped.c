@@ -18,7 +18,7 @@ struct mapped {
     struct alias *alias;
     struct alias_plan plan;
     struct mirror mirrors[2]; /* before and after the alias; unused ones have no twin */
-    atomic_bool published, kernels_write;
+    atomic_bool kernel_reachable, kernels_write;
 };
 
 static struct mapped *mapped_of(const struct backing *backing)
@@ -54,10 +54,10 @@ void mapped_publish(struct backing *backing, bool writes)
 {
     struct mapped *mapped = mapped_of(backing);
 
-    if (writes ? mapped->kernels_write : mapped->published)
+    if (writes ? mapped->kernels_write : mapped->kernel_reachable)
         return;
     publish_mirrors(mapped, writes);
-    mapped->published = true;
+    mapped->kernel_reachable = true;
     if (writes)
         mapped->kernels_write = true;
 }
@@ -137,7 +137,7 @@ bool mapped_resume(struct backing *backing)
     }
     if (!open_mirrors(mapped))
         return false;
-    if (mapped->published)
+    if (mapped->kernel_reachable)
         publish_mirrors(mapped, mapped->kernels_write);
     return true;
 }

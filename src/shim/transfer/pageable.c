@@ -153,7 +153,7 @@ static CUresult submit_staged(const struct submission *submission)
 /* The driver would read unmapped pageable memory with the CPU, and crash. */
 static bool ends_are_mapped(const struct transfer *transfer)
 {
-    for (const struct held *end = transfer->ends; end < transfer->ends + SIDES; end++)
+    for (const struct transfer_end *end = transfer->ends; end < transfer->ends + SIDES; end++)
         if (end->range && end->range->backing->strategy->copying == COPIED_BY_CPU &&
             !pages_are_mapped(end->first, end->first + end->size))
             return false;

@@ -12,7 +12,7 @@
 #define SLACK MIB
 
 struct staging {
-    struct chore chore;
+    struct on_drained action;
     struct lease buffer;
     atomic_bool open;
 };
@@ -24,9 +24,9 @@ static ptrdiff_t charge_for(const struct lease *buffer)
     return (ptrdiff_t)(buffer->slab ? buffer->size : buffer->block->size);
 }
 
-static void give_back(struct chore *chore)
+static void give_back(struct on_drained *action)
 {
-    struct staging *staging = CONTAINER_OF(chore, struct staging, chore);
+    struct staging *staging = CONTAINER_OF(action, struct staging, action);
     ptrdiff_t charge = charge_for(&staging->buffer);
 
     pool_give(&staging->buffer);
@@ -37,12 +37,12 @@ static void give_back(struct chore *chore)
 
 static struct lease *open_own(const struct timeline *timeline, size_t size)
 {
-    struct chore *chore;
+    struct on_drained *action;
     HOLD(LOCK_TIMELINES);
 
-    LIST_FOREACH (chore, &timeline->chores, link) {
-        struct staging *staging = CONTAINER_OF(chore, struct staging, chore);
-        if (chore->run == give_back && staging->buffer.size >= size &&
+    LIST_FOREACH (action, &timeline->on_drained, link) {
+        struct staging *staging = CONTAINER_OF(action, struct staging, action);
+        if (action->run == give_back && staging->buffer.size >= size &&
             !atomic_exchange(&staging->open, true))
             return &staging->buffer;
     }
@@ -82,7 +82,7 @@ CUresult staging_open(struct timeline *timeline, size_t wanted, const struct lea
     struct staging *staging = malloc(sizeof *staging);
     if (!staging)
         return CUDA_ERROR_OUT_OF_MEMORY;
-    *staging = (struct staging){.chore.run = give_back, .open = true};
+    *staging = (struct staging){.action.run = give_back, .open = true};
     if (!pool_take_idle(context, wanted, &staging->buffer) &&
         !pool_take_idle(context, max_size(size, 1), &staging->buffer) && size)
         result = pool_take(context, size, 0, LEASE_ANY, &staging->buffer);
@@ -92,7 +92,7 @@ CUresult staging_open(struct timeline *timeline, size_t wanted, const struct lea
     }
     block_budget_charge(charge_for(&staging->buffer));
     buffers++;
-    timeline_defer(timeline, &staging->chore);
+    timeline_defer(timeline, &staging->action);
     *buffer = &staging->buffer;
     return CUDA_SUCCESS;
 }

@@ -92,7 +92,7 @@ static bool tells_the_host(const struct transfer *transfer, struct queue queue)
 static bool runs_into_range(const struct transfer *transfer, struct queue queue)
 {
     for (enum side side = queue.blocking ? FROM : TO; side < SIDES; side++) {
-        const struct held *end = &transfer->ends[side];
+        const struct transfer_end *end = &transfer->ends[side];
         if (!end->range &&
             table_peek_overlap(end->first, end->first + end->size).what == RANGE_RESCUED)
             return true;

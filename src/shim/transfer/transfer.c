@@ -26,7 +26,7 @@ CUresult transfer_prepare(const struct box *box, bool for_graph)
     return result;
 }
 
-static bool is_valid(const struct held *end, enum side side)
+static bool is_valid(const struct transfer_end *end, enum side side)
 {
     const struct range *range = end->range;
 
@@ -34,7 +34,7 @@ static bool is_valid(const struct held *end, enum side side)
 }
 
 /* Offsets led out of the range that the address names, or it lies beside one in our own block. */
-static bool has_strayed(const struct held *end, uintptr_t address)
+static bool has_strayed(const struct transfer_end *end, uintptr_t address)
 {
     return end->size && ((end->first != address && table_peek(address).what == RANGE_RESCUED) ||
                          block_device_address(end->first));
@@ -44,7 +44,7 @@ CUresult transfer_open(struct transfer *transfer, const struct box *box, bool ho
 {
     *transfer = (struct transfer){.box = *box, .cpu_side = SIDES};
     for (enum side side = FROM; side < SIDES; side++) {
-        struct held *end = &transfer->ends[side];
+        struct transfer_end *end = &transfer->ends[side];
         if (first_byte(box, side, &end->first, &end->size))
             end->range = table_use(end->first, &end->offset, holding_another);
         holding_another |= end->range != NULL;
@@ -66,7 +66,7 @@ void transfer_close(struct transfer *transfer)
     }
 }
 
-static struct segment segment_at(const struct held *end, uintptr_t address)
+static struct segment segment_at(const struct transfer_end *end, uintptr_t address)
 {
     const struct backing *backing = end->range->backing;
 
@@ -76,7 +76,7 @@ static struct segment segment_at(const struct held *end, uintptr_t address)
 bool transfer_stays_on_host(const struct transfer *transfer)
 {
     for (enum side side = FROM; side < SIDES; side++) {
-        const struct held *end = &transfer->ends[side];
+        const struct transfer_end *end = &transfer->ends[side];
         if (!end->range && (!operand_is_memory(&transfer->box.ends[side]) ||
                             driver_pointer_facts(end->first).type == CU_MEMORYTYPE_DEVICE))
             return false;
@@ -95,7 +95,7 @@ bool transfer_has_seams(const struct transfer *transfer)
 void transfer_touches(const struct transfer *transfer, const struct work *work)
 {
     for (enum side side = FROM; side < SIDES; side++) {
-        const struct held *end = &transfer->ends[side];
+        const struct transfer_end *end = &transfer->ends[side];
         if (end->range)
             work_touches(work, end->range, end->offset, end->size, side == TO);
     }
@@ -125,7 +125,7 @@ bool transfer_as_one(const struct transfer *transfer, struct box *translated)
 
     *translated = transfer->box;
     for (enum side side = FROM; side < SIDES; side++) {
-        const struct held *end = &transfer->ends[side];
+        const struct transfer_end *end = &transfer->ends[side];
         struct operand *operand = &translated->ends[side];
         if (!end->range)
             continue;
@@ -195,7 +195,7 @@ static bool fits_array(const struct box *box, enum side side)
             within(end->y, box->height, shape.Height) && within(end->z, box->depth, shape.Depth));
 }
 
-static bool fits_allocation(const struct held *end)
+static bool fits_allocation(const struct transfer_end *end)
 {
     struct pointer_facts facts = driver_pointer_facts(end->first);
 
@@ -230,7 +230,7 @@ struct parts {
 
 static size_t room(void *data, enum side side, uintptr_t address)
 {
-    const struct held *end = &((struct parts *)data)->transfer->ends[side];
+    const struct transfer_end *end = &((struct parts *)data)->transfer->ends[side];
 
     return end->range ? segment_at(end, address).size : SIZE_MAX - 1;
 }
@@ -241,7 +241,7 @@ static CUresult translate_part(void *data, const struct box *part)
     struct box translated = *part;
 
     for (enum side side = FROM; side < SIDES; side++) {
-        const struct held *end = &parts->transfer->ends[side];
+        const struct transfer_end *end = &parts->transfer->ends[side];
         if (end->range)
             point_at(&translated.ends[side], segment_at(end, part->ends[side].address));
     }

@@ -11,7 +11,7 @@
 
 struct transfer {
     struct box box;
-    struct held {
+    struct transfer_end {
         struct range *range; /* NULL if this end is not in a rescued one */
         uintptr_t first;     /* the first byte touched, as the program addressed it */
         size_t offset, size; /* within the range */

@@ -171,7 +171,7 @@ static bool concerns_shim(int type)
 {
     if (type == CU_GRAPH_NODE_TYPE_HOST)
         return work_is_followed();
-    return table_ever_rescued() &&
+    return table_is_needed() &&
            (type == CU_GRAPH_NODE_TYPE_KERNEL || type == CU_GRAPH_NODE_TYPE_MEMCPY ||
             type == CU_GRAPH_NODE_TYPE_MEMSET || type == CU_GRAPH_NODE_TYPE_BATCH_MEM_OP);
 }

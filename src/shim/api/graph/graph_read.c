@@ -114,11 +114,11 @@ CUresult api_node_read(struct call *call, CUgraphNode node, int type, void *para
     memcpy(fields, params, size);
     if (read.type == CU_GRAPH_NODE_TYPE_HOST)
         host_function_unwrap_node(&read.host);
-    else if (table_ever_rescued() && read.type == CU_GRAPH_NODE_TYPE_KERNEL)
+    else if (table_is_needed() && read.type == CU_GRAPH_NODE_TYPE_KERNEL)
         result = kernel_node_restore(node, &read.kernel);
-    else if (table_ever_rescued() && node_is_transfer(&read))
+    else if (table_is_needed() && node_is_transfer(&read))
         restore_transfer(node, &read);
-    else if (table_ever_rescued() && read.type == CU_GRAPH_NODE_TYPE_BATCH_MEM_OP)
+    else if (table_is_needed() && read.type == CU_GRAPH_NODE_TYPE_BATCH_MEM_OP)
         result = restore_memops(node, &read.memOp);
     memcpy(params, fields, size);
     return result;
