@@ -16,7 +16,7 @@
     X(promotions) X(aliased_bytes) X(mirrored_bytes) X(deferred_swaps) X(pushes) X(pulls)          \
     X(sweeps) X(pinned_bytes_read) X(pinned_bytes_written) X(block_allocations) X(block_reuses)    \
     X(split_copies) X(split_parts) X(staged_copies) X(compare_nanoseconds)                         \
-    X(unordered_exchanges) X(translated_launches) X(refused_swaps)
+    X(unordered_exchanges) X(translated_launches) X(refused_swaps) X(lost_writes)
 /* clang-format on */
 
 #define COUNTER_ID(name) COUNT_##name,

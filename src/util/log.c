@@ -97,3 +97,15 @@ void log_line(enum log_level level, const char *format, ...)
     write_line(level, "", format, arguments);
     va_end(arguments);
 }
+
+void log_notice(enum notice kind, const char *format, ...)
+{
+    static atomic_bool given[NOTICE_KINDS];
+    va_list arguments;
+
+    if (!settings()->notices || (atomic_exchange(&given[kind], true) && !settings()->log))
+        return;
+    va_start(arguments, format);
+    write_line(LOG_ERROR, "", format, arguments);
+    va_end(arguments);
+}

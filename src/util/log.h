@@ -17,6 +17,19 @@ PRINTF_LIKE(4)
 void log_range(enum log_level level, uintptr_t start, size_t size, const char *format, ...);
 PRINTF_LIKE(2) void log_line(enum log_level level, const char *format, ...);
 
+enum notice {
+    NOTICE_DATA_LOST,
+    NOTICE_KERNEL_FAULT,
+    NOTICE_CPU_USE,
+    NOTICE_KINDS
+};
+
+/*
+ * For what a user must hear without having asked. The first line of each kind is printed unless the
+ * log was turned off by name; later ones only at the level `error`.
+ */
+PRINTF_LIKE(2) void log_notice(enum notice kind, const char *format, ...);
+
 /* A log_line that speaks only the first time that it is reached. */
 #define LOG_ONCE(level, ...)                          \
     do {                                              \

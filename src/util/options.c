@@ -119,6 +119,7 @@ static void read_outputs(struct settings *settings, option_complaint_fn *complai
     int report_switch = report ? choice_find(SWITCH_CHOICES, report) : 1;
 
     settings->log = read_choice(SETTING_LOG, log_file ? LOG_INFO : LOG_OFF, complain);
+    settings->notices = read_choice(SETTING_LOG, -1, NULL) != LOG_OFF;
     settings->log_file = log_file && strcmp(log_file, "-") != 0 ? log_file : NULL;
     settings->report = report_switch < 0 || report_switch % 2 == 0;
     settings->report_file = report_switch < 0 ? report : NULL;
@@ -129,6 +130,7 @@ void options_read(struct settings *settings, option_complaint_fn *complain)
     *settings = (struct settings){0};
     settings->strategy = read_choice(SETTING_STRATEGY, STRATEGY_AUTO, complain);
     settings->host_pointers = read_choice(SETTING_HOST_POINTERS, HOST_POINTERS_AUTO, complain);
+    settings->reach = read_choice(SETTING_REACH, REACH_ALL, complain);
     settings->alias_route = read_choice(SETTING_ALIAS_ROUTE, ROUTE_AUTO, complain);
     settings->mirror_limit = read_mirror_limit(complain);
     settings->copy_only = read_switch(SETTING_COPY_ONLY, complain);

@@ -32,6 +32,11 @@ enum host_pointers {
     HOST_POINTERS_NEVER
 };
 
+enum reach {
+    REACH_ALL,
+    REACH_ARGUMENTS
+};
+
 enum log_level {
     LOG_OFF,
     LOG_ERROR,
@@ -43,7 +48,9 @@ enum log_level {
 struct settings {
     enum strategy strategy;
     enum host_pointers host_pointers;
+    enum reach reach;
     enum log_level log;
+    bool notices; /* false only if the log was turned off by name */
     enum alias_route alias_route;
     size_t mirror_limit;
     bool copy_only, drop_stale;
