@@ -15,7 +15,9 @@
 #include "report/totals.h"
 
 enum {
-    MOST_ROWS = 4096
+    MOST_ROWS = 4096,
+    RECENT_SECONDS = 3,
+    FAULT_TEXT_BYTES = 640,
 };
 
 struct figures_row {
@@ -25,12 +27,19 @@ struct figures_row {
     _Atomic uint32_t why_slow; /* 1 + its place among the totals' reasons, or 0 */
 };
 
+/* What `cpu_nanoseconds` was when it first grew in a second. Seconds count from since_monotonic. */
+struct cpu_mark {
+    _Atomic uint64_t second, cpu_nanoseconds;
+};
+
 struct figures {
     uint64_t signature;
     uint64_t since, since_monotonic; /* when the shim met the driver, on the two clocks */
     uint64_t mirror_limit;
     uint32_t strategy, alias_route; /* the settings */
     _Atomic uint64_t ranges;        /* with those that found no row */
+    struct cpu_mark cpu_marks[RECENT_SECONDS + 1];
+    char kernel_fault[FAULT_TEXT_BYTES];
     struct totals totals;
     struct figures_row rows[MOST_ROWS];
 };

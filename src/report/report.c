@@ -11,8 +11,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#define REFRESH_NANOSECONDS 1000000000U
-
 enum {
     NO_ROW = MOST_ROWS + 1
 };
@@ -24,9 +22,13 @@ static struct figures *_Atomic published;
 static struct {
     atomic_int met_driver; /* the ID of the process that did, or 0 */
     _Atomic uint64_t saved_at;
+    atomic_bool has_kernel_fault;
     _Atomic uint64_t rows_in_use[MOST_ROWS / 64];
     const char *_Atomic reasons[MOST_REASONS];
 } own;
+
+/* In a thread of the shim's, its CPU time when that was last counted. Otherwise 0. */
+static THREAD_LOCAL uint64_t counted_until;
 
 static struct figures *figures(void)
 {
@@ -134,6 +136,39 @@ void report_time(enum strategy strategy, uint64_t nanoseconds)
     add(&sums()->strategies[strategy].nanoseconds, nanoseconds);
 }
 
+static void count_cpu(uint64_t amount)
+{
+    uint64_t second = (nanoseconds() - figures()->since_monotonic) / BILLION;
+    struct cpu_mark *mark = &figures()->cpu_marks[second % (RECENT_SECONDS + 1)];
+    uint64_t before = atomic_fetch_add(&sums()->counters[COUNT_cpu_nanoseconds], amount);
+
+    if (mark->second != second) {
+        mark->cpu_nanoseconds = before;
+        mark->second = second;
+    }
+}
+
+void report_comparing(uint64_t nanoseconds)
+{
+    report_count(COUNT_compare_nanoseconds, nanoseconds);
+    if (!counted_until)
+        count_cpu(nanoseconds);
+}
+
+void report_own_thread(void)
+{
+    uint64_t now = nanoseconds_on(CLOCK_THREAD_CPUTIME_ID) | 1;
+
+    count_cpu(now - counted_until);
+    counted_until = now;
+}
+
+void report_kernel_fault(const char *explanation)
+{
+    if (!atomic_exchange(&own.has_kernel_fault, true))
+        memcpy(figures()->kernel_fault, explanation, strnlen(explanation, FAULT_TEXT_BYTES - 1));
+}
+
 void report_alias_route(enum alias_route route)
 {
     figures()->totals.route = route;
@@ -164,6 +199,16 @@ static unsigned reason_number(const char *text)
             return i + 1;
     }
     return 0;
+}
+
+void report_promotion(const char *cause, enum strategy to, uint64_t nanoseconds)
+{
+    unsigned number = reason_number(cause);
+
+    if (number)
+        add(&figures()->totals.reasons[number - 1].counts[REASON_PROMOTED], 1);
+    report_count(COUNT_promotions, 1);
+    report_time(to, nanoseconds);
 }
 
 static unsigned take_row(void)
@@ -236,7 +281,7 @@ void report_declined(const char *reason, size_t bytes)
 
     unsigned number = reason_number(reason);
     if (number) {
-        add(&figures()->totals.reasons[number - 1].declined, 1);
+        add(&figures()->totals.reasons[number - 1].counts[REASON_DECLINED], 1);
         raise_to(&figures()->totals.reasons[number - 1].largest_declined, bytes);
     }
     count_and_save(&sums()->declined, bytes);
@@ -244,7 +289,7 @@ void report_declined(const char *reason, size_t bytes)
 
 void report_refresh(void)
 {
-    if (settings()->report_file && nanoseconds() - own.saved_at >= REFRESH_NANOSECONDS)
+    if (settings()->report_file && nanoseconds() - own.saved_at >= BILLION)
         save(REPORT_WHILE_RUNNING);
 }
 

@@ -13,6 +13,21 @@ void report_met_driver(void);
 
 void report_count(enum counter counter, uint64_t amount);
 void report_time(enum strategy strategy, uint64_t nanoseconds);
+/* A range has moved to the strategy `to`. `cause` is a string literal, as "a kernel was given it".
+ */
+void report_promotion(const char *cause, enum strategy to, uint64_t nanoseconds);
+/* Keeps a copy of the first explanation, for `pinshim status`. It logs nothing. */
+void report_kernel_fault(const char *explanation);
+
+/*
+ * The shim's use of the CPU. Once that has been over half a core for some seconds, one of these
+ * calls logs the cure. The first is for time that any thread has just spent comparing mirrors. The
+ * second counts all of the caller's CPU time, and costs a system call: a thread of the shim's own
+ * calls it when it starts, and after each round of work.
+ */
+void report_comparing(uint64_t nanoseconds);
+void report_own_thread(void);
+
 void report_alias_route(enum alias_route route);
 /* The shim's own blocks, and the program's pages that the driver pins for a registration. */
 void report_pinned(ptrdiff_t change);

@@ -8,13 +8,13 @@
 #include <string.h>
 
 #define JSON_START "{\"version\":1,\"pid\":"
-#define BILLION 1000000000U
 #define MILLION 1000000U
 
 #define COUNTER_NAME(name) #name,
 static const char counter_names[][32] = {COUNTERS(COUNTER_NAME)};
 
-static void add_reason(struct totals *totals, const char *text, size_t length, uint64_t count)
+static void add_reason(struct totals *totals, const char *text, size_t length, enum reason_use use,
+                       uint64_t count)
 {
     length = min_size(length, REASON_BYTES - 1);
     for (struct reason *reason = totals->reasons; reason < totals->reasons + MOST_REASONS;
@@ -22,7 +22,7 @@ static void add_reason(struct totals *totals, const char *text, size_t length, u
         if (!atomic_exchange(&reason->in_use, true))
             memcpy(reason->text, text, length);
         if (!strncmp(reason->text, text, length) && !reason->text[length]) {
-            reason->declined += count;
+            reason->counts[use] += count;
             return;
         }
     }
@@ -39,9 +39,10 @@ void totals_add(struct totals *totals, const struct totals *amounts, int sign)
         totals->route = amounts->route;
     for (size_t i = 0; i < MOST_REASONS; i++) {
         const struct reason *reason = &amounts->reasons[i];
-        if (reason->in_use && reason->declined)
-            add_reason(totals, reason->text, strnlen(reason->text, REASON_BYTES),
-                       (uint64_t)sign * reason->declined);
+        for (enum reason_use use = 0; use < REASON_USES; use++)
+            if (reason->in_use && reason->counts[use])
+                add_reason(totals, reason->text, strnlen(reason->text, REASON_BYTES), use,
+                           (uint64_t)sign * reason->counts[use]);
     }
 }
 
@@ -82,6 +83,23 @@ static void put_tally(struct writer *out, const char *name, const struct tally *
         tally->bytes);
 }
 
+static void put_reasons(struct writer *out, const struct totals *totals, enum reason_use use,
+                        bool as_json)
+{
+    const char *comma = "";
+
+    for (size_t i = 0; i < MOST_REASONS; i++) {
+        const struct reason *reason = &totals->reasons[i];
+        if (!reason->counts[use])
+            continue;
+        if (as_json)
+            put(out, "%s\"%s\":%lu", comma, reason->text, reason->counts[use]);
+        else
+            put(out, "    %lu: %s\n", reason->counts[use], reason->text);
+        comma = ",";
+    }
+}
+
 static bool is_reported(enum strategy strategy)
 {
     return strategy != STRATEGY_AUTO && strategy != STRATEGY_MIRROR;
@@ -109,17 +127,18 @@ size_t totals_as_text(const struct totals *totals, int pid, char *text)
     }
     put(&out, "  %-12s %8lu registrations %14s\n", "declined", sums->declined.registrations,
         size_format(sums->declined.bytes).text);
-    for (size_t i = 0; i < MOST_REASONS; i++)
-        if (totals->reasons[i].declined)
-            put(&out, "    %lu: %s\n", totals->reasons[i].declined, totals->reasons[i].text);
+    put_reasons(&out, totals, REASON_DECLINED, false);
     put(&out, "  alias route: %s\n", route_of(totals));
     put(&out, "  pinned: %s now, %s at the peak\n", size_format_roughly(sums->pinned).text,
         size_format_roughly(sums->peak_pinned).text);
     put(&out, "  comparing: %lu ms, %lu.%lu%% of a core\n",
         sums->counters[COUNT_compare_nanoseconds] / MILLION, share / 10000, share / 1000 % 10);
-    for (size_t i = 0; i < COUNTER_COUNT; i++)
+    for (size_t i = 0; i < COUNTER_COUNT; i++) {
         if (sums->counters[i])
             put(&out, "  %s: %lu\n", counter_names[i], sums->counters[i]);
+        if (i == COUNT_promotions)
+            put_reasons(&out, totals, REASON_PROMOTED, false);
+    }
     return out.used;
 }
 
@@ -148,16 +167,12 @@ size_t totals_as_json(const struct totals *totals, int pid, uint64_t since, char
     put(&out, "}},");
     put_tally(&out, "declined", &sums->declined);
     put(&out, "\"reasons\":{");
-    comma = "";
-    for (size_t i = 0; i < MOST_REASONS; i++) {
-        if (!totals->reasons[i].declined)
-            continue;
-        put(&out, "%s\"%s\":%lu", comma, totals->reasons[i].text, totals->reasons[i].declined);
-        comma = ",";
-    }
+    put_reasons(&out, totals, REASON_DECLINED, true);
     put(&out, "}},\"alias_route\":\"%s\",\"counters\":{", route_of(totals));
     for (size_t i = 0; i < COUNTER_COUNT; i++)
         put(&out, "%s\"%s\":%lu", i ? "," : "", counter_names[i], sums->counters[i]);
+    put(&out, "},\"promotion_causes\":{");
+    put_reasons(&out, totals, REASON_PROMOTED, true);
     put(&out, "}}");
     return out.used;
 }
@@ -194,14 +209,14 @@ static void read_tally(const char *json, struct tally *tally)
     tally->nanoseconds = seconds_in_nanoseconds(json, "seconds");
 }
 
-static void read_reasons(const char *json, struct totals *totals)
+static void read_reasons(const char *json, struct totals *totals, enum reason_use use)
 {
     while ((json[0] == '{' || json[0] == ',') && json[1] == '"') {
         const char *text = json + 2, *end = strstr(text, "\":");
         char *next;
         if (!end)
             return;
-        add_reason(totals, text, (size_t)(end - text), strtoull(end + 2, &next, 10));
+        add_reason(totals, text, (size_t)(end - text), use, strtoull(end + 2, &next, 10));
         json = next;
     }
 }
@@ -222,7 +237,8 @@ bool totals_from_json(const char *json, struct totals *totals, uint64_t *since)
     for (enum strategy s = 0; s < STRATEGY_COUNT; s++)
         read_tally(after(json, strategy_name(s)), &sums->strategies[s]);
     read_tally(after(json, "declined"), &sums->declined);
-    read_reasons(after(json, "reasons"), totals);
+    read_reasons(after(json, "reasons"), totals, REASON_DECLINED);
+    read_reasons(after(json, "promotion_causes"), totals, REASON_PROMOTED);
 
     const char *route = after(json, "alias_route");
     for (enum alias_route r = ROUTE_MREMAP; r < ROUTE_NONE && *route; r++)

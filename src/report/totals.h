@@ -16,8 +16,11 @@
     X(promotions) X(aliased_bytes) X(mirrored_bytes) X(deferred_swaps) X(pushes) X(pulls)          \
     X(sweeps) X(pinned_bytes_read) X(pinned_bytes_written) X(block_allocations) X(block_reuses)    \
     X(split_copies) X(split_parts) X(staged_copies) X(compare_nanoseconds)                         \
-    X(unordered_exchanges) X(translated_launches) X(refused_swaps) X(lost_writes)
+    X(unordered_exchanges) X(translated_launches) X(refused_swaps) X(lost_writes)                  \
+    X(cpu_nanoseconds)
 /* clang-format on */
+
+#define BILLION ((uint64_t)1000000000)
 
 #define COUNTER_ID(name) COUNT_##name,
 enum counter {
@@ -28,7 +31,7 @@ enum {
     REASON_BYTES = 160,
     MOST_REASONS = 64,
     /* Room for either form of the report. */
-    TOTALS_TEXT_BYTES = 4096 + MOST_REASONS * (REASON_BYTES + 32),
+    TOTALS_TEXT_BYTES = 4096 + 2 * MOST_REASONS * (REASON_BYTES + 32),
 };
 
 struct tally {
@@ -44,11 +47,17 @@ struct sums {
     _Atomic uint64_t counters[COUNTER_COUNT];
 };
 
-/* Why ranges were declined, or are slow. */
+enum reason_use {
+    REASON_DECLINED,
+    REASON_PROMOTED,
+    REASON_USES
+};
+
+/* Why ranges were declined, were promoted, or are slow. */
 struct reason {
     atomic_bool in_use; /* set once the text is whole */
     char text[REASON_BYTES];
-    _Atomic uint64_t declined;
+    _Atomic uint64_t counts[REASON_USES];
     _Atomic uint64_t largest_declined; /* in bytes; not in the report */
 };
 

@@ -19,7 +19,8 @@ static void fill(struct totals *totals)
     totals->route = ROUTE_DESCRIPTOR;
     for (int i = 0; i < MOST_REASONS; i++) {
         snprintf(totals->reasons[i].text, REASON_BYTES, "%-*d", REASON_BYTES - 1, i);
-        totals->reasons[i].declined = UINT64_MAX - (uint64_t)i;
+        totals->reasons[i].counts[REASON_DECLINED] = UINT64_MAX - (uint64_t)i;
+        totals->reasons[i].counts[REASON_PROMOTED] = UINT64_MAX - MOST_REASONS - (uint64_t)i;
         totals->reasons[i].in_use = true;
     }
 }

@@ -30,7 +30,7 @@ static size_t declined_for(const struct process *process, const char *words)
     size_t largest = 0;
 
     for (size_t i = 0; i < MOST_REASONS; i++)
-        if (reasons[i].declined && strstr(reasons[i].text, words))
+        if (reasons[i].counts[REASON_DECLINED] && strstr(reasons[i].text, words))
             largest = max_size(largest, reasons[i].largest_declined);
     return largest;
 }

@@ -58,8 +58,9 @@ static void print_costs(const struct process *process)
                        sums->declined.registrations == 1 ? "" : "s",
                        size_format_roughly(sums->declined.bytes).text);
     for (size_t i = 0; i < MOST_REASONS; i++)
-        if (totals->reasons[i].declined)
-            print_labelled("", "%lu: %s", totals->reasons[i].declined, totals->reasons[i].text);
+        if (totals->reasons[i].counts[REASON_DECLINED])
+            print_labelled("", "%lu: %s", totals->reasons[i].counts[REASON_DECLINED],
+                           totals->reasons[i].text);
 }
 
 void print_as_text(const struct process *process)
