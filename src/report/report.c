@@ -182,6 +182,11 @@ void report_pinned(ptrdiff_t change)
     raise_to(&sums()->peak_pinned, before + (uint64_t)change);
 }
 
+_Atomic uint64_t *report_same_address_bytes(void)
+{
+    return &sums()->counters[COUNT_same_address_bytes];
+}
+
 /* 1 + the place of the text among the reasons, where it is added if need be; 0 if they are full. */
 static unsigned reason_number(const char *text)
 {

@@ -31,6 +31,8 @@ void report_own_thread(void);
 void report_alias_route(enum alias_route route);
 /* The shim's own blocks, and the program's pages that the driver pins for a registration. */
 void report_pinned(ptrdiff_t change);
+/* Where the allocator of --same-address keeps the number of bytes that it has pinned. */
+_Atomic uint64_t *report_same_address_bytes(void);
 
 struct report_range {
     uintptr_t address;

@@ -17,7 +17,7 @@
     X(sweeps) X(pinned_bytes_read) X(pinned_bytes_written) X(block_allocations) X(block_reuses)    \
     X(split_copies) X(split_parts) X(staged_copies) X(compare_nanoseconds)                         \
     X(unordered_exchanges) X(translated_launches) X(refused_swaps) X(lost_writes)                  \
-    X(cpu_nanoseconds)
+    X(cpu_nanoseconds) X(same_address_bytes)
 /* clang-format on */
 
 #define BILLION ((uint64_t)1000000000)
