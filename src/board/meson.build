@@ -4,7 +4,7 @@ board_link_args = ['-Wl,-Bsymbolic']
 board_install_dir = join_paths(get_option('libdir'), 'pinshim')
 
 board_common = static_library('board',
-  'common/failure.c', 'common/no_duplicate.c', 'common/old_kernel.c', 'common/pinned.c',
+  'common/failure.c', 'common/old_kernel.c', 'common/pinned.c',
   'common/profile.c', 'common/redirect.c', 'common/rules.c', 'common/span.c', 'common/vma.c',
   c_args: board_c_args, include_directories: src_inc, dependencies: dl, pic: true)
 

@@ -29,7 +29,7 @@ static inline void require_tegra_memory(void)
 /* Runs `body` in a child, and gives its exit status, or -1 if a signal ended it. */
 int status_in_child(int (*body)(void *), void *argument);
 
-/* Skips the case under qemu-user, which lacks seccomp, duplicate mappings and most advice. */
+/* Skips the case under qemu-user, which lacks duplicate mappings and most advice. */
 void require_real_kernel(void);
 
 bool is_mapped(const void *address);

@@ -103,6 +103,21 @@ TEST(each_board_has_one_route_to_a_second_mapping)
     expect_routes(!board_refuses_all(), board_refuses_all());
 }
 
+TEST(other_shared_memory_can_be_mapped_twice)
+{
+    require_real_kernel();
+    fixture_context();
+    uint8_t *block = allocate(SIZE, 0);
+    uint8_t *first = mmap(NULL, SIZE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    uint8_t *second = mremap(first, 0, SIZE, MREMAP_MAYMOVE);
+    EXPECT(second != MAP_FAILED);
+    pattern_fill(first, SIZE, 1);
+    EXPECT_PATTERN(second, SIZE, 1);
+    munmap(first, SIZE);
+    munmap(second, SIZE);
+    EXPECT_OK(cu.MemFreeHost(block));
+}
+
 TEST_ALONE(setting_alias_none)
 {
     setenv("PINSHIM_BOARD_ALIAS", "none", 1);

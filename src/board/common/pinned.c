@@ -7,7 +7,6 @@
 #include <sys/queue.h>
 #include <sys/syscall.h>
 
-#include "board/common/no_duplicate.h"
 #include "board/common/nvmap.h"
 #include "board/common/profile.h"
 #include "board/common/util.h"
@@ -81,8 +80,6 @@ static struct pinned_block *block_new(size_t size, const void *owner, bool share
     struct pinned_block *block = calloc(1, sizeof *block + (shared ? UNITS : 0));
     if (!block)
         return NULL;
-    if (board.alias != ALIAS_MREMAP && !board.has_module)
-        forbid_duplicate_mappings();
     block->owner = owner;
     block->size = size;
     block->descriptor = open_pages(size);

@@ -185,7 +185,8 @@ bool profile_load(void)
         }
     }
     board.has_module = can_use_module();
-    if (board.old_kernel && !board.has_module)
+    /* The imitation is also what refuses to duplicate pinned memory. */
+    if ((board.old_kernel || board.alias != ALIAS_MREMAP) && !board.has_module)
         old_kernel_imitate();
     return true;
 }
