@@ -8,6 +8,12 @@
 #include <stdbool.h>
 
 /*
+ * The simulator's answer to what it cannot do: CUDA_ERROR_UNKNOWN. No board refuses a registration
+ * with it, so a test that expects the board's refusal cannot pass by mistake.
+ */
+#define NOT_SIMULATED 999
+
+/*
  * Makes the nth call from now return `code` (0 means OUT_OF_MEMORY) and do nothing. `name` is a
  * base name such as "cuMemHostRegister", or "*" for any call but the lookups of symbols and of
  * error texts. An nth of 0 disarms.

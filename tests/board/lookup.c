@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 #include <stdlib.h>
 
+#include "board/control.h"
 #include "boards.h"
 
 static void *exported(const char *symbol)
@@ -55,5 +56,5 @@ TEST(lookup_finds_calls_that_are_not_simulated)
 {
     CUdeviceptr address;
     fixture_context();
-    EXPECT_EQ(cu.MemAllocManaged(&address, 1, 1), CUDA_ERROR_NOT_SUPPORTED);
+    EXPECT_EQ(cu.MemAllocManaged(&address, 1, 1), NOT_SIMULATED);
 }

@@ -16,11 +16,11 @@ __attribute__((format(printf, 2, 3))) static CUresult say_once(bool *said, const
     va_end(arguments);
     if (!*said)
         (void)fprintf(stderr,
-                      "pinshim: the simulator does not simulate %s. The error 801 that follows is "
+                      "pinshim: the simulator does not simulate %s. The error %d that follows is "
                       "its own, not the board's. " USE_A_GPU "\n",
-                      what);
+                      what, NOT_SIMULATED);
     *said = true;
-    return CUDA_ERROR_NOT_SUPPORTED;
+    return NOT_SIMULATED;
 }
 
 CUresult lacks_runtime(void)
