@@ -27,4 +27,7 @@ UNCHECKED static inline long bare_call(long number, long first, long second, lon
 #endif
 }
 
+/* glibc's clone, under the name that ThreadSanitizer does not take for a fork. */
+int __clone(int (*run)(void *), void *stack, int flags, void *argument, ...);
+
 #endif

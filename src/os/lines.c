@@ -73,6 +73,20 @@ void lines_close(struct lines *lines)
         close(lines->file);
 }
 
+long read_number(const char *path, const char *label, long absent)
+{
+    struct lines lines;
+    const char *line;
+
+    lines_open(&lines, path);
+    while ((line = lines_next(&lines)) && strncmp(line, label, strlen(label)) != 0)
+        continue;
+    lines_close(&lines);
+    if (line)
+        return strtol(line + strlen(label), NULL, 10);
+    return lines.failed ? -1 : absent;
+}
+
 enum scan numbered_entries(const char *folder, bool (*visit)(int number, void *data), void *data)
 {
     int file = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);

@@ -21,6 +21,9 @@ void lines_open_of_thread(struct lines *lines, pid_t process, pid_t thread, cons
 char *lines_next(struct lines *lines);
 void lines_close(struct lines *lines);
 
+/* The number after `label` at a line's start: `absent` if no line has that, -1 if unreadable. */
+long read_number(const char *path, const char *label, long absent);
+
 enum scan {
     SCAN_FAILED,
     SCAN_NONE,

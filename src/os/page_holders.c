@@ -218,21 +218,6 @@ static void suspect_direct_file(struct search *search, int descriptor)
         suspect(search, HOLD_POSSIBLE, "an io_uring with an O_DIRECT file");
 }
 
-/* The number after `label` in a file: 0 if no line starts with that, -1 if it cannot be read. */
-static long read_number(const char *path, const char *label)
-{
-    const char *number = NULL;
-    struct lines lines;
-
-    lines_open(&lines, path);
-    for (const char *line; !number && (line = lines_next(&lines));)
-        number = after(line, label);
-    lines_close(&lines);
-    if (number)
-        return strtol(number, NULL, 10);
-    return lines.failed ? -1 : 0;
-}
-
 typedef void visit_fn(struct search *search, int descriptor);
 
 struct listing {
@@ -258,7 +243,7 @@ static void visit_descriptors(struct search *search, visit_fn *visit)
 
     if (numbered_entries(PROC "fd", visit_listed, &listing) == SCAN_NONE)
         return;
-    long end = read_number(PROC "status", "FDSize:");
+    long end = read_number(PROC "status", "FDSize:", 0);
     if (end <= 0) {
         /* With no descriptor to spare, all of them are open. */
         if (errno == EMFILE)
@@ -273,7 +258,7 @@ static void visit_descriptors(struct search *search, visit_fn *visit)
 /* The count covers RDMA, and rings whose descriptor was closed. */
 static void ask_pin_count(struct search *search)
 {
-    long pinned = read_number(PROC "status", "VmPin:");
+    long pinned = read_number(PROC "status", "VmPin:", 0);
 
     if (pinned < 0)
         note_unreadable(search);
@@ -288,7 +273,7 @@ static void ask_aio(struct search *search)
     bool found = false;
 
     /* Most systems have no context at all, which is much cheaper to learn than the mappings. */
-    if (!read_number("/proc/sys/fs/aio-nr", ""))
+    if (!read_number("/proc/sys/fs/aio-nr", "", 0))
         return;
     vma_open(&reader, 0, UINTPTR_MAX);
     while (!found && vma_next(&reader, &vma))

@@ -182,19 +182,6 @@ static enum stop_result attempt(pause_work_fn *work, void *data)
     return WTERMSIG(status) == SIGALRM ? STOP_HUNG : STOP_FORBIDDEN;
 }
 
-/* The number after `label` in a file, or `otherwise`. */
-static long read_setting(const char *path, const char *label, long otherwise)
-{
-    struct lines lines;
-    const char *line;
-
-    lines_open(&lines, path);
-    while ((line = lines_next(&lines)) && strncmp(line, label, strlen(label)) != 0)
-        continue;
-    lines_close(&lines);
-    return line ? strtol(line + strlen(label), NULL, 10) : otherwise;
-}
-
 /* From Linux 4.11 to 5.15, seccomp kills a process together with all that share its memory. */
 static bool filter_kills_sharers(void)
 {
@@ -217,7 +204,7 @@ static bool ptrace_is_fatal(void)
 
     if (!filter_kills_sharers())
         return false;
-    long filters = read_setting("/proc/thread-self/status", "Seccomp_filters:", 1);
+    long filters = read_number("/proc/thread-self/status", "Seccomp_filters:", 1);
     if (filters == filters_tried)
         return fatal;
 
@@ -248,7 +235,7 @@ static const char *pause_with_handlers_deferred(pause_work_fn *work, void *data)
     enum stop_result result = ptrace_is_fatal() ? STOP_FORBIDDEN : attempt(work, data);
     /* Only if needed: naming the helper displaces any tracer that the program has named. */
     if (result == STOP_FORBIDDEN && !needs_naming && !ptrace_is_fatal() &&
-        read_setting("/proc/sys/kernel/yama/ptrace_scope", "", 0) == 1) {
+        read_number("/proc/sys/kernel/yama/ptrace_scope", "", 0) == 1) {
         needs_naming = true;
         result = attempt(work, data);
         needs_naming = result != STOP_FORBIDDEN;

@@ -1,7 +1,7 @@
 /* The program's cores are idle during a pause, and one core is slow to read uncached memory. */
 #include "os/pause/pause.h"
 
-#include "os/basics.h"
+#include "os/bare_call.h"
 #include "os/pause/tracer.h"
 
 #include <sched.h>

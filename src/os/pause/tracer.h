@@ -34,9 +34,6 @@ enum stop_result tracer_stop_all(struct pause *pause);
 /* The threads go on when the helper exits, which it must do next. */
 void tracer_release(struct pause *pause);
 
-/* glibc's clone, under the name that ThreadSanitizer does not take for a fork. */
-int __clone(int (*run)(void *), void *stack, int flags, void *argument, ...);
-
 /* How many threads a process has, or 0 if /proc does not say. */
 size_t tracer_count_threads(pid_t process);
 
