@@ -28,13 +28,6 @@ CUresult api_context_switch(struct call *call)
     return call_forward(call);
 }
 
-static CUresult end_context(const struct context_ending *ending)
-{
-    WORK_WAITS_IF(true);
-
-    return registry_end_context(ending);
-}
-
 static bool if_it_succeeded(CUresult result, const struct context_ending *ending)
 {
     (void)ending;
@@ -49,7 +42,7 @@ static bool if_now_inactive(CUresult result, const struct context_ending *ending
 CUresult api_context_destroy(struct call *call, CUcontext context)
 {
     context_may_change();
-    return end_context(
+    return registry_end_context(
         &(struct context_ending){call_original(call), if_it_succeeded, context, 0, false});
 }
 
@@ -84,8 +77,8 @@ CUresult api_green_context_destroy(struct call *call, CUgreenCtx green)
 
 CUresult api_primary_reset(struct call *call, CUdevice device)
 {
-    return end_context(&(struct context_ending){call_original(call), if_it_succeeded,
-                                                context_primary(device), device, false});
+    return registry_end_context(&(struct context_ending){call_original(call), if_it_succeeded,
+                                                         context_primary(device), device, false});
 }
 
 CUresult api_primary_release(struct call *call, CUdevice device)
@@ -95,7 +88,7 @@ CUresult api_primary_release(struct call *call, CUdevice device)
 
     if (release_unless_last(call, context, &result))
         return result;
-    return end_context(
+    return registry_end_context(
         &(struct context_ending){call_original(call), if_now_inactive, context, device, true});
 }
 

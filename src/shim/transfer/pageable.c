@@ -14,9 +14,6 @@
 #include "util/log.h"
 #include "util/size.h"
 
-/* After a smaller upload, staging the next one costs less than waiting to avoid that. */
-#define SMALLEST_MARKED_UPLOAD (256 * KIB)
-
 struct cpu_step {
     struct box box;
     unsigned promotions;
@@ -171,21 +168,6 @@ CUresult submit_pageable(const struct submission *submission)
         return submit_to_driver(submission);
     if (submission->blocking || transfer_stays_on_host(transfer))
         return submit_after_waiting(submission);
-    /* Such a stream is seldom idle, and then the driver's download would only block the caller. */
-    if (transfer->cpu_side == TO && work_follows_kernel(submission->work))
-        return submit_staged(submission);
-
-    /*
-     * The driver's upload returns with its last microseconds of work still queued. Letting them
-     * pass lets this copy go the same, faster way. Another thread's work may have come in between.
-     */
-    poll_briefly(timeline);
-    if (!stream_is_idle(submission->work->stream))
-        return submit_staged(submission);
-
-    CUresult result = submit_to_driver(submission);
-    if (!result && transfer->cpu_side == FROM &&
-        box_bytes(&transfer->box) >= SMALLEST_MARKED_UPLOAD)
-        timeline_branch(timeline, timeline);
-    return result;
+    return stream_is_idle(submission->work->stream) ? submit_to_driver(submission)
+                                                    : submit_staged(submission);
 }

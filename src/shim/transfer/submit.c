@@ -40,7 +40,6 @@ static CUresult submit_next_part(void *data, const struct box *part)
 
 CUresult submit_await(CUstream stream)
 {
-    WORK_WAITS_IF(true);
     CUresult result = stream_wait(stream);
 
     work_awaited();
@@ -133,7 +132,6 @@ CUresult submit_box(const struct box *box, struct queue queue, part_fn *reissue,
     /* With no news yet, the copy itself may make some. */
     bool has_news = !capturing && work_has_news();
     bool waits = has_news && tells_the_host(&transfer, queue);
-    WORK_WAITS_IF(waits);
     if (has_news && runs_into_range(&transfer, queue))
         result = submit_await(queue.stream);
     if (!result)
