@@ -1,0 +1,170 @@
+/*
+ * No quick call reads a mapping's advice. But the kernel splits or joins mappings where advice
+ * changes, so pages have the mark if giving it again moves none of their mapping's ends.
+ */
+#include "util/page_mark.h"
+
+#include "os/lifecycle.h"
+#include "os/lock.h"
+#include "os/pages.h"
+#include "os/vma.h"
+#include "util/spanmap.h"
+
+#include <errno.h>
+#include <sys/auxv.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* Each can take two of the 65,530 mappings that a process may have. */
+enum {
+    MOST_MARKS = 8192
+};
+
+/* A span's value. Advice moves no end of a mapping of one page, so these say how to judge one. */
+enum lone_page {
+    LONE_IS_USUAL,  /* it passes */
+    LONE_IS_NEWS,   /* the range was one longer mapping, so the slow list of mappings decides */
+    LONE_IS_LOCKED, /* the range is that page, which was locked too, since msync tells of a lock */
+};
+
+NOT_INHERITED static struct {
+    struct spanmap marks;
+    unsigned count;
+} state;
+
+/* Past the shim's own madvise, which would clear the mark. */
+static bool advise(uintptr_t start, uintptr_t end, int advice)
+{
+    return !syscall(SYS_madvise, start, end - start, (long)advice);
+}
+
+static uintptr_t main_stack(void)
+{
+    return page_down(getauxval(AT_RANDOM));
+}
+
+/*
+ * Asks for a growth that cannot be had. The error is EFAULT for pages that cross a mapping's end,
+ * and for a driver's mapping, which never grows.
+ */
+static bool is_one_mapping(uintptr_t start, uintptr_t end)
+{
+    if (end - start >= main_stack())
+        return false;
+    if (syscall(SYS_mremap, start, end - start, main_stack(), 0L) == -1)
+        return errno != EFAULT;
+    pages_unmap(end, main_stack() - (end - start));
+    return true;
+}
+
+static unsigned neighbours_joined(uintptr_t page)
+{
+    return is_one_mapping(page - page_size(), page + page_size()) +
+           2U * is_one_mapping(page, page + 2 * page_size());
+}
+
+static bool is_locked(uintptr_t page)
+{
+    return syscall(SYS_msync, page, page_size(), (long)MS_INVALIDATE) && errno == EBUSY;
+}
+
+static bool has_mark(uintptr_t page, enum lone_page lone)
+{
+    for (;;) {
+        unsigned joined = neighbours_joined(page);
+        if (!joined && lone != LONE_IS_USUAL)
+            return !vma_flag_missing(page, page + page_size(), " sr");
+        if (!advise(page, page + page_size(), MADV_SEQUENTIAL))
+            return false;
+        if (neighbours_joined(page) == joined)
+            return true;
+        advise(page, page + page_size(), MADV_NORMAL);
+        if (neighbours_joined(page) == joined)
+            return false;
+        /* It was another thread that moved the end, as by mprotect. */
+        advise(page, page + page_size(), MADV_SEQUENTIAL);
+    }
+}
+
+static uintptr_t first_foreign_page(uintptr_t start, uintptr_t end, enum lone_page lone)
+{
+    if (is_one_mapping(start, end))
+        return has_mark(start, lone) ? end : start;
+    if (!is_one_mapping(start, start + page_size()))
+        return vma_flag_missing(start, end, " sr") ? start : end;
+
+    uintptr_t middle = page_down(start + (end - start) / 2);
+    uintptr_t found = first_foreign_page(start, middle, lone);
+    return found < middle ? found : first_foreign_page(middle, end, lone);
+}
+
+size_t page_mark_intact(uintptr_t start, size_t size)
+{
+    uintptr_t first = page_down(start);
+    struct span mark;
+    DEFER_CANCELLATION();
+    HOLD(LOCK_ALIASES);
+
+    if (!size || !spanmap_find(&state.marks, start, &mark))
+        return pages_are_mapped(start, start + size) ? size : 0;
+    if (mark.value == LONE_IS_LOCKED && is_locked(first))
+        return size;
+
+    uintptr_t foreign = first_foreign_page(first, page_up(start + size), mark.value);
+    return foreign == first ? 0 : min_size(foreign - start, size);
+}
+
+/* libc and os/stacks.c know a stack by its mapping, which must stay whole. */
+static bool is_on_stack(uintptr_t page)
+{
+    uintptr_t frame = page_down((uintptr_t)__builtin_frame_address(0));
+
+    return is_one_mapping(page, main_stack() + page_size()) ||
+           (page < (uintptr_t)pthread_self() && is_one_mapping(frame, page + page_size()));
+}
+
+void page_mark_set(uintptr_t start, size_t size)
+{
+    uintptr_t first = page_down(start);
+    uintptr_t end = page_up(start + size);
+
+    page_mark_clear(start, size);
+
+    HOLD(LOCK_ALIASES);
+    if (state.count == MOST_MARKS || is_on_stack(first) || !advise(first, end, MADV_SEQUENTIAL) ||
+        !spanmap_insert(&state.marks, (struct span){start, start + size, LONE_IS_USUAL, NULL}))
+        return;
+    state.count++;
+    if (end - first > page_size() && is_one_mapping(first, end))
+        spanmap_set_value(&state.marks, start, LONE_IS_NEWS);
+    else if (end - start == page_size() && !is_locked(start) && !syscall(SYS_mlock, start, size))
+        spanmap_set_value(&state.marks, start, LONE_IS_LOCKED);
+}
+
+static bool is_in_use(uintptr_t page)
+{
+    return spanmap_overlap(&state.marks, page, page + page_size(), &(struct span){0});
+}
+
+void page_mark_clear(uintptr_t start, size_t size)
+{
+    struct span mark;
+
+    if (!spanmap_overlap(&state.marks, start, start + size, &mark))
+        return;
+
+    HOLD(LOCK_ALIASES);
+    while (spanmap_overlap(&state.marks, start, start + size, &mark)) {
+        uintptr_t first = page_down(mark.start);
+        uintptr_t last = page_down(mark.end - 1);
+
+        spanmap_remove(&state.marks, mark.start);
+        state.count--;
+        if (mark.value == LONE_IS_LOCKED)
+            syscall(SYS_munlock, first, page_size());
+        first += is_in_use(first) ? page_size() : 0;
+        last += is_in_use(last) ? 0 : page_size();
+        if (first < last)
+            advise(first, last, MADV_NORMAL);
+    }
+}

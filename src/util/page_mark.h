@@ -1,0 +1,22 @@
+/*
+ * Tells whether pages are still the ones that were registered, or were unmapped since and perhaps
+ * replaced. The mark is MADV_SEQUENTIAL, a hint that a later mmap there does not inherit, and that
+ * needs no privilege and no quota. LOCK_ALIASES guards the marks, so no swap disturbs a question.
+ */
+#ifndef PINSHIM_UTIL_PAGE_MARK_H
+#define PINSHIM_UTIL_PAGE_MARK_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* For a whole range, and again whenever the shim has replaced its pages. It may set no mark. */
+void page_mark_set(uintptr_t start, size_t size);
+/* Removes the whole mark of each range that has a byte among these. */
+void page_mark_clear(uintptr_t start, size_t size);
+/*
+ * How many of these bytes of one range, from the first, lie in its own pages. Where it has no mark,
+ * any mapped page counts. It makes about six system calls: ask only before a write.
+ */
+size_t page_mark_intact(uintptr_t start, size_t size);
+
+#endif
