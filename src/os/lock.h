@@ -10,21 +10,19 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Those down to MAILBOXES are held across driver calls; the others never are. */
+/* Those down to PUSH_QUEUE are held across driver calls; the others never are. */
 #define LOCKS(X)                                                                           \
     X(POLLING)           /* no stream that is being asked about may end, or be captured */ \
     X(IDLE_WORK)         /* clean-up that would wait for the GPU */                        \
     X(SHARED_PAGES)      /* ranges that share one registration */                          \
     X(ALLOCATOR_CONTEXT) /* the allocator's driver and context */                          \
     X(PUSH_QUEUE)        /* the shim's own stream */                                       \
-    X(MAILBOXES)         /* where streams and the host signal each other */                \
     X(TABLE)             /* the ranges, and who holds them */                              \
     X(TRANSLATIONS)      /* the host addresses that kernels may be given */                \
     X(HOST_NODES)        /* the wrappers of graphs' host functions */                      \
     X(NODE_RECORDS)      /* graph nodes as the program gave them */                        \
     X(LAYOUTS)           /* the kernels' parameter layouts */                              \
     X(SET_PARAMETERS)    /* what cuParamSet* gave each function */                         \
-    X(PARCELS)           /* the data of host functions that wait */                        \
     X(IPC_EVENTS)        /* the events that other processes share */                       \
     X(SWEEP)             /* the background threads' start and sleep */                     \
     X(MIRRORS)           /* every mirror and its twin */                                   \

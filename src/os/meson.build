@@ -15,6 +15,7 @@ core_sources += files(
   'pause/system_call_aarch64.c',
   'pause/system_call_x86_64.c',
   'pause/tracer.c',
+  'seccomp.c',
   'signal_mask.c',
   'stacks.c',
   'symbols.c',

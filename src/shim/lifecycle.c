@@ -10,7 +10,7 @@
 #include "shim/gpu/context_refs.h"
 #include "shim/gpu/idle_work.h"
 #include "shim/gpu/poll.h"
-#include "shim/order/mailbox.h"
+
 #include "shim/order/push.h"
 #include "shim/pinned/block.h"
 #include "shim/pinned/scratch.h"
@@ -38,11 +38,11 @@ static const struct {
     void (*context_ended)(CUcontext context);
     void (*exit)(void);
 } modules[] = {
-    {.context_ending = mailbox_leave_context},
+
     {.context_ending = push_leave_context, .context_ended = push_context_ended},
     {.context_ended = idle_work_context_ended},
     {.context_ending = timeline_trim, .context_ended = timeline_context_ended, .exit = poll_stop},
-    {.context_to_end = mailbox_give_back_scratch, .context_ended = scratch_give_back},
+    {.context_to_end = scratch_give_back, .context_ended = scratch_give_back},
     {.context_ending = block_trim, .context_ended = block_context_ended},
     {.context_ended = context_refs_ended},
     {.fork = alias_fork},

@@ -5,6 +5,7 @@ output_sources = files('output.c')
 core_sources += options_sources + output_sources + files(
   'cache.c',
   'log.c',
+  'page_mark.c',
   'settings.c',
   'spanmap.c',
 )

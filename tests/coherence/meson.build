@@ -45,10 +45,6 @@ foreach program : coherence_programs
       args: ['--simulate'] + setup[1] + program[2] + ['--', exe] + arguments,
       env: setup[2] + ['PINSHIM_TEST_DECISION=' + setup[3]], suite: suites, timeout: 300)
   endforeach
-  if program[0] == 'model'
-    test('model in host functions', run, args: ['--simulate', '--board', 'nano', '--', exe] + arguments,
-      env: no_memory_operations, suite: ['coherence', 'once'], timeout: 300)
-  endif
 endforeach
 
 coherence_sweep = executable('coherence-sweep', 'sweep.c',

@@ -17,15 +17,6 @@ order_programs = [
   ['scheduling', ['nano'], []],
 ]
 
-# Name and cases of those that run again as on a driver with no memory operations.
-order_in_host_functions = [
-  ['pushes', []],
-  ['streams', []],
-  ['costs', []],
-  ['callbacks', ['-copies_*', '-nor_*']],
-  ['steps', ['any_*']],
-]
-
 foreach program : order_programs
   exe = executable('order-' + program[0], program[0] + '.c',
     link_with: [order_lib, coherence_lib], dependencies: support_dep)
@@ -51,12 +42,4 @@ foreach program : order_programs
     test('steps on CUDA 10.2', run, env: ['PINSHIM_BOARD_API=10020', 'PINSHIM_TEST_SIM_ONLY=1'],
       args: ['--simulate', '--board', 'nano', '--log=info', '--', exe], suite: 'order', timeout: 300)
   endif
-  foreach again : order_in_host_functions
-    name = program[0] + ' in host functions'
-    if again[0] == program[0]
-      test(name, run, env: no_memory_operations, suite: 'order', timeout: 300,
-        args: ['--simulate', '--board', 'nano', '--report=' +
-          join_paths(meson.current_build_dir(), name + '.json'), '--', exe] + again[1])
-    endif
-  endforeach
 endforeach

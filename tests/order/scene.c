@@ -37,7 +37,7 @@ long long counter(const char *name)
 
 long long host_steps(void)
 {
-    return sim_count("cuStreamAddCallback") + sim_count("cuStreamBatchMemOp");
+    return sim_count("cuStreamAddCallback");
 }
 
 static void release(void *word)

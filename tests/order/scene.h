@@ -19,8 +19,7 @@ struct frame frame_register(size_t size, unsigned flags);
 /* A counter of the report, as of now. */
 long long counter(const char *name);
 
-/* The host functions and batches of memory operations so far, by which the shim's steps are queued.
- */
+/* The host functions that the shim has queued so far. */
 long long host_steps(void);
 
 /* Holds a stream on the GPU, with no host function, until the word is set or the case ends. */

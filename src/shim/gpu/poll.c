@@ -8,7 +8,7 @@
 
 enum {
     CROWD = 32,
-    BRIEFLY_NS = 1000000,
+    
     NAP_MICROSECONDS = 100,
     EXIT_PATIENCE_NS = 200000000
 };
@@ -65,15 +65,6 @@ void poll_timelines(void)
     lock_drop(LOCK_POLLING);
 }
 
-void poll_briefly(const void *owner)
-{
-    for (uint64_t end = 0; timeline_examine(owner, query, NULL);) {
-        end = end ? end : nanoseconds() + BRIEFLY_NS;
-        if (nanoseconds() > end)
-            break;
-    }
-}
-
 void poll_if_crowded(void)
 {
     if (timelines.busy < CROWD + 2 * left_by_last_poll)
@@ -86,15 +77,15 @@ void poll_if_crowded(void)
  * An event in the legacy stream would make every blocking stream wait for every other. One in a
  * fresh blocking stream follows the same work, and holds up nobody.
  */
-static CUresult mark_late(struct timeline *timeline, void *only)
+static CUresult mark_late(struct timeline *timeline, void *unused)
 {
     CUstream stream = timeline->id.handle;
     uint64_t ticket = timeline->queued;
     bool is_legacy = stream == CU_STREAM_LEGACY;
 
+    (void)unused;
     /* A thread that is still within its call on its own stream is about to mark it. */
-    if ((only && stream != only) || (timeline->id.thread && timeline->submitters) ||
-        timeline->marked >= ticket)
+    if ((timeline->id.thread && timeline->submitters) || timeline->marked >= ticket)
         return CUDA_SUCCESS;
 
     ENTER(scope, timeline->id.context);
@@ -172,10 +163,9 @@ void poll_stream_ending(CUstream stream)
     if (!timelines.busy)
         return;
     /* Or the timelines of destroyed streams would pile up. */
-    poll_timelines();
-
+    poll_if_crowded();
     HOLD(LOCK_POLLING);
-    timeline_examine(NULL, mark_late, stream);
+    timeline_examine_stream(stream, mark_late, NULL);
     timeline_passed(stream_name(stream), 0, true);
 }
 

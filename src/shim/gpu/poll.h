@@ -11,9 +11,9 @@
 void poll_timelines(void);
 /* Only once many are busy: a program need never wait in a way that passes their tickets. */
 void poll_if_crowded(void);
-/* Waits for the timelines that timeline_branch gave the owner; or for at most a millisecond. */
+/* Waits for the timelines that timeline_branch gave the owner. */
 CUresult poll_await(const void *owner);
-void poll_briefly(const void *owner);
+
 /* Waits for everything in the context, and perhaps for the tickets of every other. */
 enum drained {
     ITS_CONTEXT,

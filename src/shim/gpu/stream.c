@@ -28,7 +28,7 @@ struct stream_id stream_identify(CUstream handle)
     struct stream_id id = stream_name(handle);
 
     /* Work can be queued on a stream of a context that is not current. */
-    if (!id.context && (stream_is_capturing(handle) || DRIVER(StreamGetCtx, handle, &id.context)))
+    if (!id.context && DRIVER(StreamGetCtx, handle, &id.context))
         id.context = context_current();
     return id;
 }

@@ -12,6 +12,7 @@ struct stream_id {
 };
 
 /* `handle` is never NULL here: hooks turn that into the default stream that it stands for. */
+/* The stream must not be in a capture, which asking for its context would invalidate. */
 struct stream_id stream_identify(CUstream handle);
 /* Enough to compare by: the context is left out unless it is a default stream. */
 struct stream_id stream_name(CUstream handle);

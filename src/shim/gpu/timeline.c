@@ -5,10 +5,16 @@
 
 #include <stdlib.h>
 
+enum {
+    BUCKETS = 61
+};
+
 NOT_INHERITED struct timelines timelines;
 NOT_INHERITED static struct {
-    LIST_HEAD(, timeline) open, spare; /* a spare one keeps its mark, for the same context */
-    unsigned kernels, kernel_holders;  /* threads within a kernel's bracket, and waiting for none */
+    LIST_HEAD(timeline_list, timeline)
+    open, spare;                           /* a spare one keeps its mark, for the same context */
+    struct timeline_list buckets[BUCKETS]; /* the open ones again, by their stream's handle */
+    unsigned kernels, kernel_holders; /* threads within a kernel's bracket, and waiting for none */
 } state;
 /* One call can launch on several streams, and must not wait within its own bracket. */
 static THREAD_LOCAL unsigned own_kernels;
@@ -20,13 +26,33 @@ static bool covers(struct stream_id id, const struct timeline *timeline)
     return !id.context || id.context == timeline->id.context;
 }
 
-static struct timeline *find_or_open(struct stream_id id, const void *owner)
+/* The open timelines that a stream may have; with no handle, all of them. */
+static struct timeline_list *list_for(CUstream handle)
+{
+    return handle ? &state.buckets[(uintptr_t)handle % BUCKETS] : &state.open;
+}
+
+static struct timeline *next_for(CUstream handle, const struct timeline *timeline)
+{
+    return handle ? LIST_NEXT(timeline, bucket_link) : LIST_NEXT(timeline, link);
+}
+
+static struct timeline *find(struct stream_id id, const void *owner)
 {
     struct timeline *timeline;
 
-    LIST_FOREACH (timeline, &state.open, link)
+    LIST_FOREACH (timeline, list_for(id.handle), bucket_link)
         if (timeline->owner == owner && covers(id, timeline))
-            return timeline;
+            break;
+    return timeline;
+}
+
+static struct timeline *find_or_open(struct stream_id id, const void *owner)
+{
+    struct timeline *timeline = find(id, owner);
+
+    if (timeline)
+        return timeline;
     LIST_FOREACH (timeline, &state.spare, link)
         if (!timeline->mark || timeline->id.context == id.context)
             break;
@@ -36,15 +62,8 @@ static struct timeline *find_or_open(struct stream_id id, const void *owner)
         return NULL;
     *timeline = (struct timeline){.id = id, .owner = owner, .mark = timeline->mark};
     LIST_INSERT_HEAD(&state.open, timeline, link);
+    LIST_INSERT_HEAD(list_for(id.handle), timeline, bucket_link);
     return timeline;
-}
-
-void timeline_run_on_drained(struct timeline *timeline)
-{
-    for (struct on_drained *action; (action = LIST_FIRST(&timeline->on_drained));) {
-        LIST_REMOVE(action, link);
-        action->run(action);
-    }
 }
 
 /* Follows any change of tickets or counts, and may close the timeline. */
@@ -57,7 +76,11 @@ static void review(struct timeline *timeline)
     timeline->busy = busy;
     if (busy || timeline->examiners || timeline->captures)
         return;
-    timeline_run_on_drained(timeline);
+    for (struct on_drained *action; (action = LIST_FIRST(&timeline->on_drained));) {
+        LIST_REMOVE(action, link);
+        action->run(action);
+    }
+    LIST_REMOVE(timeline, bucket_link);
     LIST_REMOVE(timeline, link);
     LIST_INSERT_HEAD(&state.spare, timeline, link);
 }
@@ -84,13 +107,12 @@ struct timeline *timeline_begin(CUstream stream, bool is_kernel)
     return enter(stream_identify(stream), NULL, is_kernel);
 }
 
-static void give_ticket(struct timeline *timeline)
+static void give_ticket(struct timeline *timeline, bool may_mark)
 {
     timeline->queued = ++timelines.clock;
-    if (timeline->id.thread || timelines.captures) {
+    if (may_mark && (timeline->id.thread || timelines.captures)) {
         lock_drop(LOCK_TIMELINES);
-        if (!stream_is_capturing(timeline->id.handle))
-            timeline_mark(timeline, timeline->id.handle, timeline->queued);
+        timeline_mark(timeline, timeline->id.handle, timeline->queued);
         lock_take(LOCK_TIMELINES);
     }
 }
@@ -98,17 +120,16 @@ static void give_ticket(struct timeline *timeline)
 void timeline_ticket(struct timeline *timeline)
 {
     HOLD(LOCK_TIMELINES);
-
-    give_ticket(timeline);
+    give_ticket(timeline, true);
 }
 
-void timeline_end(struct timeline *timeline, bool is_kernel, bool queued)
+void timeline_end(struct timeline *timeline, bool is_kernel, enum work_outcome outcome)
 {
     HOLD(LOCK_TIMELINES);
 
     /* A refused call may have named no real stream, which must never be asked about. */
-    if (queued)
-        give_ticket(timeline);
+    if (outcome != WORK_REFUSED)
+        give_ticket(timeline, outcome == WORK_QUEUED);
     timeline->submitters--;
     review(timeline);
     own_kernels -= is_kernel;
@@ -157,7 +178,7 @@ bool timeline_branch(const struct timeline *timeline, const void *owner)
     bool marked = branch && timeline_mark(branch, branch->id.handle, ++timelines.clock);
 
     if (branch)
-        timeline_end(branch, false, false);
+        timeline_end(branch, false, WORK_REFUSED);
     return marked;
 }
 
@@ -170,7 +191,8 @@ void timeline_defer(struct timeline *timeline, struct on_drained *action)
 
 bool timeline_capture(CUstream stream, bool begins)
 {
-    struct stream_id id = begins ? stream_identify(stream) : stream_name(stream);
+    struct stream_id id =
+        begins && !stream_is_capturing(stream) ? stream_identify(stream) : stream_name(stream);
     HOLD(LOCK_TIMELINES);
     struct timeline *timeline = find_or_open(id, NULL);
 
@@ -204,8 +226,9 @@ void timeline_passed(struct stream_id covered, uint64_t ticket, bool is_gone)
 {
     HOLD(LOCK_TIMELINES);
 
-    for (struct timeline *timeline = LIST_FIRST(&state.open), *next; timeline; timeline = next) {
-        next = LIST_NEXT(timeline, link);
+    for (struct timeline *timeline = LIST_FIRST(list_for(covered.handle)), *next; timeline;
+         timeline = next) {
+        next = next_for(covered.handle, timeline);
         if (!covers(covered, timeline))
             continue;
         if (is_gone) {
@@ -244,37 +267,34 @@ void timeline_context_ended(CUcontext context)
         continue;
 }
 
-bool timeline_any(bool (*test)(const struct timeline *timeline))
+bool timeline_is_busy(struct stream_id id)
 {
-    const struct timeline *timeline;
     HOLD(LOCK_TIMELINES);
+    const struct timeline *timeline = find(id, NULL);
 
-    LIST_FOREACH (timeline, &state.open, link)
-        if (timeline->busy && !timeline->owner && test(timeline))
-            return true;
-    return false;
+    return timeline && timeline->busy;
 }
 
-uint64_t timeline_longest_running(void)
+const struct timeline *timeline_any(timeline_test_fn *test, const void *data)
 {
     const struct timeline *timeline;
-    uint64_t oldest = 0;
-    HOLD(LOCK_TIMELINES);
 
+    HOLD(LOCK_TIMELINES);
     LIST_FOREACH (timeline, &state.open, link)
-        if (!timeline->owner && timeline->passed < timeline->queued &&
-            (!oldest || timeline->queued < oldest))
-            oldest = timeline->queued;
-    return oldest;
+        if (timeline->busy && !timeline->owner && test(timeline, data))
+            break;
+    return timeline;
 }
 
-CUresult timeline_examine(const void *owner, examine_fn *examine, void *data)
+static CUresult examine_among(CUstream stream, const void *owner, examine_fn *examine, void *data)
 {
     CUresult outcome = CUDA_SUCCESS;
-    HOLD(LOCK_TIMELINES);
 
-    for (struct timeline *timeline = LIST_FIRST(&state.open), *next; timeline; timeline = next) {
-        if (timeline->passed < timeline->queued && (!owner || timeline->owner == owner)) {
+    HOLD(LOCK_TIMELINES);
+    for (struct timeline *timeline = LIST_FIRST(list_for(stream)), *next; timeline;
+         timeline = next) {
+        if (timeline->passed < timeline->queued && (!owner || timeline->owner == owner) &&
+            (!stream || timeline->id.handle == stream)) {
             timeline->examiners++;
             lock_drop(LOCK_TIMELINES);
             CUresult result = examine(timeline, data);
@@ -282,8 +302,18 @@ CUresult timeline_examine(const void *owner, examine_fn *examine, void *data)
             lock_take(LOCK_TIMELINES);
             timeline->examiners--;
         }
-        next = LIST_NEXT(timeline, link);
+        next = next_for(stream, timeline);
         review(timeline);
     }
     return outcome;
+}
+
+CUresult timeline_examine(const void *owner, examine_fn *examine, void *data)
+{
+    return examine_among(NULL, owner, examine, data);
+}
+
+void timeline_examine_stream(CUstream stream, examine_fn *examine, void *data)
+{
+    examine_among(stream, NULL, examine, data);
 }

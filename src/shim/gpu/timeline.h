@@ -31,16 +31,10 @@ struct timeline {
     unsigned examiners, captures;
     atomic_bool stream_is_gone;
     bool busy;
-    LIST_ENTRY(timeline) link;
+    LIST_ENTRY(timeline) link, bucket_link;
     LIST_HEAD(, on_drained) on_drained;
 
-    /* What order/ knows of the stream. All are zero at first. */
-    atomic_int program_callbacks;
-    atomic_uint pushes_queued, pushes_begun;
-    _Atomic uint64_t push_awaited;
-    _Atomic uint64_t kernel_before_wait; /* the number of the host's wait after its last kernel */
-    atomic_bool is_non_blocking;         /* as far as is known */
-    atomic_bool owes_push; /* it waits for another process, with no push behind that yet */
+    uint64_t user_data[4]; /* for order/; zero whenever the timeline is opened */
 };
 
 /* For anyone to read, without the lock. */
@@ -55,14 +49,19 @@ extern struct timelines {
  * memory ran out. A kernel holds no range, so it waits here while kernels are held back.
  */
 struct timeline *timeline_begin(CUstream stream, bool is_kernel);
-void timeline_end(struct timeline *timeline, bool is_kernel, bool queued);
+enum work_outcome {
+    WORK_REFUSED,
+    WORK_QUEUED,
+    WORK_QUEUED_THEN_CAPTURED /* no event may be recorded in the stream now */
+};
+
+void timeline_end(struct timeline *timeline, bool is_kernel, enum work_outcome outcome);
 /* For work of the shim's own, which stays queued whatever becomes of the bracket's call. */
 void timeline_ticket(struct timeline *timeline);
 void timeline_hold_kernels(void);
 void timeline_release_kernels(void);
 void timeline_defer(struct timeline *timeline, struct on_drained *action);
-/* For a timeline that its user keeps, with no brackets. */
-void timeline_run_on_drained(struct timeline *timeline);
+
 /* Within the bracket: gives the owner a timeline of the work so far, and says whether it could. */
 bool timeline_branch(const struct timeline *timeline, const void *owner);
 /* Counts a capture of the stream in, or out. False if memory ran out. */
@@ -75,14 +74,17 @@ void timeline_trim(CUcontext context);
 /* Under LOCK_POLLING. NULL stands for every context. */
 void timeline_context_ended(CUcontext context);
 
-/* Whether a busy stream passes the test. */
-bool timeline_any(bool (*test)(const struct timeline *timeline));
-/* Of the busy streams, the one that was last given work the longest ago: that ticket, or 0. */
-uint64_t timeline_longest_running(void);
+/* Whether the stream has work that is not known to be finished. */
+bool timeline_is_busy(struct stream_id id);
+/* A busy stream's timeline that passes the test, or NULL. */
+typedef bool timeline_test_fn(const struct timeline *timeline, const void *data);
+const struct timeline *timeline_any(timeline_test_fn *test, const void *data);
 
 /* Calls `examine`, without the lock, on the unfinished ones of an owner, or for NULL on all. */
 typedef CUresult examine_fn(struct timeline *timeline, void *data);
 CUresult timeline_examine(const void *owner, examine_fn *examine, void *data);
+/* The same for those of one stream. */
+void timeline_examine_stream(CUstream stream, examine_fn *examine, void *data);
 /* For `examine`. The mark is recorded in `stream`: the timeline's, or one that waits for it. */
 bool timeline_mark(struct timeline *timeline, CUstream stream, uint64_t ticket);
 void timeline_pass(struct timeline *timeline, uint64_t ticket);

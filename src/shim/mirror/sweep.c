@@ -22,28 +22,7 @@ enum {
 NOT_INHERITED static struct {
     bool has_sweeper, has_watcher;
     atomic_int sleepers;
-    struct {
-        atomic_uint begun, ended;
-    } excuses[SWEEP_EXCUSES];
-    /* The longest-running ticket at the last poll, and when bytes last moved unasked. */
-    _Atomic uint64_t running_at, moved_at;
 } state;
-
-void sweep_excuse_begin(enum sweep_excuse excuse)
-{
-    state.excuses[excuse].begun++;
-}
-
-void sweep_excuse_end(enum sweep_excuse excuse)
-{
-    state.excuses[excuse].ended++;
-}
-
-/* Whether the excuse has held at any time since `ended` was read. */
-static bool is_excused(enum sweep_excuse excuse, unsigned ended)
-{
-    return state.excuses[excuse].begun != ended;
-}
 
 static void count_exchange(void)
 {
@@ -114,7 +93,6 @@ static void *sweeper(void *unused)
 
     for (uint64_t last = nanoseconds(), now;; last = now) {
         struct sweep_outcome outcome = {0};
-        unsigned waits = state.excuses[HOST_WAITS].ended;
 
         await_tick();
         now = nanoseconds();
@@ -123,18 +101,9 @@ static void *sweeper(void *unused)
         if (backlog && credit <= 0)
             continue;
 
-        unsigned pushes = state.excuses[PUSH_IS_QUEUED].ended;
-        uint64_t running = timeline_longest_running();
-        bool was_running = running && state.running_at == running;
         backlog = sweep_once(&credit, &outcome);
-        outcome.pushed &= !is_excused(PUSH_IS_QUEUED, pushes);
-        outcome.pulled &= !is_excused(HOST_WAITS, waits);
-
-        /* A kernel may end on the host's word. One whose own last writes were pulled has ended. */
-        if (outcome.pushed && was_running)
+        if (outcome.pushed && outcome.pulled)
             count_exchange();
-        else if (outcome.pushed || outcome.pulled)
-            state.moved_at = running;
     }
     return unused;
 }
@@ -144,14 +113,7 @@ static void *watcher(void *unused)
     for (;;) {
         await_tick();
 
-        uint64_t moved_at = atomic_exchange(&state.moved_at, 0);
-        uint64_t clock = timelines.clock;
         poll_timelines();
-
-        uint64_t running = timeline_longest_running();
-        state.running_at = running <= clock ? running : 0;
-        if (moved_at && moved_at == state.running_at)
-            count_exchange();
         report_refresh();
         nanosleep(&(struct timespec){.tv_nsec = TICK_NS}, NULL);
     }

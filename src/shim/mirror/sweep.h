@@ -14,16 +14,4 @@ bool sweep_start(void);
 /* Call after a push. It costs one load unless they have been idle for a while. */
 void sweep_wake(void);
 
-/*
- * Brackets a time in which bytes that the sweep moves are no exchange: the host is waiting with a
- * CUDA call, or a push is queued that would have moved them in order.
- */
-enum sweep_excuse {
-    HOST_WAITS,
-    PUSH_IS_QUEUED,
-    SWEEP_EXCUSES
-};
-void sweep_excuse_begin(enum sweep_excuse excuse);
-void sweep_excuse_end(enum sweep_excuse excuse);
-
 #endif

@@ -2,14 +2,21 @@
 
 #include "os/lifecycle.h"
 #include "os/lock.h"
-#include "shim/gpu/timeline.h"
 #include "shim/mirror/coherence.h"
 #include "shim/mirror/sweep.h"
-#include "shim/order/host_step.h"
-#include "shim/order/parcel.h"
+#include "shim/order/stream_order.h"
+#include "util/log.h"
 
 #include <search.h>
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
+
+enum {
+    MOST_STEPS = 24, /* driver 580 blocks the caller at the 57th that follows a copy */
+    PATIENCE_NS = 1000000000,
+    NAP_MICROSECONDS = 50
+};
 
 struct wrapper {
     CUhostFn function;
@@ -19,7 +26,7 @@ struct wrapper {
 };
 
 NOT_INHERITED static void *node_wrappers;
-NOT_INHERITED atomic_bool host_function_in_any_graph;
+NOT_INHERITED atomic_bool host_function_in_any_graph, host_function_ever_queued;
 
 static void pull(void *unused)
 {
@@ -33,25 +40,23 @@ static void push(void *data)
     struct timeline *timeline = *(struct timeline **)data;
 
     if (timeline)
-        timeline->pushes_begun++;
+        order_of(timeline)->pushes_begun++;
     coherence_push_for_queued();
     sweep_wake();
-    sweep_excuse_end(PUSH_IS_QUEUED);
 }
 
 static void run_callback(CUstream stream, CUresult status, void *data)
 {
     struct wrapper wrapper = *(struct wrapper *)data;
 
-    sweep_excuse_begin(PUSH_IS_QUEUED);
     coherence_pull();
     if (wrapper.callback)
         wrapper.callback(stream, status, wrapper.data);
     else
         wrapper.function(wrapper.data);
     if (wrapper.timeline) {
-        wrapper.timeline->program_callbacks--;
-        parcel_free(data);
+        order_of(wrapper.timeline)->program_callbacks--;
+        free(data);
     }
     push(&wrapper.timeline);
 }
@@ -74,7 +79,7 @@ static int compare(const void *one, const void *other)
 /* A node's is kept, unless there is an equal one already. */
 static struct wrapper *wrapper_for(struct wrapper model)
 {
-    struct wrapper *made = parcel_new(sizeof *made);
+    struct wrapper *made = malloc(sizeof *made);
 
     if (made)
         *made = model;
@@ -84,7 +89,7 @@ static struct wrapper *wrapper_for(struct wrapper model)
     HOLD(LOCK_HOST_NODES);
     struct wrapper **kept = tsearch(made, &node_wrappers, compare);
     if (!kept || *kept != made)
-        parcel_free(made);
+        free(made);
     host_function_in_any_graph = true;
     return kept ? *kept : NULL;
 }
@@ -126,34 +131,114 @@ CUresult host_function_queue(struct work *work, void *data)
     if (!work->timeline)
         return result;
     if (result)
-        parcel_free(*call->data);
+        free(*call->data);
     else
-        work->timeline->pushes_queued++;
+        order_of(work->timeline)->pushes_queued++;
     return result;
 }
 
-static CUresult queue_step(struct timeline *timeline, CUhostFn run)
+static bool has_callbacks(const struct timeline *timeline, const void *but)
 {
-    CUresult result = host_step_queue(timeline, run, &timeline, sizeof(void *));
-
-    if (!result)
-        timeline_ticket(timeline);
-    return result;
+    return timeline != but && order_of(timeline)->program_callbacks > 0;
 }
 
-CUresult host_function_queue_pull(struct timeline *timeline)
+bool host_step_is_safe(const struct timeline *timeline)
 {
-    return queue_step(timeline, pull);
+    return order_of(timeline)->host_steps < MOST_STEPS &&
+           !(host_function_ever_queued && timeline_any(has_callbacks, timeline));
 }
 
-CUresult host_function_queue_push(struct timeline *timeline)
-{
-    sweep_excuse_begin(PUSH_IS_QUEUED);
+struct step {
+    struct timeline *timeline;
+    CUhostFn run;
+    uint64_t data[];
+};
 
-    CUresult result = queue_step(timeline, push);
+/* This form of host function is called after a fault too, and so can free its data. */
+static void run_step(CUstream stream, CUresult status, void *data)
+{
+    struct step *step = data;
+
+    (void)stream;
+    if (!status)
+        step->run(step->data);
+    order_of(step->timeline)->is_stuck = false;
+    order_of(step->timeline)->host_steps--;
+    free(step);
+}
+
+CUresult host_step_queue(struct timeline *timeline, CUhostFn run, const void *data, size_t size)
+{
+    struct step *step = malloc(sizeof *step + size);
+
+    if (!step)
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    *step = (struct step){timeline, run};
+    memcpy(step->data, data, size);
+    order_of(timeline)->host_steps++;
+
+    CUresult result = DRIVER(StreamAddCallback, timeline->id.handle, run_step, step, 0);
     if (result)
-        sweep_excuse_end(PUSH_IS_QUEUED);
-    else
-        timeline->pushes_queued++;
+        run_step(NULL, result, step);
     return result;
+}
+
+/* Sleeps a little and returns true; or, past the deadline, notes that the stream is stuck. */
+static bool keeps_waiting(const struct timeline *timeline, uint64_t deadline)
+{
+    DEFER_CANCELLATION();
+
+    if (nanoseconds() > deadline)
+        order_of(timeline)->is_stuck = true;
+    else if (!order_of(timeline)->is_stuck)
+        usleep(NAP_MICROSECONDS);
+    return !order_of(timeline)->is_stuck;
+}
+
+static bool has_steps(const struct timeline *timeline, const void *but)
+{
+    return timeline != but && order_of(timeline)->host_steps > 0 && !order_of(timeline)->is_stuck;
+}
+
+void host_function_let_steps_pass(const struct timeline *timeline)
+{
+    uint64_t deadline = nanoseconds() + PATIENCE_NS;
+
+    host_function_ever_queued = true;
+    for (const struct timeline *other; (other = timeline_any(has_steps, timeline));)
+        keeps_waiting(other, deadline);
+}
+
+static CUresult run_in_turn(struct timeline *timeline, CUhostFn run, atomic_uint *queued)
+{
+    uint64_t deadline = nanoseconds() + PATIENCE_NS;
+
+    while (!host_step_is_safe(timeline)) {
+        bool idle = stream_is_idle(timeline->id.handle);
+        if (!idle && keeps_waiting(timeline, deadline))
+            continue;
+        if (!idle)
+            LOG_ONCE(LOG_WARN, "a stream has stood still for a second beside a callback or many "
+                               "signals, so its next signals may show before mirrored data");
+        run(&(struct timeline *){NULL});
+        return CUDA_SUCCESS;
+    }
+
+    CUresult result = host_step_queue(timeline, run, &timeline, sizeof(void *));
+    if (result)
+        return result;
+    if (queued)
+        ++*queued;
+    timeline_ticket(timeline);
+    return CUDA_SUCCESS;
+}
+
+CUresult host_function_pull_in_turn(struct timeline *timeline)
+{
+    return run_in_turn(timeline, pull, NULL);
+}
+
+CUresult host_function_push_in_turn(struct timeline *timeline)
+{
+    return run_in_turn(timeline, push, &order_of(timeline)->pushes_queued);
 }

@@ -1,8 +1,5 @@
 core_sources += files(
   'host_function.c',
-  'host_step.c',
-  'mailbox.c',
-  'parcel.c',
   'push.c',
   'work.c',
 )

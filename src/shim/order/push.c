@@ -4,17 +4,17 @@
 #include "os/lock.h"
 #include "shim/mirror/coherence.h"
 #include "shim/mirror/sweep.h"
-#include "shim/order/host_step.h"
-#include "util/size.h"
+#include "shim/order/stream_order.h"
 
 #include <sched.h>
 
-/* A host step delays the GPU for about as long as it takes to compare the larger of these. */
+/* A host function delays the GPU for about as long as it takes to compare the larger of these. */
 #define ALWAYS_ON_CALLER (128 * KIB)
 #define ON_CALLER_BETWEEN_WAITS MIB
 
 NOT_INHERITED static struct {
-    struct timeline own; /* of the shim's stream. It gets no tickets: kernels wait for its work */
+    CUcontext context;
+    CUstream stream; /* it has no timeline: kernels wait for its work */
     CUevent event;
     unsigned event_users; /* threads that are making a stream wait for it */
     /* By number: the last push that was queued, that the event follows, that began and ended. */
@@ -23,39 +23,38 @@ NOT_INHERITED static struct {
     atomic_size_t pushed_on_caller;
 } state;
 
-static void run_push(void *data)
+static void run_push(CUstream stream, CUresult status, void *number)
 {
-    uint64_t number = *(uint64_t *)data;
-
+    (void)stream;
     /* First, so that a launch which still finds it waiting has its writes seen. */
-    state.begun = number;
-    coherence_push_for_kernels();
-    sweep_wake();
-    sweep_excuse_end(PUSH_IS_QUEUED);
-    state.ended = number;
+    state.begun = (uintptr_t)number;
+    if (!status) {
+        coherence_push_for_kernels();
+        sweep_wake();
+    }
+    state.ended = (uintptr_t)number;
 }
 
-static bool has_program_callbacks(const struct timeline *timeline)
+static bool has_program_callbacks(const struct timeline *timeline, const void *unused)
 {
-    return timeline->program_callbacks > 0;
+    (void)unused;
+    return order_of(timeline)->program_callbacks > 0;
 }
 
 static void queue_push(CUcontext context)
 {
-    if (!state.own.id.context)
-        state.own.id.context = context;
+    if (!state.context)
+        state.context = context;
 
-    ENTER(scope, state.own.id.context);
-    if (!scope.failure &&
-        (state.own.id.handle ||
-         !DRIVER(StreamCreate, &state.own.id.handle, CU_STREAM_NON_BLOCKING)) &&
-        (state.event || !DRIVER(EventCreate, &state.event, CU_EVENT_DISABLE_TIMING))) {
-        sweep_excuse_begin(PUSH_IS_QUEUED);
-        if (host_step_queue(&state.own, run_push, &(uint64_t){state.queued + 1}, sizeof(uint64_t)))
-            sweep_excuse_end(PUSH_IS_QUEUED);
-        else if (++state.queued && !DRIVER(EventRecord, state.event, state.own.id.handle))
-            state.recorded = state.queued;
-    }
+    ENTER(scope, state.context);
+    if (scope.failure ||
+        (!state.stream && DRIVER(StreamCreate, &state.stream, CU_STREAM_NON_BLOCKING)) ||
+        (!state.event && DRIVER(EventCreate, &state.event, CU_EVENT_DISABLE_TIMING)) ||
+        DRIVER(StreamAddCallback, state.stream, run_push, (void *)(uintptr_t)(state.queued + 1), 0))
+        return;
+    state.queued++;
+    if (!DRIVER(EventRecord, state.event, state.stream))
+        state.recorded = state.queued;
 }
 
 /*
@@ -67,7 +66,7 @@ static bool await_last_push(struct timeline *timeline)
     uint64_t number = state.recorded;
     CUevent event = state.event;
 
-    if (timeline->push_awaited >= number)
+    if (order_of(timeline)->push_awaited >= number)
         return true;
     state.event_users++;
     lock_drop(LOCK_PUSH_QUEUE);
@@ -76,7 +75,7 @@ static bool await_last_push(struct timeline *timeline)
     if (!--state.event_users)
         lock_notify(LOCK_PUSH_QUEUE);
     if (waits)
-        timeline->push_awaited = number;
+        order_of(timeline)->push_awaited = number;
     return waits;
 }
 
@@ -94,13 +93,13 @@ static bool await_fresh_push(struct timeline *timeline)
 {
     uint64_t begun = state.begun;
 
-    if (timeline->push_awaited > begun)
+    if (order_of(timeline)->push_awaited > begun)
         return true;
     if (is_real_time_on_one_core())
         return false;
 
     HOLD(LOCK_PUSH_QUEUE);
-    if (state.recorded <= begun && !timeline_any(has_program_callbacks))
+    if (state.recorded <= begun && !timeline_any(has_program_callbacks, NULL))
         queue_push(timeline->id.context);
     return state.recorded > begun && state.event && await_last_push(timeline);
 }
@@ -108,9 +107,9 @@ static bool await_fresh_push(struct timeline *timeline)
 /* A host function in the stream itself pushes when it ends. */
 static bool is_behind_a_push(struct timeline *timeline)
 {
-    unsigned queued = timeline->pushes_queued;
+    unsigned queued = order_of(timeline)->pushes_queued;
 
-    return (int)(queued - timeline->pushes_begun) > 0;
+    return (int)(queued - order_of(timeline)->pushes_begun) > 0;
 }
 
 void push_for_kernel(struct timeline *timeline)
@@ -134,7 +133,7 @@ void push_make_way_for_callback(struct timeline *timeline)
 {
     HOLD(LOCK_PUSH_QUEUE);
 
-    timeline->program_callbacks++;
+    order_of(timeline)->program_callbacks++;
     if (state.event && state.recorded > state.ended)
         await_last_push(timeline);
 }
@@ -145,14 +144,12 @@ void push_host_has_waited(void)
         state.pushed_on_caller = 0;
 }
 
-/* After a fault, the driver drops the steps that were waiting. */
+/* Pushes that still wait are dropped with their context. */
 static void forget_stream(void)
 {
-    for (; state.ended < state.queued; state.ended++)
-        sweep_excuse_end(PUSH_IS_QUEUED);
-    state.begun = state.queued;
-    timeline_run_on_drained(&state.own);
-    state.own.id = (struct stream_id){0};
+    state.begun = state.ended = state.queued;
+    state.context = NULL;
+    state.stream = NULL;
     state.event = NULL;
 }
 
@@ -160,15 +157,15 @@ void push_leave_context(CUcontext context)
 {
     HOLD(LOCK_PUSH_QUEUE);
 
-    while (state.own.id.context == context && state.event_users)
+    while (state.context == context && state.event_users)
         lock_wait(LOCK_PUSH_QUEUE);
-    if (state.own.id.context != context)
+    if (state.context != context)
         return;
-    if (state.own.id.handle) {
+    if (state.stream) {
         ENTER(scope, NULL);
-        /* A step that is still waiting would be dropped, and its kernel never start. */
-        DRIVER_UNDO(StreamSynchronize, state.own.id.handle);
-        DRIVER_UNDO(StreamDestroy, state.own.id.handle);
+        /* A push that is still waiting would be dropped, and its kernel never start. */
+        DRIVER_UNDO(StreamSynchronize, state.stream);
+        DRIVER_UNDO(StreamDestroy, state.stream);
     }
     if (state.event)
         DRIVER_UNDO(EventDestroy, state.event);
@@ -179,6 +176,6 @@ void push_context_ended(CUcontext context)
 {
     HOLD(LOCK_PUSH_QUEUE);
 
-    if (!context || state.own.id.context == context)
+    if (!context || state.context == context)
         forget_stream();
 }

@@ -1,11 +1,11 @@
 /*
  * Sees to it that the host's changes are pushed before a kernel runs, once for many launches.
  *
- * A large push runs in a host step on a stream of the shim's own, and the kernel's stream waits for
- * it. Every launch that finds one which has not begun, on whichever stream, needs no other.
- * The step may be a host function. The driver runs all those on one thread, where a callback of the
- * program's may wait for that very kernel. So no push is queued while such a callback is, and one
- * that comes later waits for the pushes: which is harmless, because they wait for nothing.
+ * A large push runs in a host function on a stream of the shim's own, and the kernel's stream waits
+ * for it. Every launch that finds one which has not begun, on whichever stream, needs no other.
+ * The driver runs all host functions on one thread, where a callback of the program's may wait for
+ * that very kernel. So no push is queued while such a callback is, and one that comes later waits
+ * for the pushes: which is harmless, because they wait for nothing.
  *
  * LOCK_PUSH_QUEUE guards the stream, and keeps callbacks and pushes from passing each other.
  */

@@ -13,15 +13,33 @@ enum work_kind {
     WORK_KERNEL,   /* reaches any byte whose device address the program has */
     WORK_GRAPH,    /* the same, and may run the program's host functions */
     WORK_CALLBACK, /* runs one of them, wrapped by host_function.h */
-    WORK_SIGNAL,   /* tells another process that the stream's earlier work is done */
+    WORK_SIGNAL,   /* tells a host that makes no CUDA call, or another process, that earlier work is
+                      done */
     WORK_AWAIT,    /* waits for such a signal */
+    WORK_JOIN,     /* waits for another stream of this process */
+};
+
+/* For --reach arguments: the rescued ranges that a launch's arguments lie in, by host address. */
+struct named_ranges {
+    size_t count;
+    struct host_span {
+        uintptr_t start, end;
+    } spans[16];
 };
 
 struct work {
-    CUstream stream;           /* never NULL */
-    struct timeline *timeline; /* NULL while the stream is being captured */
-    bool partly_queued;        /* for a caller to set when it fails half-way */
+    CUstream stream; /* never NULL */
+    bool captured;
+    const struct named_ranges *named; /* NULL if a kernel may reach any range */
+    struct timeline *timeline;        /* for `queue`; NULL in a capture */
+    bool partly_queued;               /* for `queue` to set when it fails half-way */
 };
+
+/* Asks the driver, once, whether the stream is being captured. */
+static inline struct work work_on(CUstream stream)
+{
+    return (struct work){.stream = stream, .captured = stream_is_capturing(stream)};
+}
 
 /*
  * Whether kernels and callbacks must come through here. That starts before anything is rescued,
@@ -31,9 +49,15 @@ bool work_is_followed(void);
 
 /* `queue` makes the driver's call. */
 typedef CUresult work_fn(struct work *work, void *data);
-CUresult work_queue(CUstream stream, enum work_kind kind, work_fn *queue, void *data);
-/* For `queue`, outside a capture: the stream was given a kernel, and no wait has come since. */
-bool work_follows_kernel(const struct work *work);
+CUresult work_submit(struct work *work, enum work_kind kind, work_fn *queue, void *data);
+
+static inline CUresult work_queue(CUstream stream, enum work_kind kind, work_fn *queue, void *data)
+{
+    struct work work = work_on(stream);
+
+    return work_submit(&work, kind, queue, data);
+}
+
 /* For `queue` to call, with the range held: before the driver's call, and after it succeeded. */
 void work_touches(const struct work *work, struct range *range, size_t offset, size_t size,
                   bool writes);
@@ -47,12 +71,8 @@ struct wait {
     bool blocks;
 };
 CUresult work_wait(struct wait wait, struct original original);
-/* For the rest of the block, of a call that waits among other things: the host is not polling. */
-#define WORK_WAITS_IF(condition)                                             \
-    const bool work_waits __attribute__((cleanup(work_wait_ends), unused)) = \
-        (condition) && work_wait_begins()
-bool work_wait_begins(void);
-void work_wait_ends(const bool *began);
+#define WORK_WAITS_IF(condition) (void)(condition)
+
 /* The host may now know that some work has finished. */
 void work_awaited(void);
 /* Whether that would matter: the GPU may have written, or be about to, bytes that need a pull. */
