@@ -2,8 +2,9 @@ alloc_exports = join_paths(meson.current_source_dir(), 'exports.map')
 
 # Named one by one, so that nothing of which a process must have only one, such as the report or the
 # fault handler, can come along.
-alloc_shared_sources = options_sources + files('../os/lifecycle.c', '../os/lock.c', '../os/pages.c',
-  '../os/symbols.c', '../os/thread_start.c', '../shim/gpu/driver.c', '../util/cache.c')
+alloc_shared_sources = options_sources + files('../os/lifecycle.c', '../os/lines.c', '../os/lock.c',
+  '../os/pages.c', '../os/seccomp.c', '../os/symbols.c', '../os/thread_start.c',
+  '../shim/gpu/driver.c', '../util/cache.c')
 
 libpinshim_alloc = shared_library('pinshim-alloc',
   'arena.c', 'caller.c', 'driver_memory.c', 'fork.c', 'freed_blocks.c', 'held_blocks.c', 'helper.c',

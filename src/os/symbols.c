@@ -220,6 +220,19 @@ void *symbols_in_library(const char *library, const char *name)
     return result_of(&search);
 }
 
+static int visit_name(struct dl_phdr_info *info, size_t size, void *library)
+{
+    struct object object;
+
+    (void)size;
+    return object_read(info, &object) && object_named(&object, library);
+}
+
+bool symbols_has_library(const char *library)
+{
+    return walk(visit_name, (void *)library);
+}
+
 static int visit_beside(struct dl_phdr_info *info, size_t size, void *data)
 {
     struct search *search = data;

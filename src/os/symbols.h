@@ -14,6 +14,7 @@
 
 /* The first definition in an object whose soname or file name starts with `library`. */
 void *symbols_in_library(const char *library, const char *name);
+bool symbols_has_library(const char *library);
 
 /* The definition in the object that holds `address`. */
 void *symbols_beside(const void *address, const char *name);

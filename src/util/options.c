@@ -18,11 +18,10 @@ enum setting {
 #undef SETTING
 };
 
-/* Arrays, since the loader would have to relocate pointers in every process that starts. */
 static const struct setting_row {
-    char variable[32];
+    const char *variable;
     enum option_kind kind;
-    char choices[64];
+    const char *choices;
 } rows[] = {
 #define SETTING(id, name, kind, value, choices, ...) {"PINSHIM_" #id, KIND_##kind, choices},
 #include "util/options.def"
@@ -79,9 +78,9 @@ static int read_choice(enum setting setting, int otherwise, option_complaint_fn 
     return found < 0 ? otherwise : found;
 }
 
-static bool read_switch(enum setting setting, option_complaint_fn *complain)
+static bool read_switch(enum setting setting, bool otherwise, option_complaint_fn *complain)
 {
-    return read_choice(setting, 1, complain) % 2 == 0;
+    return read_choice(setting, !otherwise, complain) % 2 == 0;
 }
 
 static size_t read_mirror_limit(option_complaint_fn *complain)
@@ -106,10 +105,10 @@ static void read_same_address(struct settings *settings, option_complaint_fn *co
 
     if (text && !size_list_parse(text, sizes) && complain)
         complain(rows[SETTING_SAME_ADDRESS].variable, text, SIZES_EXAMPLES, "");
-    if (read_choice(SETTING_PRESET, -1, complain) >= 0)
+    if (settings->preset == PRESET_LEGION)
         sizes->spans[sizes->count++] = (struct size_span){LEGION_HEAP, LEGION_HEAP};
     settings->same_address = sizes->count > 0;
-    settings->same_address_early = read_switch(SETTING_SAME_ADDRESS_EARLY, complain);
+    settings->same_address_early = read_switch(SETTING_SAME_ADDRESS_EARLY, false, complain);
 }
 
 static void read_outputs(struct settings *settings, option_complaint_fn *complain)
@@ -133,8 +132,12 @@ void options_read(struct settings *settings, option_complaint_fn *complain)
     settings->reach = read_choice(SETTING_REACH, REACH_ALL, complain);
     settings->alias_route = read_choice(SETTING_ALIAS_ROUTE, ROUTE_AUTO, complain);
     settings->mirror_limit = read_mirror_limit(complain);
-    settings->copy_only = read_switch(SETTING_COPY_ONLY, complain);
-    settings->drop_stale = read_switch(SETTING_DROP_STALE, complain);
+    settings->copy_only = read_switch(SETTING_COPY_ONLY, false, complain);
+    settings->drop_stale = read_switch(SETTING_DROP_STALE, false, complain);
+    settings->preset = read_choice(SETTING_PRESET, PRESET_AUTO, complain);
+    settings->chose_host_pointers = read_choice(SETTING_HOST_POINTERS, -1, NULL) >= 0;
+    settings->chose_mirrors = settings->strategy != STRATEGY_AUTO || settings->reach != REACH_ALL ||
+                              text_of(SETTING_MIRROR_LIMIT);
     read_same_address(settings, complain);
     read_outputs(settings, complain);
 }

@@ -37,6 +37,12 @@ enum reach {
     REACH_ARGUMENTS
 };
 
+enum preset {
+    PRESET_AUTO,
+    PRESET_NONE,
+    PRESET_LEGION
+};
+
 enum log_level {
     LOG_OFF,
     LOG_ERROR,
@@ -53,7 +59,9 @@ struct settings {
     bool notices; /* false only if the log was turned off by name */
     enum alias_route alias_route;
     size_t mirror_limit;
-    bool copy_only, drop_stale;
+    enum preset preset;
+    bool chose_host_pointers, chose_mirrors; /* by an option, which wins over a preset */
+    bool copy_only, drop_stale, proxy;
     bool same_address, same_address_early;
     struct size_list same_address_sizes; /* the preset's too */
     bool report;

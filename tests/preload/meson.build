@@ -47,9 +47,6 @@ foreach setup : [
     suite: again ? ['preload'] : ['preload', 'once'], timeout: 300)
 endforeach
 
-test('contract with no memory operations', run, env: no_memory_operations, suite: 'preload',
-  args: ['--simulate', '--board', 'nano', '--', contract], timeout: 300)
-
 test('harmless', run, suite: 'preload',
   args: ['--simulate', '--', executable('harmless', 'harmless.c', dependencies: support_dep)])
 

@@ -22,11 +22,12 @@ static const char *with_library(const char *preload, const char *library)
     return text_of("%s%s%s", preload, *preload ? ":" : "", library);
 }
 
-static bool is_set(enum option_id id)
+static bool needs_allocator(void)
 {
-    const char *value = getenv(options[id].variable);
+    struct settings settings;
 
-    return value && *value;
+    options_read(&settings, NULL);
+    return settings.same_address;
 }
 
 /* Processes add to the report that they find, so a run starts with none. */
@@ -83,7 +84,7 @@ __attribute__((noreturn)) static void run(const struct invocation *invocation)
     if (!invocation->values[OPTION_NO_SHIM]) {
         shim = loadable(PART_SHIM, "libpinshim.so");
         preload = with_library(preload, shim);
-        if (is_set(OPTION_SAME_ADDRESS) || is_set(OPTION_PRESET))
+        if (needs_allocator())
             preload = with_library(preload, loadable(PART_ALLOCATOR, "libpinshim-alloc.so"));
     }
     empty_old_report(invocation->values[OPTION_REPORT]);
