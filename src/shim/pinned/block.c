@@ -13,15 +13,18 @@
 
 #define BUDGET (160 * MIB)
 /* Less, so that staging always finds room: it cannot free a block, which would wait for the GPU. */
-#define IDLE_BYTES (130 * MIB)
+#define IDLE_AND_UNUSED (130 * MIB)
 enum {
-    IDLE_BLOCKS = 16
+    IDLE_BLOCKS = 16,
+    /* An idle block goes once this many later ones have been used and given back. */
+    PASSED_OVER = 256
 };
 
 NOT_INHERITED static struct {
     LIST_HEAD(, block) blocks;
     struct cache idle;
-    size_t idle_bytes;
+    size_t idle_bytes, unused_bytes;
+    uint64_t given;
     atomic_size_t charged;
     struct spanmap addresses;
 } state;
@@ -29,12 +32,6 @@ NOT_INHERITED static struct {
 static struct block *block_of(const struct cache_entry *entry)
 {
     return entry ? CONTAINER_OF(entry, struct block, idle) : NULL;
-}
-
-static void free_record(struct block *block)
-{
-    free(block->alias_slab);
-    free(block);
 }
 
 static void unlist(struct block *block)
@@ -65,7 +62,7 @@ static void destroy(struct block *block)
     ENTER(scope, block->context);
 
     DRIVER_UNDO(MemFreeHost, (void *)block->host);
-    free_record(block);
+    free(block);
 }
 
 /* The context must be current. */
@@ -95,20 +92,24 @@ static CUresult create(CUcontext context, size_t size, struct block **created)
     return CUDA_SUCCESS;
 }
 
+bool block_is_near_in_size(const struct block *block, size_t size)
+{
+    return block->size >= size && block->size <= size + size / 128 + 2 * page_size();
+}
+
 struct wanted {
     CUcontext context;
-    size_t least, most;
-    struct served_range served;
+    size_t size;
+    bool may_be_larger;
 };
 
 static bool fits(const struct block *block, const void *data)
 {
     const struct wanted *wanted = data;
 
-    return block->context == wanted->context && block->size >= wanted->least &&
-           block->size <= wanted->most &&
-           (!block->served.size || (block->served.host == wanted->served.host &&
-                                    block->served.size == wanted->served.size));
+    return block->context == wanted->context && !block->was_aliased &&
+           (wanted->may_be_larger ? block->size >= wanted->size
+                                  : block_is_near_in_size(block, wanted->size));
 }
 
 struct test {
@@ -135,12 +136,13 @@ struct block *block_take_idle_if(block_suits_fn *suits, const void *data)
     return block;
 }
 
-static struct block *find_idle(CUcontext context)
+static struct block *find_idle(CUcontext context, uint64_t least_age)
 {
     struct cache_entry *entry;
 
     LIST_FOREACH (entry, &state.idle, link)
-        if (!context || block_of(entry)->context == context)
+        if ((!context || block_of(entry)->context == context) &&
+            state.given - block_of(entry)->given >= least_age)
             break;
     return block_of(entry);
 }
@@ -157,7 +159,7 @@ static struct block *take_unwanted(CUcontext context, struct cache_limit limit,
                                    struct context_loan *loan)
 {
     HOLD(LOCK_POOL);
-    struct block *block = context ? find_idle(context) : NULL;
+    struct block *block = find_idle(context, context ? 0 : PASSED_OVER);
 
     block = block ? block : block_of(cache_excess(&state.idle, limit));
     if (!block || !context_borrow(loan, block->context))
@@ -177,55 +179,57 @@ static bool free_unwanted(CUcontext context, struct cache_limit limit)
     }
 }
 
-CUresult block_take_at_once(CUcontext context, size_t size, struct served_range served,
-                            struct block **taken)
+CUresult block_take_at_once(CUcontext context, size_t size, struct block **taken)
 {
-    CUresult result = CUDA_SUCCESS;
+    if ((*taken = block_take_idle_if(fits, &(struct wanted){context, size, false})))
+        return CUDA_SUCCESS;
 
-    *taken = block_take_idle_if(
-        fits, &(struct wanted){context, size, size + size / 128 + 2 * page_size(), served});
-    if (!*taken) {
-        ENTER(scope, context);
-        result = scope.failure ? scope.failure : create(context, size, taken);
-    }
-    if (!result)
-        (*taken)->served = served;
-    return result;
+    ENTER(scope, context);
+    return scope.failure ? scope.failure : create(context, size, taken);
 }
 
-CUresult block_take(CUcontext context, size_t size, struct served_range served,
-                    struct block **taken)
+CUresult block_take(CUcontext context, size_t size, struct block **taken)
 {
-    CUresult result = block_take_at_once(context, size, served, taken);
+    CUresult result = block_take_at_once(context, size, taken);
 
     if (result == CUDA_ERROR_OUT_OF_MEMORY && free_unwanted(NULL, (struct cache_limit){0}))
-        result = block_take_at_once(context, size, served, taken);
+        result = block_take_at_once(context, size, taken);
     return result;
 }
 
 struct block *block_take_idle(CUcontext context, size_t size)
 {
-    return block_take_idle_if(
-        fits, &(struct wanted){.context = context, .least = size, .most = SIZE_MAX});
+    return block_take_idle_if(fits, &(struct wanted){context, size, true});
+}
+
+void block_put_idle(struct block *block)
+{
+    if (!block->context) {
+        free(block);
+        return;
+    }
+    block->given = state.given++;
+    cache_put(&state.idle, &block->idle, block->size);
+    state.idle_bytes += block->size;
 }
 
 void block_give(struct block *block)
 {
     HOLD(LOCK_POOL);
+    block_put_idle(block);
+}
 
-    if (!block->context) {
-        free_record(block);
-        return;
-    }
-    cache_put(&state.idle, &block->idle, block->size);
-    state.idle_bytes += block->size;
+void block_set_unused(struct block *block, size_t bytes)
+{
+    state.unused_bytes += bytes - block->unused;
+    block->unused = bytes;
 }
 
 size_t block_budget_left(void)
 {
     HOLD(LOCK_POOL);
 
-    return BUDGET - min_size(state.idle_bytes + state.charged, BUDGET);
+    return BUDGET - min_size(state.idle_bytes + state.unused_bytes + state.charged, BUDGET);
 }
 
 void block_budget_charge(ptrdiff_t bytes)
@@ -233,18 +237,27 @@ void block_budget_charge(ptrdiff_t bytes)
     state.charged += (size_t)bytes;
 }
 
+/* Needs the lock. */
+static size_t room_for_idle(void)
+{
+    size_t room = min_size(IDLE_AND_UNUSED, BUDGET - min_size(state.charged, BUDGET));
+
+    return room - min_size(state.unused_bytes, room);
+}
+
 bool block_is_within_budget(void)
 {
     HOLD(LOCK_POOL);
 
-    return state.idle_bytes <= IDLE_BYTES;
+    return state.idle_bytes <= room_for_idle();
 }
 
 void block_trim(CUcontext context)
 {
-    size_t room = BUDGET - min_size(state.charged, BUDGET);
-
-    free_unwanted(context, (struct cache_limit){IDLE_BLOCKS, min_size(IDLE_BYTES, room)});
+    lock_take(LOCK_POOL);
+    struct cache_limit limit = {IDLE_BLOCKS, room_for_idle()};
+    lock_drop(LOCK_POOL);
+    free_unwanted(context, limit);
 }
 
 CUresult block_probe_capture(CUcontext context)
@@ -275,7 +288,7 @@ void block_context_ended(CUcontext context)
 {
     HOLD(LOCK_POOL);
 
-    for (struct block *block; (block = find_idle(context)); free_record(block))
+    for (struct block *block; (block = find_idle(context, 0)); free(block))
         unlist_idle(block);
     for (struct block *block = LIST_FIRST(&state.blocks), *next; block; block = next) {
         next = LIST_NEXT(block, link);

@@ -1,6 +1,6 @@
 /*
- * Blocks of pinned memory from the driver, and the one budget for those that back no range: idle
- * ones, and staging. Blocks belong to a context. LOCK_POOL guards them.
+ * Blocks of pinned memory from the driver, and the one budget for all of it that backs no range:
+ * idle blocks, the unused parts of the others, and staging. LOCK_POOL guards them.
  */
 #ifndef PINSHIM_PINNED_BLOCK_H
 #define PINSHIM_PINNED_BLOCK_H
@@ -10,15 +10,6 @@
 
 #include <stdatomic.h>
 
-/*
- * The program's addresses for which a block's pages have stood in. The kernel may hold those pages
- * for I/O that nothing can detect, so they never serve another buffer. All zeros if there are none.
- */
-struct served_range {
-    uintptr_t host;
-    size_t size;
-};
-
 struct block {
     LIST_ENTRY(block) link;
     struct cache_entry idle;
@@ -26,16 +17,28 @@ struct block {
     uintptr_t host;
     CUdeviceptr device;
     size_t size;
-    struct served_range served;
-    struct alias_slab *alias_slab; /* or NULL; it is freed with the block */
+    size_t unused;  /* the bytes that back no range, while others do */
+    uint64_t given; /* how many blocks had become idle before it */
+
+    /* The rest is the pool's. */
+    uintptr_t window; /* the program's address for which its first page stands, or 0 */
+    /*
+     * Then it keeps its window for good. The kernel may hold its pages for I/O that nothing shows,
+     * such as vmsplice, and would send another buffer's bytes.
+     */
+    atomic_bool was_aliased;
+    bool is_slab;
+    unsigned users;
+    size_t live_bytes;
+    LIST_ENTRY(block) use_link;
 };
 
-/* Takes an idle block that wastes little, or else a new one. */
-CUresult block_take_at_once(CUcontext context, size_t size, struct served_range served,
-                            struct block **taken);
+/* Whether it has `size` bytes, and wastes little. */
+bool block_is_near_in_size(const struct block *block, size_t size);
+/* Takes an idle block that was never aliased and is near in size, or else a new one. */
+CUresult block_take_at_once(CUcontext context, size_t size, struct block **taken);
 /* The same, but if memory is short it frees the idle blocks, which waits for the GPU. */
-CUresult block_take(CUcontext context, size_t size, struct served_range served,
-                    struct block **taken);
+CUresult block_take(CUcontext context, size_t size, struct block **taken);
 /* An idle block of at least that size, or NULL. */
 struct block *block_take_idle(CUcontext context, size_t size);
 /* The latest idle block that suits, or NULL. `suits` is called with the lock held. */
@@ -43,8 +46,11 @@ typedef bool block_suits_fn(const struct block *block, const void *data);
 struct block *block_take_idle_if(block_suits_fn *suits, const void *data);
 /* Keeps it for reuse. Makes no driver call. */
 void block_give(struct block *block);
+/* These two need the lock. */
+void block_put_idle(struct block *block);
+void block_set_unused(struct block *block, size_t bytes);
 
-/* What the budget has left, and the use of it for something other than idle blocks. */
+/* What the budget has left, and the use of it for staging. */
 size_t block_budget_left(void);
 void block_budget_charge(ptrdiff_t bytes);
 bool block_is_within_budget(void);

@@ -1,5 +1,4 @@
 core_sources += files(
-  'alias_slab.c',
   'block.c',
   'pool.c',
   'scratch.c',

@@ -3,194 +3,279 @@
 #include "os/lifecycle.h"
 #include "os/lock.h"
 #include "os/pages.h"
-#include "shim/pinned/alias_slab.h"
 #include "util/spanmap.h"
 
 #include <stdlib.h>
 
-enum {
-    SLAB_PAGES = 64,
-    SMALL_PAGES = 16,
-    SLABS_SEARCHED = 8
-};
+/*
+ * A slab is a block with room for more than the range that it was taken for. Drivers cut blocks of
+ * up to half this size from shared ones, where an overrun would not fault.
+ */
+#define SMALLEST_SLAB (2 * MIB)
+#define LARGEST_SLAB (32 * MIB)
+/* Counted whole, since each can be left with one live byte. Later ranges get exact blocks. */
+#define ALL_SLABS (96 * MIB)
 
-struct slab {
-    LIST_ENTRY(slab) link;
-    bool listed;
+struct kept_lease {
+    LIST_ENTRY(kept_lease) link; /* while it is kept */
     struct block *block;
-    size_t leases;
-    uint32_t page_leases[SLAB_PAGES];
-    uintptr_t stands_for[SLAB_PAGES]; /* the host page whose ranges share this one, or 0 */
+    uintptr_t host; /* the program's address */
+    size_t size;
+    unsigned keeps;
+    bool is_live;
 };
 
 NOT_INHERITED static struct {
-    LIST_HEAD(, slab) with_room; /* the latest first */
-    struct spanmap shared_pages; /* from a host page to the slab page that stands for it */
+    LIST_HEAD(, block) in_use;
+    LIST_HEAD(, kept_lease) kept;
+    struct spanmap by_device; /* every lease that is live or kept */
+    size_t slab_bytes;
 } state;
 
-/* The driver need not align a block, and an exclusive lease needs a page before it. */
+/* The driver need not align a block. */
 static uintptr_t first_page(const struct block *block)
 {
     return page_up(block->host + 1);
 }
 
-static size_t bytes_for(size_t pages)
+static size_t window_size(const struct block *block)
 {
-    return (pages + 1) * page_size();
+    return page_down(block->host + block->size) - first_page(block);
 }
 
-static struct lease lease_of(struct block *block, uintptr_t host, size_t size)
+static size_t exact_size(const struct lease_request *request)
 {
-    return (struct lease){block, NULL, host, block->device + (host - block->host), size};
+    return page_up(request->host + request->size) - page_down(request->host) + page_size();
 }
 
-static void set_listed(struct slab *slab, bool listed)
+static struct lease lease_at(struct block *block, size_t offset, size_t size)
 {
-    if (slab->listed)
-        LIST_REMOVE(slab, link);
-    if (listed)
-        LIST_INSERT_HEAD(&state.with_room, slab, link);
-    slab->listed = listed;
+    uintptr_t host = first_page(block) + offset;
+
+    return (struct lease){
+        .block = block, .host = host, .device = block->device + (host - block->host), .size = size};
 }
 
-static size_t page_index(const struct slab *slab, uintptr_t address)
+static CUdeviceptr device_for(struct block *block, uintptr_t host)
 {
-    return (address - first_page(slab->block)) / page_size();
+    return lease_at(block, host - block->window, 0).device;
 }
 
-static void count_lease(const struct lease *lease, int change)
+static bool covers(const struct block *block, const struct lease_request *request)
 {
-    struct slab *slab = lease->slab;
+    return block->context == request->context && block->window && request->host >= block->window &&
+           request->host + request->size <= block->window + window_size(block);
+}
 
-    slab->leases += (size_t)change;
-    for (size_t i = page_index(slab, lease->host);
-         i <= page_index(slab, lease->host + lease->size - 1); i++) {
-        if ((slab->page_leases[i] += (uint32_t)change) || !slab->stands_for[i])
+static bool is_leased(CUdeviceptr device, size_t size)
+{
+    return spanmap_overlap(&state.by_device, device, device + size, &(struct span){0});
+}
+
+/* Needs the lock. The pages round a single range count as its own. */
+static void account(struct block *block, int users, ptrdiff_t live_bytes)
+{
+    ptrdiff_t slab_size = block->is_slab ? (ptrdiff_t)block->size : 0;
+
+    if (!block->users) {
+        LIST_INSERT_HEAD(&state.in_use, block, use_link);
+        state.slab_bytes += (size_t)slab_size;
+    }
+    block->users += (unsigned)users;
+    block->live_bytes += (size_t)live_bytes;
+
+    size_t unused = block->size - block->live_bytes;
+    block_set_unused(block, block->users && unused > 3 * page_size() ? unused : 0);
+    if (!block->users) {
+        LIST_REMOVE(block, use_link);
+        state.slab_bytes -= (size_t)slab_size;
+        block_put_idle(block);
+    }
+}
+
+/* One with a neighbour's lease comes first. A small range must not keep a large block pinned. */
+static struct block *find_in_use(const struct lease_request *request, bool is_run)
+{
+    struct block *block, *found = NULL;
+
+    LIST_FOREACH (block, &state.in_use, use_link) {
+        if (!covers(block, request))
             continue;
-        spanmap_remove(&state.shared_pages, slab->stands_for[i]);
-        slab->stands_for[i] = 0;
-    }
-}
-
-static void lease_in_slab(struct slab *slab, uintptr_t host, size_t size, struct lease *lease)
-{
-    *lease = lease_of(slab->block, host, size);
-    lease->slab = slab;
-    count_lease(lease, 1);
-}
-
-/* Ranges within one host page cannot overlap, so at the same offsets they fit one pinned page. */
-static bool take_from_shared_page(CUcontext context, uintptr_t like, size_t size,
-                                  struct lease *lease)
-{
-    struct span page;
-    HOLD(LOCK_POOL);
-
-    if (!spanmap_find(&state.shared_pages, like, &page) ||
-        ((struct slab *)page.owner)->block->context != context)
-        return false;
-    lease_in_slab(page.owner, page.value + (like - page.start), size, lease);
-    return true;
-}
-
-static void share_page(const struct lease *lease, uintptr_t like)
-{
-    struct span page = {page_down(like), page_down(like) + page_size(), page_down(lease->host),
-                        lease->slab};
-    struct span other;
-    HOLD(LOCK_POOL);
-
-    if (!spanmap_find(&state.shared_pages, like, &other) &&
-        spanmap_insert(&state.shared_pages, page))
-        lease->slab->stands_for[page_index(lease->slab, lease->host)] = page.start;
-}
-
-static uintptr_t find_room(const struct slab *slab, size_t offset, size_t size)
-{
-    size_t pages = page_up(offset + size) / page_size();
-
-    for (size_t i = 0, run = 0; i < SLAB_PAGES; i++) {
-        run = slab->page_leases[i] ? 0 : run + 1;
-        if (run == pages)
-            return first_page(slab->block) + (i + 1 - pages) * page_size() + offset;
-    }
-    return 0;
-}
-
-static bool take_from_slabs(CUcontext context, size_t offset, size_t size, struct lease *lease)
-{
-    size_t searched = 0;
-    HOLD(LOCK_POOL);
-
-    for (struct slab *slab = LIST_FIRST(&state.with_room), *next; slab; slab = next) {
-        next = LIST_NEXT(slab, link);
-        if (slab->block->context != context)
+        CUdeviceptr device = device_for(block, request->host);
+        if (!is_run && is_leased(device, request->size))
             continue;
-
-        uintptr_t host = find_room(slab, offset, size);
-        if (host) {
-            lease_in_slab(slab, host, size, lease);
-            return true;
-        }
-        /* It is listed again when it gives a lease back. */
-        if (++searched > SLABS_SEARCHED)
-            set_listed(slab, false);
+        if (is_leased(device - 1, 1) || is_leased(device + request->size, 1))
+            return block;
+        if (block->is_slab || block_is_near_in_size(block, exact_size(request)))
+            found = block;
     }
-    return false;
+    return found;
 }
 
-static CUresult take_from_new_slab(CUcontext context, size_t offset, size_t size,
-                                   struct lease *lease)
+/* Needs the lock. */
+static size_t size_to_take(const struct lease_request *request)
 {
-    struct slab *slab = calloc(1, sizeof *slab);
-    CUresult result =
-        slab ? block_take(context, bytes_for(SLAB_PAGES), (struct served_range){0}, &slab->block)
-             : CUDA_ERROR_OUT_OF_MEMORY;
+    size_t exact = exact_size(request);
+    size_t slab = SMALLEST_SLAB;
 
-    if (result) {
-        free(slab);
+    while (request->is_brief && slab < min_size(exact, LARGEST_SLAB))
+        slab *= 2;
+    return exact <= (request->is_brief ? slab : slab / 2) && state.slab_bytes + slab <= ALL_SLABS
+               ? slab
+               : exact;
+}
+
+/* A slab's room lies on both sides of its first range, or on the side that no other block has. */
+static uintptr_t place_window(const struct block *block, const struct lease_request *request)
+{
+    uintptr_t highest = page_down(request->host);
+    uintptr_t end = page_up(request->host + request->size);
+    size_t room = min_size(window_size(block) - (end - highest), highest - page_size());
+    struct lease_request edge = {request->context, highest - 1, 1, false};
+
+    if (room && find_in_use(&edge, true))
+        return highest;
+    edge.host = end;
+    return highest - (room && find_in_use(&edge, true) ? room : page_down(room / 2));
+}
+
+struct wanted {
+    const struct lease_request *request;
+    size_t size;
+};
+
+static bool has_served(const struct block *block, const void *data)
+{
+    const struct wanted *wanted = data;
+
+    return covers(block, wanted->request) &&
+           (block->size <= wanted->size || block_is_near_in_size(block, wanted->size));
+}
+
+/* A lease can outlive its context, whose addresses the driver then gives out again. */
+static void unindex_ended(const struct block *block)
+{
+    struct span span;
+
+    while (spanmap_overlap(&state.by_device, block->device, block->device + block->size, &span))
+        spanmap_remove(&state.by_device, span.start);
+}
+
+static CUresult open_block(const struct lease_request *request, bool is_run, struct block **opened)
+{
+    struct wanted wanted = {request, 0};
+    struct block *taken = NULL;
+
+    lock_take(LOCK_POOL);
+    if ((*opened = find_in_use(request, is_run)))
+        account(*opened, 1, 0);
+    wanted.size = size_to_take(request);
+    lock_drop(LOCK_POOL);
+    if (*opened)
+        return CUDA_SUCCESS;
+
+    taken = block_take_idle_if(has_served, &wanted);
+    CUresult result = taken ? CUDA_SUCCESS : block_take(request->context, wanted.size, &taken);
+    if (result)
         return result;
-    }
 
     HOLD(LOCK_POOL);
-    set_listed(slab, true);
-    lease_in_slab(slab, first_page(slab->block) + offset, size, lease);
+    /* Two threads that gather one run must end up with one block. */
+    if ((*opened = find_in_use(request, is_run))) {
+        block_put_idle(taken);
+    } else {
+        if (!taken->was_aliased)
+            taken->window = place_window(taken, request);
+        taken->is_slab = !block_is_near_in_size(taken, exact_size(request));
+        unindex_ended(taken);
+        *opened = taken;
+    }
+    account(*opened, 1, 0);
     return CUDA_SUCCESS;
 }
 
-static CUresult take_whole_pages(CUcontext context, size_t size, uintptr_t like,
-                                 enum lease_kind kind, struct lease *lease)
+CUresult pool_open_block(struct lease_request run, struct block **block)
 {
-    struct served_range served = {like, kind == LEASE_EXCLUSIVE ? size : 0};
-    size_t offset = like % page_size();
-    size_t bytes = bytes_for(page_up(offset + size) / page_size());
-    struct block *block;
-    uintptr_t start = 0;
-    CUresult result = kind == LEASE_EXCLUSIVE && bytes <= ALIAS_SLAB_MOST
-                          ? alias_slab_take(context, page_up(offset + size), served, &block, &start)
-                          : block_take(context, bytes, served, &block);
+    return open_block(&run, true, block);
+}
 
-    if (!result)
-        *lease = lease_of(block, (start ? start : first_page(block)) + offset, size);
+void pool_close_block(struct block *block)
+{
+    HOLD(LOCK_POOL);
+    account(block, -1, 0);
+}
+
+static void make_live(struct kept_lease *record, struct lease *lease)
+{
+    *lease = lease_at(record->block, record->host - record->block->window, record->size);
+    lease->record = record;
+    record->is_live = true;
+    account(record->block, 0, (ptrdiff_t)record->size);
+}
+
+static bool lease_from(struct block *block, const struct lease_request *request,
+                       struct lease *lease)
+{
+    struct kept_lease *record = malloc(sizeof *record);
+    CUdeviceptr device = device_for(block, request->host);
+    HOLD(LOCK_POOL);
+
+    if (!record || !covers(block, request) || is_leased(device, request->size) ||
+        !spanmap_insert(&state.by_device,
+                        (struct span){device, device + request->size, 0, record})) {
+        free(record);
+        return false;
+    }
+    *record = (struct kept_lease){.block = block, .host = request->host, .size = request->size};
+    account(block, 1, 0);
+    make_live(record, lease);
+    return true;
+}
+
+static struct kept_lease *find_kept(const struct lease_request *request)
+{
+    struct kept_lease *record;
+
+    LIST_FOREACH (record, &state.kept, link)
+        if (record->host == request->host && record->size == request->size &&
+            record->block->context == request->context)
+            break;
+    return record;
+}
+
+static bool take_kept(const struct lease_request *request, struct lease *lease)
+{
+    HOLD(LOCK_POOL);
+    struct kept_lease *record = find_kept(request);
+
+    if (!record || record->is_live)
+        return false;
+    make_live(record, lease);
+    return true;
+}
+
+CUresult pool_lease(struct lease_request request, struct block *block, struct lease *lease)
+{
+    struct block *opened = NULL;
+
+    if (!block && take_kept(&request, lease))
+        return CUDA_SUCCESS;
+
+    CUresult result = block ? CUDA_SUCCESS : open_block(&request, false, &opened);
+    if (!result && !lease_from(block ? block : opened, &request, lease))
+        result = CUDA_ERROR_OUT_OF_MEMORY;
+    if (opened)
+        pool_close_block(opened);
     return result;
 }
 
-CUresult pool_take(CUcontext context, size_t size, uintptr_t like, enum lease_kind kind,
-                   struct lease *lease)
+CUresult pool_take_plain(CUcontext context, size_t size, struct lease *lease)
 {
-    size_t offset = like % page_size();
-    size_t pages = page_up(offset + size) / page_size();
-    bool shareable = like && pages == 1;
-    CUresult result = CUDA_SUCCESS;
+    struct block *block;
+    CUresult result = block_take(context, page_up(size) + page_size(), &block);
 
-    if (kind == LEASE_EXCLUSIVE || pages > SMALL_PAGES)
-        return take_whole_pages(context, size, like, kind, lease);
-    if (shareable && take_from_shared_page(context, like, size, lease))
-        return CUDA_SUCCESS;
-    if (!take_from_slabs(context, offset, size, lease))
-        result = take_from_new_slab(context, offset, size, lease);
-    if (!result && shareable)
-        share_page(lease, like);
+    if (!result)
+        *lease = lease_at(block, 0, size);
     return result;
 }
 
@@ -199,28 +284,64 @@ bool pool_take_idle(CUcontext context, size_t size, struct lease *lease)
     struct block *block = block_take_idle(context, page_up(size) + page_size());
 
     if (block)
-        *lease = lease_of(block, first_page(block),
-                          page_down(block->host + block->size - first_page(block)));
+        *lease = lease_at(block, 0, window_size(block));
     return block != NULL;
 }
 
-/* Returns whether it was the slab's last. */
-static bool give_to_slab(const struct lease *lease)
+static void end_if_unused(struct kept_lease *record)
 {
-    HOLD(LOCK_POOL);
+    struct span span;
 
-    count_lease(lease, -1);
-    set_listed(lease->slab, lease->slab->leases != 0);
-    return !lease->slab->leases;
+    if (record->is_live || record->keeps)
+        return;
+    if (spanmap_find(&state.by_device, device_for(record->block, record->host), &span) &&
+        span.owner == record)
+        spanmap_remove(&state.by_device, span.start);
+    account(record->block, -1, 0);
+    free(record);
 }
 
 void pool_give(struct lease *lease)
 {
-    if (lease->block && lease->block->alias_slab) {
-        alias_slab_give(lease->block, lease->host);
-    } else if (lease->block && (!lease->slab || give_to_slab(lease))) {
-        free(lease->slab);
+    struct kept_lease *record = lease->record;
+
+    if (record) {
+        HOLD(LOCK_POOL);
+        record->is_live = false;
+        account(record->block, 0, -(ptrdiff_t)record->size);
+        end_if_unused(record);
+    } else if (lease->block) {
         block_give(lease->block);
     }
     *lease = (struct lease){0};
+}
+
+struct kept_lease *lease_keep(uintptr_t address)
+{
+    CUdeviceptr device = block_device_address(address);
+    struct span span;
+
+    if (!device)
+        return NULL;
+    HOLD(LOCK_POOL);
+    struct kept_lease *record = spanmap_find(&state.by_device, device, &span) ? span.owner : NULL;
+    if (record && !record->keeps++)
+        LIST_INSERT_HEAD(&state.kept, record, link);
+    return record;
+}
+
+void lease_let_go(struct kept_lease *kept)
+{
+    if (!kept)
+        return;
+    HOLD(LOCK_POOL);
+    if (!--kept->keeps)
+        LIST_REMOVE(kept, link);
+    end_if_unused(kept);
+}
+
+bool lease_is_kept_for(struct lease_request request)
+{
+    HOLD(LOCK_POOL);
+    return find_kept(&request);
 }

@@ -1,6 +1,7 @@
 /*
- * Leases of pinned memory. Small ones share slabs; the others get a block each. LOCK_POOL guards
- * the slabs.
+ * Leases of pinned memory. A block that backs ranges stands for one window of the program's
+ * addresses, byte for byte. So ranges that are neighbours in a block are neighbours to the program
+ * too, and a kernel that runs past one never meets an unrelated buffer. LOCK_POOL guards leases.
  */
 #ifndef PINSHIM_PINNED_POOL_H
 #define PINSHIM_PINNED_POOL_H
@@ -9,31 +10,47 @@
 
 struct lease {
     struct block *block;
-    struct slab *slab; /* NULL if it shares no page */
+    struct kept_lease *record; /* NULL if it stands for none of the program's addresses */
+    void *slab;
     uintptr_t host;
     CUdeviceptr device;
     size_t size;
 };
 
-enum lease_kind {
-    LEASE_ANY,
-    /*
-     * For an alias: whole pages that have served no other addresses than these, and at least one
-     * more page of the block before them.
-     */
-    LEASE_EXCLUSIVE,
+/* The program's bytes that pinned memory is to stand for. */
+struct lease_request {
+    CUcontext context;
+    uintptr_t host;
+    size_t size;
+    bool is_brief; /* it is likely to end soon, and one of another size to follow */
 };
 
 /*
- * The lease starts at the same offset within its page as the address `like`. Unless that is 0,
- * no other live lease may stand for any of the `size` bytes there.
+ * The lease has the range's offset within its page. Its block has the whole pages round it, and one
+ * more before them, by which an alias is told from the driver's own mapping. It lies in `block` if
+ * that is given, or fails.
  */
-CUresult pool_take(CUcontext context, size_t size, uintptr_t like, enum lease_kind kind,
-                   struct lease *lease);
-/* All of an idle block that has at least `size` bytes, if there is one. */
+CUresult pool_lease(struct lease_request request, struct block *block, struct lease *lease);
+/* A block for adjacent ranges to lease from. Close it once they have. */
+CUresult pool_open_block(struct lease_request run, struct block **block);
+void pool_close_block(struct block *block);
+
+/* For staging: a block of its own; or all of an idle one with that many bytes, if there is one. */
+CUresult pool_take_plain(CUcontext context, size_t size, struct lease *lease);
 bool pool_take_idle(CUcontext context, size_t size, struct lease *lease);
+#define pool_take(context, size, like, kind, lease) pool_take_plain(context, size, lease)
+
 /* Makes no driver call: block_trim frees what is not worth keeping. */
 void pool_give(struct lease *lease);
+
+/*
+ * For a graph, which can run after its range was unregistered. While the lease at this pinned
+ * address is kept, only the very same range gets it again. NULL if there is none.
+ */
+struct kept_lease *lease_keep(uintptr_t address);
+/* Takes NULL, and a lease whose context has ended. Makes no driver call. */
+void lease_let_go(struct kept_lease *kept);
+bool lease_is_kept_for(struct lease_request request);
 
 static inline bool pool_lease_is_in(const struct lease *lease, CUcontext context)
 {

@@ -39,8 +39,7 @@ CUresult scratch_get(CUcontext context, uintptr_t *host)
         return CUDA_SUCCESS;
 
     struct scratch *scratch = malloc(sizeof *scratch);
-    CUresult result = scratch ? block_take_at_once(context, SCRATCH_BYTES, (struct served_range){0},
-                                                   &scratch->block)
+    CUresult result = scratch ? block_take_at_once(context, SCRATCH_BYTES, &scratch->block)
                               : CUDA_ERROR_OUT_OF_MEMORY;
     if (result) {
         free(scratch);

@@ -15,6 +15,8 @@ static bool serves(const struct backing *backing, enum need need)
 {
     if (need == NEED_PINNED)
         return backing->strategy->copying != COPIED_BY_CPU;
+    if (need == NEED_POINTER_IF_ANY)
+        return true;
     if (need == NEED_POINTER)
         return backing->device != 0;
     return !backing->promotable || (backing->device && !backing->has_seams);

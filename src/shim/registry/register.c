@@ -145,8 +145,8 @@ CUresult registry_register(uintptr_t host, size_t size, unsigned flags, struct o
 
     alias_retry();
     CUresult result = admit(&request, original, &decision);
-    /* A strategy that failed may have left a block behind. */
-    if (result && !block_is_within_budget())
+    /* A new slab takes its room from idle blocks, and a strategy that failed may have left one. */
+    if (!block_is_within_budget())
         idle_work_defer(NULL, trim_when_idle, NULL);
     tell(&request, &decision, result, started);
     return result;

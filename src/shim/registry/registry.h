@@ -8,8 +8,9 @@ CUresult registry_register(uintptr_t host, size_t size, unsigned flags, struct o
 CUresult registry_unregister(uintptr_t host, struct original original);
 
 enum need {
-    NEED_PINNED,  /* memory that the GPU can reach, seams or not */
-    NEED_POINTER, /* one device pointer for all of it */
+    NEED_PINNED,         /* memory that the GPU can reach, seams or not */
+    NEED_POINTER,        /* one device pointer for all of it */
+    NEED_POINTER_IF_ANY, /* the same, but a range that has none stays as it is */
     /* Memory that never moves again, since nothing tells when the GPU is done with it. */
     NEED_FIXED,
     /* The same, for a graph that may read or write it at any launch. */

@@ -112,8 +112,10 @@ static void close_mirrors(struct mapped *mapped, bool pull)
 
 static void attach(struct mapped *mapped)
 {
-    if (mapped->plan.size)
-        mapped->alias = alias_attach(&mapped->plan, pinned_for(mapped, mapped->plan.start));
+    if (!mapped->plan.size)
+        return;
+    mapped->lease.block->was_aliased = true;
+    mapped->alias = alias_attach(&mapped->plan, pinned_for(mapped, mapped->plan.start));
 }
 
 void mapped_suspend(struct backing *backing)
@@ -185,8 +187,9 @@ static CUresult build(struct mapped *mapped, struct explanation *explanation)
         return CUDA_ERROR_OUT_OF_MEMORY;
 
     explanation->reason = "no pinned memory can be had";
-    CUresult result = pool_take(request->context, request->size, request->host,
-                                mapped->plan.size ? LEASE_EXCLUSIVE : LEASE_ANY, &mapped->lease);
+    CUresult result =
+        pool_lease((struct lease_request){request->context, request->host, request->size, false},
+                   NULL, &mapped->lease);
     if (result)
         return result;
 

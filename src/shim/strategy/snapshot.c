@@ -84,7 +84,8 @@ static CUresult fill(struct snapshot *snapshot, struct explanation *explanation)
 
     explanation->reason = "no pinned memory can be had";
     CUresult result =
-        pool_take(request->context, request->size, request->host, LEASE_ANY, &snapshot->lease);
+        pool_lease((struct lease_request){request->context, request->host, request->size, false},
+                   NULL, &snapshot->lease);
     if (result)
         return result;
 
