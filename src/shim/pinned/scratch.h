@@ -1,6 +1,6 @@
 /*
- * Pinned memory that lasts as long as its context. The first two bytes are for questions and copies
- * that need any, and the rest for mailboxes. LOCK_CONTEXTS guards the list.
+ * Pinned bytes that last as long as their context, for questions and copies that need any.
+ * LOCK_CONTEXTS guards the list.
  */
 #ifndef PINSHIM_PINNED_SCRATCH_H
 #define PINSHIM_PINNED_SCRATCH_H
@@ -8,7 +8,7 @@
 #include "shim/gpu/abi.h"
 
 enum {
-    SCRATCH_BYTES = 32768
+    SCRATCH_BYTES = 64
 };
 
 /* It is zero at first. Never waits for the GPU. */
