@@ -1,6 +1,7 @@
 core_sources += files(
   'choose.c',
   'context_end.c',
+  'known.c',
   'neighbours.c',
   'promote.c',
   'range.c',

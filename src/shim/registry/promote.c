@@ -13,11 +13,11 @@ unsigned registry_promotions(void)
 
 static bool serves(const struct backing *backing, enum need need)
 {
-    if (need == NEED_PINNED)
+    if (need < NEED_FIXED)
         return backing->strategy->copying != COPIED_BY_CPU;
     if (need == NEED_POINTER_IF_ANY)
         return true;
-    if (need == NEED_POINTER)
+    if (need >= NEED_POINTER)
         return backing->device != 0;
     return !backing->promotable || (backing->device && !backing->has_seams);
 }

@@ -8,14 +8,19 @@ CUresult registry_register(uintptr_t host, size_t size, unsigned flags, struct o
 CUresult registry_unregister(uintptr_t host, struct original original);
 
 enum need {
-    NEED_PINNED,         /* memory that the GPU can reach, seams or not */
-    NEED_POINTER,        /* one device pointer for all of it */
-    NEED_POINTER_IF_ANY, /* the same, but a range that has none stays as it is */
-    /* Memory that never moves again, since nothing tells when the GPU is done with it. */
+    /* Memory that the GPU can reach, seams or not: for a memset, or a copy that cannot be staged.
+     */
+    NEED_PINNED,
+    NEED_PINNED_BESIDE_CALLBACK,
+    NEED_PINNED_BEHIND_COPIES,
+    /* All others are for memory that never moves again, as nothing tells when the GPU is done. */
     NEED_FIXED,
-    /* The same, for a graph that may read or write it at any launch. */
     NEED_GRAPH_READ,
     NEED_GRAPH_WRITE,
+    /* One device pointer for all of it, from which a kernel can reach adjacent ranges too. */
+    NEED_POINTER,
+    NEED_KERNEL,         /* the same, for a host address in a launch */
+    NEED_POINTER_IF_ANY, /* the same, but a range that has none stays as it is */
 };
 /* Promotes the range at `address` if the need calls for it, or it has seams. Hold no range. */
 CUresult registry_promote(uintptr_t address, enum need need);
