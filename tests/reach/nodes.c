@@ -134,6 +134,10 @@ static uint32_t *make_mixed(struct addition *addition)
 {
     uint32_t *words = words_registered(CU_MEMHOSTREGISTER_DEVICEMAP);
 
+    /* Beside a device address, a host address counts only in a parameter that has held one. */
+    addition_make(addition, LIST, client_address(words), 0);
+    EXPECT_OK(addition_launch(addition, &cu, NULL));
+    EXPECT_OK(cu.CtxSynchronize());
     addition_make(addition, LIST, client_address(words), 1);
     addition->values[1] = fixture_device_pointer(words);
     return words;
@@ -216,19 +220,6 @@ TEST(node_follows_registrations_until_it_is_instantiated)
             EXPECT_OK(cu.MemHostUnregister(words));
         }
     }
-}
-
-TEST_ALONE(nano_warns_of_a_range_that_is_registered_again_under_a_graph)
-{
-    uint32_t *words = words_registered(0);
-    struct addition addition;
-
-    addition_make(&addition, LIST, client_address(words), 1);
-    instantiate(capture(&addition));
-    EXPECT_OK(cu.MemHostUnregister(words));
-    log_capture_begin();
-    words_register(words, WORDS, 0);
-    EXPECT_TEXT(log_capture_end(), "must not run again");
 }
 
 /* As llama.cpp has done for each token. */

@@ -11,10 +11,7 @@
 
 void *real_symbol(const char *name)
 {
-    /*
-     * A preloaded dlsym would answer with its own hooks, which lead back here. RTLD_NEXT will not
-     * do: behind the proxy, libc can come before this library.
-     */
+    /* A preloaded dlsym would answer with its own hooks, which lead back here. */
     void *loader = dlopen("libdl.so.2", RTLD_LAZY);
     void *(*libc_dlsym)(void *, const char *) =
         loader ? dlvsym(loader, "dlsym", FIRST_GLIBC) : NULL;

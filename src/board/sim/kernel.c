@@ -1,5 +1,6 @@
 #include "board/sim/kernel.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "board/sim/gpu.h"
@@ -155,9 +156,13 @@ static const struct kernel kernels[] = {
 
 const struct kernel *kernel_named(const char *name)
 {
-    for (size_t i = 0; i < COUNT_OF(kernels); i++)
-        if (strcmp(name, kernels[i].name) == 0)
+    for (size_t i = 0; i < COUNT_OF(kernels); i++) {
+        char mangled[64];
+        (void)snprintf(mangled, sizeof mangled, "%zu%s", strlen(kernels[i].name), kernels[i].name);
+        if (strcmp(name, kernels[i].name) == 0 ||
+            (!strncmp(name, "_Z", 2) && strstr(name, mangled)))
             return &kernels[i];
+    }
     return NULL;
 }
 

@@ -15,6 +15,7 @@ struct kernel {
     void (*run)(const uint64_t *arguments, struct kernel_memory *memory);
 };
 
+/* By its own name, or by a mangled C++ name that holds it. */
 const struct kernel *kernel_named(const char *name);
 void kernel_run(const struct launch *launch, CUcontext context);
 

@@ -80,7 +80,7 @@ static CUresult give_handle(CUfunction *result, const struct function *wanted)
     for (size_t i = slots_used; i-- > 0;) {
         if (!slots[i])
             free_slot = i;
-        else if (slots[i]->module == wanted->module && slots[i]->twin == wanted->twin &&
+        else if (slots[i]->module == wanted->module && slots[i]->entry == wanted->entry &&
                  slots[i]->is_kernel == wanted->is_kernel)
             return GIVE(result, (CUfunction)&slots[i]);
     }
@@ -100,7 +100,7 @@ CUresult module_get_function(CUfunction *result, CUmodule module, const char *na
     const char *entry = find_entry(module->text, name);
     if (!entry)
         return CUDA_ERROR_NOT_FOUND;
-    struct function function = {module, kernel_named(name), .is_kernel = as_kernel,
+    struct function function = {module, kernel_named(name), entry, .is_kernel = as_kernel,
                                 .block = {1, 1, 1}};
     if (!function.twin || !parameters_parse(entry, &function.parameters))
         return lacks_real_kernels();
@@ -110,8 +110,11 @@ CUresult module_get_function(CUfunction *result, CUmodule module, const char *na
 CUresult module_function_of_kernel(CUfunction *result, CUfunction kernel)
 {
     const struct function *found = function_find(kernel, true);
-    return found ? module_get_function(result, found->module, found->twin->name, false)
-                 : CUDA_ERROR_INVALID_HANDLE;
+    if (!found)
+        return CUDA_ERROR_INVALID_HANDLE;
+    struct function function = *found;
+    function.is_kernel = false;
+    return result ? give_handle(result, &function) : CUDA_ERROR_INVALID_VALUE;
 }
 
 struct function *function_find_any(CUfunction handle)

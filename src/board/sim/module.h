@@ -10,6 +10,7 @@
 struct function {
     CUmodule module;
     const struct kernel *twin;
+    const char *entry; /* in the module's text */
     struct parameters parameters;
     bool is_kernel; /* its handle is a library's CUkernel, which only some calls take */
 

@@ -54,5 +54,5 @@ CUresult api_event_record(struct call *call, CUevent event, CUstream stream)
 /* Any wait counts as work: when its stream has finished, so has some of another's. */
 CUresult api_event_await(struct call *call, CUstream stream, CUevent event)
 {
-    return call_queue(call, stream, is_interprocess(event) ? WORK_AWAIT : WORK_PLAIN);
+    return call_queue(call, stream, is_interprocess(event) ? WORK_AWAIT : WORK_JOIN);
 }

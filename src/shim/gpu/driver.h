@@ -38,8 +38,6 @@
     X(StreamGetFlags, , CUstream, unsigned *)                                                      \
     X(StreamQuery, , CUstream)                                                                     \
     X(StreamSynchronize, , CUstream)                                                               \
-    X(StreamBatchMemOp, , CUstream, unsigned, CUstreamBatchMemOpParams *, unsigned)                \
-    X(StreamBatchMemOp_v2, , CUstream, unsigned, CUstreamBatchMemOpParams *, unsigned)             \
     X(StreamAddCallback, , CUstream, CUstreamCallback, void *, unsigned)                           \
     X(EventCreate, , CUevent *, unsigned)                                                          \
     X(EventDestroy, _v2, CUevent)                                                                  \

@@ -1,6 +1,5 @@
 /* Every entry point, made from the table: the exports, and those that lookups hand out. */
 #include "shim/api/api.h"
-#include "shim/interpose/deepbind.h"
 #include "shim/interpose/hooks.h"
 #include "shim/interpose/signature.h"
 #include "shim/registry/translation.h"
@@ -75,10 +74,9 @@ static inline void *linked(enum hook hook)
     return real ? real : hook_linked(hook, NULL);
 }
 
-#define DRIVER_SLOTS_OF(X, ...) X(__VA_ARGS__, 1) X(__VA_ARGS__, 2)
+#define DRIVER_SLOTS_OF(X, ...) X(__VA_ARGS__, 1) X(__VA_ARGS__, 2) X(__VA_ARGS__, 3)
 #define RUNTIME_SLOTS_OF(X, ...)    \
     DRIVER_SLOTS_OF(X, __VA_ARGS__) \
-    X(__VA_ARGS__, 3)               \
     X(__VA_ARGS__, 4) X(__VA_ARGS__, 5) X(__VA_ARGS__, 6) X(__VA_ARGS__, 7) X(__VA_ARGS__, 8)
 
 #define DEFINE_FORM(base, row, symbol, version, per_thread, types)               \
