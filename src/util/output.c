@@ -67,20 +67,26 @@ bool output_is_stream(const char *path, const char *log_file)
 
 bool output_write(int descriptor, const char *text, size_t size)
 {
-    sigset_t broken_pipe, mask, pending;
+    sigset_t deadly, mask, pending;
     ssize_t written;
 
-    sigemptyset(&broken_pipe);
-    sigaddset(&broken_pipe, SIGPIPE);
-    pthread_sigmask(SIG_BLOCK, &broken_pipe, &mask);
+    sigemptyset(&deadly);
+    sigaddset(&deadly, SIGPIPE);
+    sigaddset(&deadly, SIGXFSZ);
+    pthread_sigmask(SIG_BLOCK, &deadly, &mask);
     sigpending(&pending);
     do
         written = write(descriptor, text, size);
     while (written < 0 && errno == EINTR);
 
     int error = errno;
-    if (written < 0 && error == EPIPE && !sigismember(&pending, SIGPIPE))
-        sigtimedwait(&broken_pipe, NULL, &(struct timespec){0});
+    int raised = error == EPIPE ? SIGPIPE : SIGXFSZ;
+    /* One that was pending before is the program's own. */
+    if (written < 0 && (error == EPIPE || error == EFBIG) && !sigismember(&pending, raised)) {
+        sigemptyset(&deadly);
+        sigaddset(&deadly, raised);
+        sigtimedwait(&deadly, NULL, &(struct timespec){0});
+    }
     pthread_sigmask(SIG_SETMASK, &mask, NULL);
     errno = error;
     return written >= 0;

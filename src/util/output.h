@@ -26,7 +26,7 @@ bool output_is_stream(const char *path, const char *log_file);
 /* Adds the text in one write. "-" is standard output. False, with errno set, on failure. */
 bool output_append(const char *path, const char *text, size_t size);
 
-/* Writes to a descriptor. A pipe that has lost its reader does not end the process. */
+/* Writes to a descriptor. Neither a pipe with no reader nor RLIMIT_FSIZE ends the process. */
 bool output_write(int descriptor, const char *text, size_t size);
 
 #endif
