@@ -13,6 +13,7 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
@@ -40,8 +41,8 @@ static const char *after(const char *text, const char *prefix)
     return strncmp(text, prefix, strlen(prefix)) ? NULL : text + strlen(prefix);
 }
 
-static void note(struct search *search, enum hold hold, const char *name, uintptr_t address,
-                 size_t size)
+static void note(struct search *search, enum holder_evidence evidence, const char *name,
+                 uintptr_t address, size_t size)
 {
     struct page_holders *found = &search->found;
     uintptr_t start = max_size(page_down(address), search->start);
@@ -49,22 +50,22 @@ static void note(struct search *search, enum hold hold, const char *name, uintpt
 
     if (!size || start >= end)
         return;
-    found->start = found->hold ? min_size(found->start, start) : start;
+    found->start = found->evidence ? min_size(found->start, start) : start;
     found->end = max_size(found->end, end);
-    if (hold > found->hold) {
-        found->hold = hold;
+    if (evidence > found->evidence) {
+        found->evidence = evidence;
         found->name = name;
     }
 }
 
-static void suspect(struct search *search, enum hold hold, const char *name)
+static void suspect(struct search *search, enum holder_evidence evidence, const char *name)
 {
-    note(search, hold, name, search->start, search->end - search->start);
+    note(search, evidence, name, search->start, search->end - search->start);
 }
 
 static void note_unreadable(struct search *search)
 {
-    suspect(search, HOLD_UNKNOWN, "a holder that /proc did not show");
+    suspect(search, HOLDER_UNKNOWN, "a holder that /proc did not show");
 }
 
 /* A buffer keeps its pages after it is dequeued, until it is given another address or freed. */
@@ -86,15 +87,15 @@ static void ask_video_queue(struct search *search, int descriptor, unsigned type
         if (!exists) {
             /* An unplugged camera no longer answers, but it no longer writes either. */
             if (errno != EINVAL && errno != ENOTTY && errno != ENODEV)
-                suspect(search, HOLD_POSSIBLE, name);
+                suspect(search, HOLDER_POSSIBLE, name);
             continue;
         }
         if (buffer.memory != V4L2_MEMORY_USERPTR)
             return;
         if (!planar)
-            note(search, HOLD_CERTAIN, name, buffer.m.userptr, buffer.length);
+            note(search, HOLDER_CERTAIN, name, buffer.m.userptr, buffer.length);
         for (size_t i = 0; planar && i < COUNT_OF(planes); i++)
-            note(search, HOLD_CERTAIN, name, planes[i].m.userptr, planes[i].length);
+            note(search, HOLDER_CERTAIN, name, planes[i].m.userptr, planes[i].length);
     }
 }
 
@@ -153,7 +154,7 @@ static bool read_fixed_buffers(struct search *search, const char *path)
         uintptr_t address = strtoull(rest + 1, &rest, 16);
         if (*rest == '/' && address) {
             search->has_fixed_buffers = true;
-            note(search, HOLD_CERTAIN, "an io_uring", address, strtoull(rest + 1, NULL, 10));
+            note(search, HOLDER_CERTAIN, "an io_uring", address, strtoull(rest + 1, NULL, 10));
         }
     }
     lines_close(&lines);
@@ -169,10 +170,10 @@ static void ask_ring(struct search *search, int descriptor)
     for (int try = 0; try < RING_TRIES; try++)
         if (read_fixed_buffers(search, path))
             return;
-    suspect(search, HOLD_POSSIBLE, "an io_uring");
+    suspect(search, HOLDER_POSSIBLE, "an io_uring");
 }
 
-/* Rules out most descriptors at a tenth of the cost of their names. Linux 4.9 has no statx. */
+/* Rules out most descriptors at a tenth of the cost of their names. */
 static bool is_plain_or_closed(int descriptor)
 {
     struct {
@@ -180,10 +181,14 @@ static bool is_plain_or_closed(int descriptor)
         uint16_t mode;
         uint64_t inode, size, rest[26];
     } status = {.mode = 0};
+    int type;
+    socklen_t type_size = sizeof type;
 
-    if (syscall(SYS_statx, descriptor, "", AT_EMPTY_PATH | STATX_FROM_CACHE, 0, &status))
-        return errno == EBADF || fcntl(descriptor, F_GETFD) < 0;
-    return status.size || S_ISSOCK(status.mode) || S_ISFIFO(status.mode);
+    if (!syscall(SYS_statx, descriptor, "", AT_EMPTY_PATH | STATX_FROM_CACHE, 0, &status))
+        return status.size || S_ISSOCK(status.mode) || S_ISFIFO(status.mode);
+    /* Linux 4.9 has no statx. Sockets and pipes are what a server has thousands of. */
+    return errno == EBADF || !getsockopt(descriptor, SOL_SOCKET, SO_TYPE, &type, &type_size) ||
+           errno == EBADF || fcntl(descriptor, F_GETPIPE_SZ) > 0;
 }
 
 /* The name comes before fstat, which can wait for a file server that is a stopped thread. */
@@ -201,9 +206,9 @@ static void ask_descriptor(struct search *search, int descriptor)
         ask_ring(search, descriptor);
     /* Its pages may wait for a stopped thread. It holds none, so they can be swapped back. */
     else if (after(name, "anon_inode:[userfaultfd]"))
-        suspect(search, HOLD_UNKNOWN, "a userfaultfd");
+        suspect(search, HOLDER_UNKNOWN, "a userfaultfd");
     else if (strstr(name, "/dev/infiniband/"))
-        suspect(search, HOLD_POSSIBLE, "an RDMA device");
+        suspect(search, HOLDER_POSSIBLE, "an RDMA device");
     else if (strstr(name, "/dev/") && !fstat(descriptor, &status) && S_ISCHR(status.st_mode) &&
              major(status.st_rdev) == VIDEO_MAJOR)
         ask_video_device(search, descriptor);
@@ -215,7 +220,7 @@ static void suspect_direct_file(struct search *search, int descriptor)
     int flags = fcntl(descriptor, F_GETFL);
 
     if (flags >= 0 && (flags & O_DIRECT))
-        suspect(search, HOLD_POSSIBLE, "an io_uring with an O_DIRECT file");
+        suspect(search, HOLDER_POSSIBLE, "an io_uring with an O_DIRECT file");
 }
 
 typedef void visit_fn(struct search *search, int descriptor);
@@ -263,7 +268,7 @@ static void ask_pin_count(struct search *search)
     if (pinned < 0)
         note_unreadable(search);
     else if (pinned && !search->has_fixed_buffers)
-        suspect(search, HOLD_POSSIBLE, "a driver that has pinned memory (VmPin)");
+        suspect(search, HOLDER_POSSIBLE, "a driver that has pinned memory (VmPin)");
 }
 
 static void ask_aio(struct search *search)
@@ -281,7 +286,7 @@ static void ask_aio(struct search *search)
     if (!vma_close(&reader))
         note_unreadable(search);
     if (found)
-        suspect(search, HOLD_POSSIBLE, "a Linux AIO context");
+        suspect(search, HOLDER_POSSIBLE, "a Linux AIO context");
 }
 
 struct page_holders page_holders_find(uintptr_t start, uintptr_t end)

@@ -9,16 +9,24 @@
 #include <stdint.h>
 
 /* In rising order of what is known against replacing the pages. */
+enum holder_evidence {
+    HOLDER_NONE,     /* none that shows: vmsplice and MSG_ZEROCOPY never do */
+    HOLDER_UNKNOWN,  /* none was seen, but part of /proc is unreadable, or a userfaultfd is open */
+    HOLDER_POSSIBLE, /* the process has a holder that does not tell its addresses */
+    HOLDER_CERTAIN
+};
+
 enum hold {
-    HOLD_NONE,     /* none that shows: vmsplice and MSG_ZEROCOPY never do */
-    HOLD_UNKNOWN,  /* none was seen, but part of /proc is unreadable, or a userfaultfd is open */
-    HOLD_POSSIBLE, /* the process has a holder that does not tell its addresses */
-    HOLD_CERTAIN
+    HOLD_UNKNOWN = HOLDER_UNKNOWN,
+    HOLD_POSSIBLE
 };
 
 struct page_holders {
-    enum hold hold;
-    const char *name;     /* a constant for the log, such as "a V4L2 device"; NULL with HOLD_NONE */
+    union {
+        enum holder_evidence evidence;
+        enum hold hold;
+    };
+    const char *name;     /* a constant for the log, such as "a V4L2 device", or NULL */
     uintptr_t start, end; /* whole pages, around all of the range that may be held */
 };
 
