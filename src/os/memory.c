@@ -11,58 +11,75 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
+#define PAGE_IS_PRESENT (1ULL << 63)
+#define PAGE_IS_SHARED (1ULL << 61) /* or a file's */
 enum {
     FEW_PAGES = 8
 };
 
-/* Has the kernel add 0 to a word, atomically. That faults for us if the page is read-only. */
-static bool is_writable(uintptr_t address)
+/*
+ * The kernel pins the page of a shared futex for a moment, and touches no byte. This moves nobody
+ * to that futex, from one of ours whose value is not the expected one. Returns 0 or the error.
+ */
+static int try_as_futex(int operation, uintptr_t address)
 {
-    uint32_t nobody = 0;
+    static uint32_t nobody = 1;
 
-    return syscall(SYS_futex, &nobody, FUTEX_WAKE_OP, 0, 0, round_down(address, sizeof nobody),
-                   FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_LT, 0) | 0xfff) >= 0;
+    return syscall(SYS_futex, &nobody, operation, 1, 0L, page_down(address), 0) < 0 ? errno : 0;
 }
 
-/* The kernel pins a page for this read, which fails for device pages and past a file's end. */
-static bool is_pinnable(uintptr_t address)
+/* Not by FUTEX_WAKE_OP: on arm64 before Linux 4.9.169, that spins on a word that holds -EFAULT. */
+static bool is_writable(uintptr_t address)
 {
-    char byte;
-    struct iovec local = {&byte, 1};
-    struct iovec remote = {(void *)address, 1};
+    return try_as_futex(FUTEX_CMP_REQUEUE_PI, address) == EAGAIN;
+}
 
-    return syscall(SYS_process_vm_readv, syscall(SYS_gettid), &local, 1, &remote, 1, 0) == 1 ||
-           errno != EFAULT;
+static bool read_page_map(uintptr_t address, uint64_t *entries, size_t count)
+{
+    int file = open("/proc/thread-self/pagemap", O_RDONLY | O_CLOEXEC);
+    size_t bytes = count * sizeof *entries;
+    off_t offset = (off_t)(address / page_size() * sizeof *entries);
+
+    if (file < 0)
+        return false;
+    bool complete = pread(file, entries, bytes, offset) == (ssize_t)bytes;
+    close(file);
+    return complete;
+}
+
+/*
+ * False for a device's pages, and past a file's end. A futex also fails on a page that belongs to
+ * no file, such as a camera's; but it has then faulted that in, and a device's never show as such.
+ */
+static bool is_pinnable(const struct vma *vma, uintptr_t address)
+{
+    uint64_t entry, ordinary = PAGE_IS_PRESENT | (vma->shared ? PAGE_IS_SHARED : 0);
+
+    if (try_as_futex(FUTEX_CMP_REQUEUE, address) != EFAULT)
+        return true;
+    return read_page_map(address, &entry, 1) ? (entry & ordinary) == ordinary
+                                             : pages_are_readable(address, 1);
 }
 
 /* Most small ranges are touched heap. Proving that costs far less than reading the mappings. */
 static bool is_small_heap(uintptr_t start, uintptr_t end)
 {
-    const uint64_t present = 1ULL << 63;
-    const uint64_t file_or_shared = 1ULL << 61;
     size_t count = (page_up(end) - page_down(start)) / page_size();
     uint64_t entries[FEW_PAGES];
-
-    int file = count <= FEW_PAGES ? open("/proc/thread-self/pagemap", O_RDONLY | O_CLOEXEC) : -1;
-    if (file < 0)
-        return false;
-    size_t bytes = count * sizeof *entries;
-    off_t offset = (off_t)(start / page_size() * sizeof *entries);
-    bool heap = pread(file, entries, bytes, offset) == (ssize_t)bytes;
-    close(file);
+    bool heap = count <= FEW_PAGES && read_page_map(start, entries, count);
 
     for (size_t i = 0; heap && i < count; i++)
-        heap = (entries[i] & (present | file_or_shared)) == present &&
-               is_writable(max_size(start, page_down(start) + i * page_size()));
+        heap = (entries[i] & (PAGE_IS_PRESENT | PAGE_IS_SHARED)) == PAGE_IS_PRESENT &&
+               is_writable(start + i * page_size());
     return heap;
 }
 
 bool memory_is_on_disk(dev_t device)
 {
-    static const char in_memory[][16] = {" - tmpfs ", " - ramfs ", " - hugetlbfs ", " - devtmpfs "};
+    static const char in_memory[][16] = {" - tmpfs ", " - ramfs ", " - hugetlbfs ", " - devtmpfs ",
+                                         " - sysfs "};
     struct lines lines;
     char number[32];
     bool disk = major(device) != 0;
@@ -101,15 +118,19 @@ static enum memory_kind kind_of(const struct vma *vma, uintptr_t start, uintptr_
         return MEMORY_INACCESSIBLE;
     if (vma_is_anonymous(vma) && strncmp(vma->name, "[v", 2) != 0)
         return MEMORY_PRIVATE;
-    if (!is_pinnable(start))
+    /* A futex would pin the page for writing, and so change the file's time. */
+    if (memory_is_on_disk(vma->device)) {
+        if (!pages_are_readable(end - 1, 1))
+            return MEMORY_INACCESSIBLE;
+        return vma->shared ? MEMORY_SHARED_DISK : MEMORY_PRIVATE_FILE;
+    }
+    if (!is_pinnable(vma, start))
         return MEMORY_DEVICE;
-    if (!is_pinnable(end - 1))
+    if (!is_pinnable(vma, end - 1))
         return MEMORY_INACCESSIBLE;
     if (is_dma_buf(vma))
         return MEMORY_DMA_BUF;
-    if (!vma->shared)
-        return MEMORY_PRIVATE_FILE;
-    return memory_is_on_disk(vma->device) ? MEMORY_SHARED_DISK : MEMORY_SHARED;
+    return vma->shared ? MEMORY_SHARED : MEMORY_PRIVATE_FILE;
 }
 
 /* Without /proc, or a descriptor to read it with. Calling it shared keeps its pages in place. */
@@ -119,7 +140,7 @@ static struct memory probe_every_page(uintptr_t start, uintptr_t end)
 
     for (uintptr_t at = start; at < end; at = page_down(at) + page_size()) {
         memory.writable = memory.writable && is_writable(at);
-        if (!memory.writable && !is_pinnable(at))
+        if (!memory.writable && !pages_are_readable(at, 1))
             return (struct memory){MEMORY_INACCESSIBLE, false};
     }
     return memory;

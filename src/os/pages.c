@@ -1,15 +1,16 @@
 #include "os/pages.h"
 
+#include "os/bare_call.h"
+
 #include <errno.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
-#include <sys/uio.h>
-#include <unistd.h>
 
 enum {
+    WORD = sizeof(uint64_t),
     ADVICE_POPULATE_WRITE = 23 /* Linux 5.14 */
 };
 
@@ -99,26 +100,29 @@ UNCHECKED void pages_zero(uintptr_t start, size_t size)
         *(volatile long *)(start + done) = 0;
 }
 
-/*
- * The program's bytes are the call's local side, which the kernel reaches through the program's own
- * mapping. It reaches the other side through a cached one, where uncached pages would be stale.
- */
-static bool exchange(long call, uintptr_t theirs, const void *ours, size_t size)
+/* The kernel reads the mask before it rejects the command, and no filter forbids this call. */
+bool pages_are_readable(uintptr_t start, size_t size)
 {
-    long done = syscall(call, syscall(SYS_gettid), &(struct iovec){(void *)theirs, size}, 1L,
-                        &(struct iovec){(void *)ours, size}, 1L, 0L);
-
-    if (done >= 0 && done != (long)size)
-        errno = EFAULT;
-    return done == (long)size;
+    for (size_t at = 0; at < size + start % page_size(); at += page_size())
+        if (bare_call(SYS_rt_sigprocmask, -1, (long)(page_down(start) + at), 0, WORD) != -EINVAL)
+            return false;
+    return true;
 }
 
 bool pages_peek(void *to, uintptr_t from, size_t size)
 {
-    return exchange(SYS_process_vm_writev, from, to, size);
+    if (!pages_are_readable(from, size))
+        return false;
+    pages_copy((uintptr_t)to, from, size);
+    return true;
 }
 
+/* The kernel tries the first and the last word, by storing our signal mask there. */
 bool pages_poke(uintptr_t to, const void *from, size_t size)
 {
-    return exchange(SYS_process_vm_readv, to, from, size);
+    if (bare_call(SYS_rt_sigprocmask, SIG_BLOCK, 0, (long)(to + size - WORD), WORD) ||
+        bare_call(SYS_rt_sigprocmask, SIG_BLOCK, 0, (long)to, WORD))
+        return false;
+    pages_copy(to, (uintptr_t)from, size);
+    return true;
 }

@@ -36,12 +36,17 @@ bool pages_advise(uintptr_t start, uintptr_t end, int advice);
 /* Faults pages in for writing. False where the kernel has no call for that. */
 bool pages_populate(uintptr_t start, size_t size);
 bool pages_are_mapped(uintptr_t start, uintptr_t end);
+bool pages_are_readable(uintptr_t start, size_t size);
 
 /* memcpy and memcmp for the program's bytes, which sanitizers must not judge. */
 void pages_copy(uintptr_t to, uintptr_t from, size_t size);
 bool pages_are_equal(uintptr_t one, uintptr_t other, size_t size);
 void pages_zero(uintptr_t start, size_t size);
-/* Copies with no fault: false, with errno EFAULT, if the program's side cannot be reached. */
+/*
+ * For a pause, in which nothing else changes the mappings: these copy, or give false where that
+ * would fault. process_vm_readv would do, but Docker refuses it, and systemd's ~@ipc kills for it
+ * and for a pipe. A poke takes from 8 bytes to a page, and may spoil them when it fails.
+ */
 bool pages_peek(void *to, uintptr_t from, size_t size);
 bool pages_poke(uintptr_t to, const void *from, size_t size);
 

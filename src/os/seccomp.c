@@ -43,8 +43,7 @@ UNCHECKED static int try_calls(void *trial)
     bare_call(SYS_prlimit64, 0, RLIMIT_CORE, (long)(const uint64_t[]){1, 1}, 0);
     bare_call(SYS_rt_sigaction, SIGSYS, (long)action, 0, sizeof all_but_trap);
     bare_call(SYS_rt_sigprocmask, SIG_SETMASK, (long)&all_but_trap, 0, sizeof all_but_trap);
-    ((struct seccomp_trial *)trial)->make_calls();
-    return 0;
+    return !((struct seccomp_trial *)trial)->calls_get_through();
 }
 
 /* The child's wait status, or -1 if there could be no child. */
@@ -58,7 +57,7 @@ UNCHECKED static int run_child(struct seccomp_trial *trial, uintptr_t stack, int
     return status;
 }
 
-bool seccomp_spares(struct seccomp_trial *trial)
+bool seccomp_allows(struct seccomp_trial *trial)
 {
     if (bare_call(SYS_prctl, PR_GET_SECCOMP, 0, 0, 0) <= 0)
         return true;

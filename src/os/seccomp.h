@@ -9,15 +9,18 @@
 #include <stdbool.h>
 
 struct seccomp_trial {
-    /* Runs in a child that may share our memory: only bare_call, with arguments that fail. */
-    void (*make_calls)(void);
+    /*
+     * Makes the calls with bad arguments, and says whether each got the kernel's own error. It runs
+     * in a child that may share our memory, so it uses only bare_call.
+     */
+    bool (*calls_get_through)(void);
     atomic_long passed_under, failed_under; /* how many filters there were then */
 };
 
 /*
- * False if a filter would kill the calling thread for those calls; they may still be refused. A
- * child process tries them, once for each new filter. The program's signals must be blocked.
+ * False if a filter on this thread refuses those calls or kills for them, or if no child can be
+ * started to try them. That is done once for each new filter. Block the program's signals first.
  */
-bool seccomp_spares(struct seccomp_trial *trial);
+bool seccomp_allows(struct seccomp_trial *trial);
 
 #endif

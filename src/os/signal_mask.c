@@ -16,6 +16,9 @@ uint64_t signal_mask_defer_handlers(void)
             handled |= SIGNAL_BIT(number);
     }
     bare_call(SYS_rt_sigprocmask, SIG_BLOCK, 0, (long)&mask, sizeof mask);
+    /* A sandbox's SIGSYS handler answers for a forbidden call, which would kill if it were blocked.
+     */
+    handled &= ~SIGNAL_BIT(SIGSYS);
     signal_mask_set((mask | handled) & ~(SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS)));
     return mask;
 }

@@ -1,8 +1,13 @@
 #include "os/thread_start.h"
 
+#include "os/bare_call.h"
+#include "os/seccomp.h"
+
+#include <errno.h>
 #include <sched.h>
 #include <signal.h>
 #include <string.h>
+#include <unistd.h>
 
 static void take_only_faults(sigset_t *old)
 {
@@ -31,12 +36,31 @@ static bool start_on(const cpu_set_t *cores, pthread_t *thread, void *(*run)(voi
     return started;
 }
 
+UNCHECKED static bool scheduler_calls_get_through(void)
+{
+    return bare_call(SYS_sched_setscheduler, -1, 0, 0, 0) == -EINVAL &&
+           bare_call(SYS_sched_setaffinity, -1, 0, 0, 0) == -ESRCH;
+}
+
+/* Whether a new thread would inherit a priority, or be kept off some core. */
+static bool is_confined(int policy)
+{
+    cpu_set_t cores;
+
+    return policy != SCHED_OTHER || sched_getaffinity(0, sizeof cores, &cores) ||
+           CPU_COUNT(&cores) < sysconf(_SC_NPROCESSORS_ONLN);
+}
+
 /* A real-time thread may never yield its core, and nothing is moved off an isolated one. */
 static bool start_apart(pthread_t *thread, void *(*run)(void *), void *argument)
 {
+    static struct seccomp_trial trial = {.calls_get_through = scheduler_calls_get_through};
     int policy = sched_getscheduler(0) & ~SCHED_RESET_ON_FORK;
     cpu_set_t cores;
 
+    /* systemd's SystemCallFilter=~@resources kills for a choice of either. */
+    if (!is_confined(policy) || !seccomp_allows(&trial))
+        return false;
     memset(&cores, 0xff, sizeof cores);
     if (policy == SCHED_FIFO || policy == SCHED_RR)
         CPU_CLR((size_t)sched_getcpu(), &cores);
@@ -50,7 +74,7 @@ bool thread_start_joinable(pthread_t *thread, void *(*run)(void *), void *argume
     sigset_t old;
 
     take_only_faults(&old);
-    /* There may be no right to choose. */
+    /* There may be no need, or no right, to choose. */
     bool started =
         start_apart(thread, run, argument) || !pthread_create(thread, NULL, run, argument);
     pthread_sigmask(SIG_SETMASK, &old, NULL);

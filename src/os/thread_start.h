@@ -1,6 +1,6 @@
 /*
  * Threads of our own. The program's signals never reach them, and they take neither the priority
- * nor the core of the thread that happens to start them. No state; needs only libc.
+ * nor the core of the thread that happens to start them. No lock; needs only libc.
  */
 #ifndef PINSHIM_OS_THREAD_START_H
 #define PINSHIM_OS_THREAD_START_H

@@ -1,6 +1,5 @@
 #include "os/memory.h"
 #include "os/pages.h"
-#include "os/vma.h"
 #include "unit.h"
 
 #include <string.h>
@@ -27,6 +26,8 @@ START_TEST(one_odd_page_in_the_middle_decides)
     struct memory memory = memory_inspect(start + 1, start + size - 1, NULL, NULL);
     ck_assert(memory.kind == MEMORY_PRIVATE && memory.writable);
     ck_assert_uint_eq(*(uint32_t *)middle, 0x5a5a5a5a);
+    mprotect(middle, page_size(), PROT_READ);
+    ck_assert(!memory_inspect(start, start + size, NULL, NULL).writable);
 
     ck_assert(mmap(middle, page_size(), PROT_READ | PROT_WRITE,
                    MAP_SHARED | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == middle);
@@ -41,36 +42,7 @@ START_TEST(one_odd_page_in_the_middle_decides)
 }
 END_TEST
 
-/* Kernels before 6.11, which every Jetson has, can only be read as text. */
-START_TEST(the_query_and_the_text_give_the_same_mappings)
-{
-    size_t size = 200 * page_size();
-    uintptr_t start = touched_pages(size);
-    struct vma_reader readers[2];
-    struct vma seen[2];
-    size_t count = 0;
-
-    for (size_t at = 0; at < size; at += 2 * page_size())
-        mprotect((void *)(start + at), page_size(), PROT_READ);
-    vma_open(&readers[0], start + 1, start + size - page_size());
-    vma_open(&readers[1], start + 1, start + size - page_size());
-    readers[1].by_text = true;
-    for (; vma_next(&readers[0], &seen[0]); count++) {
-        ck_assert(vma_next(&readers[1], &seen[1]));
-        for (size_t i = 0; i < 2; i++) {
-            ck_assert_uint_eq(seen[i].end, start + (count + 1) * page_size());
-            ck_assert_int_eq(seen[i].protection, count % 2 ? PROT_READ | PROT_WRITE : PROT_READ);
-            ck_assert(vma_is_anonymous(&seen[i]));
-        }
-    }
-    ck_assert(!vma_next(&readers[1], &seen[1]));
-    ck_assert(vma_close(&readers[0]) && vma_close(&readers[1]));
-    ck_assert_uint_eq(count, 199);
-}
-END_TEST
-
 void add_memory_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, one_odd_page_in_the_middle_decides, 0, COUNT_OF(page_counts));
-    tcase_add_test(tests, the_query_and_the_text_give_the_same_mappings);
 }

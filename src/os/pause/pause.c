@@ -5,22 +5,19 @@
 #include "os/lines.h"
 #include "os/pages.h"
 #include "os/pause/tracer.h"
+#include "os/seccomp.h"
 #include "os/signal_mask.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/futex.h>
-#include <linux/seccomp.h>
 #include <sched.h>
 #include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
-#include <sys/utsname.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -28,14 +25,14 @@
 #define PATIENCE_NS 1000000000ULL
 /* A thread that would not stop is probably still stuck, so the next calls wait less for it. */
 #define SHORT_PATIENCE_NS (PATIENCE_NS / 20)
-#define GRUDGE_NS (5 * PATIENCE_NS)
+#define IMPATIENCE_NS (5 * PATIENCE_NS)
 
 enum {
     SPARE_DESCRIPTORS = 3,
     LIFETIME_SECONDS = 2
 };
 
-struct errand {
+struct helper_task {
     pause_work_fn *work;
     void *data;
     struct pause *pause;
@@ -47,11 +44,11 @@ struct errand {
 /* Not on the caller's stack, which the work may replace; nor mapped, which a limit may forbid. */
 static struct {
     _Alignas(16) char stack[HELPER_STACK];
-    struct errand errand;
+    struct helper_task task;
     struct pause pause;
 } helper_memory;
 static uint64_t impatient_until;
-static bool needs_naming;
+static bool must_declare_tracer;
 
 static bool has_spare_descriptors(void)
 {
@@ -104,57 +101,63 @@ static void try_wrapped_calls(void)
     has_spare_descriptors();
 }
 
-__attribute__((noinline)) static void run_errand(struct errand *errand)
+__attribute__((noinline)) static void run_task(struct helper_task *task)
 {
     /* A limit of 1 also keeps a core from being piped, should a seccomp filter kill the helper. */
     setrlimit(RLIMIT_CORE, &(struct rlimit){1, 1});
-    if (!errand->shares_descriptors)
+    if (!task->shares_descriptors)
         free_descriptors();
 
     prepare_signals();
-    enum stop_result result = tracer_stop_all(errand->pause);
+    enum stop_result result = tracer_stop_all(task->pause);
     if (result == STOP_DONE)
         try_wrapped_calls();
     /* The work must not be cut short. */
     alarm(0);
     signal_mask_set(UINT64_MAX);
-    if (result == STOP_DONE && errand->work)
-        errand->work(errand->pause, errand->data);
-    errand->result = result;
+    if (result == STOP_DONE && task->work)
+        task->work(task->pause, task->data);
+    task->result = result;
     prepare_signals();
-    tracer_release(errand->pause);
+    tracer_release(task->pause);
 }
 
 /* The two share thread-local state, a sanitizer's too, so only one runs real code at a time. */
 UNCHECKED static int helper(void *data)
 {
-    struct errand *errand = data;
+    struct helper_task *task = data;
 
+    bare_call(SYS_prctl, PR_SET_NAME, (long)"pinshim-pause", 0, 0);
     bare_call(SYS_prctl, PR_SET_PDEATHSIG, SIGKILL, 0, 0);
-    if (bare_call(SYS_getppid, 0, 0, 0, 0) != errand->pause->process)
+    if (bare_call(SYS_getppid, 0, 0, 0, 0) != task->pause->process)
         return 0;
-    while (!errand->may_start)
-        bare_call(SYS_futex, (long)&errand->may_start, FUTEX_WAIT_PRIVATE, 0, 0);
-    run_errand(errand);
+    while (!task->may_start)
+        bare_call(SYS_futex, (long)&task->may_start, FUTEX_WAIT_PRIVATE, 0, 0);
+    run_task(task);
     return 0;
 }
 
 /* With no signal at its exit, it is hidden from the program's wait calls. Returns its status. */
-UNCHECKED __attribute__((noinline)) static int run_helper(struct errand *errand)
+UNCHECKED __attribute__((noinline)) static int run_helper(struct helper_task *task)
 {
-    int flags =
-        CLONE_VM | CLONE_FS | CLONE_UNTRACED | (errand->shares_descriptors ? CLONE_FILES : 0);
-    bool name_it = needs_naming;
+    int flags = CLONE_VM | CLONE_FS | CLONE_UNTRACED | (task->shares_descriptors ? CLONE_FILES : 0);
+    bool declares_it = must_declare_tracer;
     int status = 0;
-    pid_t child = __clone(helper, helper_memory.stack + HELPER_STACK, flags, errand);
+    pid_t child = __clone(helper, helper_memory.stack + HELPER_STACK, flags, task);
 
     if (child < 0)
         return 0;
-    /* Yama lets a child trace its parent only if it is named. That ends with the child. */
-    if (name_it)
+    /*
+     * A stop for the program's group must not stop the helper: the threads that it holds would
+     * never report theirs. One may have come already, so the helper cannot see to this itself.
+     */
+    bare_call(SYS_setpgid, child, child, 0, 0);
+    bare_call(SYS_kill, child, SIGCONT, 0, 0);
+    /* Yama lets a child trace its parent only if that declares it. That ends with the child. */
+    if (declares_it)
         bare_call(SYS_prctl, PR_SET_PTRACER, child, 0, 0);
-    errand->may_start = true;
-    bare_call(SYS_futex, (long)&errand->may_start, FUTEX_WAKE_PRIVATE, 1, 0);
+    task->may_start = true;
+    bare_call(SYS_futex, (long)&task->may_start, FUTEX_WAKE_PRIVATE, 1, 0);
     while (bare_call(SYS_wait4, child, (long)&status, __WCLONE, 0) == -EINTR)
         continue;
     return status;
@@ -162,62 +165,34 @@ UNCHECKED __attribute__((noinline)) static int run_helper(struct errand *errand)
 
 static enum stop_result attempt(pause_work_fn *work, void *data)
 {
-    struct errand *errand = &helper_memory.errand;
+    struct helper_task *task = &helper_memory.task;
     struct pause *pause = &helper_memory.pause;
 
-    *errand = (struct errand){.work = work,
-                              .data = data,
-                              .pause = pause,
-                              .shares_descriptors = has_spare_descriptors(),
-                              .result = STOP_FAILED};
+    *task = (struct helper_task){.work = work,
+                                 .data = data,
+                                 .pause = pause,
+                                 .shares_descriptors = has_spare_descriptors(),
+                                 .result = STOP_FAILED};
     pause->process = getpid();
     pause->caller = (pid_t)syscall(SYS_gettid);
     pause->patience = nanoseconds() < impatient_until ? SHORT_PATIENCE_NS : PATIENCE_NS;
     pause->count = 0;
 
-    int status = run_helper(errand);
-    enum stop_result result = errand->result;
+    int status = run_helper(task);
+    enum stop_result result = task->result;
     if (result != STOP_FAILED || !WIFSIGNALED(status))
         return result;
-    return WTERMSIG(status) == SIGALRM ? STOP_HUNG : STOP_FORBIDDEN;
+    if (WTERMSIG(status) == SIGALRM)
+        return STOP_HUNG;
+    return WTERMSIG(status) == SIGSYS ? STOP_FORBIDDEN : STOP_KILLED;
 }
 
-/* From Linux 4.11 to 5.15, seccomp kills a process together with all that share its memory. */
-static bool filter_kills_sharers(void)
+/* Without getsockopt, a socket's interrupted call could not be given its rest or its deadline. */
+UNCHECKED static bool helper_calls_get_through(void)
 {
-    struct utsname system;
-    char *rest;
-
-    if (prctl(PR_GET_SECCOMP, 0, 0, 0, 0) != SECCOMP_MODE_FILTER || uname(&system))
-        return false;
-    long version = 1000 * strtol(system.release, &rest, 10);
-    version += strtol(rest + 1, NULL, 10);
-    return version >= 4011 && version <= 5015;
-}
-
-/* There, a child with memory of its own goes first, whenever there is a new filter. */
-static bool ptrace_is_fatal(void)
-{
-    static long filters_tried;
-    static bool fatal;
-    int status = 0;
-
-    if (!filter_kills_sharers())
-        return false;
-    long filters = read_number("/proc/thread-self/status", "Seccomp_filters:", 1);
-    if (filters == filters_tried)
-        return fatal;
-
-    long child = syscall(SYS_clone, CLONE_UNTRACED, 0, 0, 0, 0);
-    if (!child) {
-        syscall(SYS_prctl, PR_SET_DUMPABLE, 0, 0, 0, 0);
-        syscall(SYS_ptrace, PTRACE_SEIZE, 0, 0, 0);
-        syscall(SYS_exit_group, 0);
-    }
-    if (child < 0 || syscall(SYS_wait4, child, &status, __WCLONE, NULL) != child)
-        return true;
-    filters_tried = filters;
-    return fatal = WIFSIGNALED(status) && WTERMSIG(status) == SIGSYS;
+    return bare_call(SYS_ptrace, PTRACE_SEIZE, 0, 0, 0) == -ESRCH &&
+           bare_call(SYS_getsockopt, -1, 0, 0, 0) == -EBADF &&
+           bare_call(SYS_setpgid, 0, -1, 0, 0) == -EINVAL;
 }
 
 /* Another namespace's /proc would name strangers as our threads. */
@@ -230,15 +205,21 @@ static bool proc_is_ours(void)
 
 static const char *pause_with_handlers_deferred(pause_work_fn *work, void *data)
 {
+    static struct seccomp_trial trial = {.calls_get_through = helper_calls_get_through};
+    static const char no_helper[] = "no helper process could be run";
+
     if (!proc_is_ours() || !tracer_count_threads(getpid()))
         return "/proc does not list this process's threads";
-    enum stop_result result = ptrace_is_fatal() ? STOP_FORBIDDEN : attempt(work, data);
-    /* Only if needed: naming the helper displaces any tracer that the program has named. */
-    if (result == STOP_FORBIDDEN && !needs_naming && !ptrace_is_fatal() &&
+    if (!seccomp_allows(&trial))
+        return trial.failed_under ? "ptrace is refused by a seccomp filter" : no_helper;
+
+    enum stop_result result = attempt(work, data);
+    /* Only if needed: declaring the helper displaces any tracer that the program has declared. */
+    if (result == STOP_FORBIDDEN && !must_declare_tracer &&
         read_number("/proc/sys/kernel/yama/ptrace_scope", "", 0) == 1) {
-        needs_naming = true;
+        must_declare_tracer = true;
         result = attempt(work, data);
-        needs_naming = result != STOP_FORBIDDEN;
+        must_declare_tracer = result != STOP_FORBIDDEN;
     }
 
     switch (result) {
@@ -249,14 +230,16 @@ static const char *pause_with_handlers_deferred(pause_work_fn *work, void *data)
         return "ptrace is refused, as under a debugger, under seccomp or in a process that is not "
                "dumpable";
     case STOP_TIMED_OUT:
-        impatient_until = nanoseconds() + GRUDGE_NS;
+        impatient_until = nanoseconds() + IMPATIENCE_NS;
         return "a thread is in a system call that does not end";
     case STOP_HUNG:
         return "a paused thread held a lock that another library takes in mmap or open";
     case STOP_WOULD_FAIL_REQUEST:
         return "an io_uring's worker waits in a request, which a pause would fail";
+    case STOP_KILLED:
+        return "the helper process was killed";
     default:
-        return "no helper process could be run";
+        return no_helper;
     }
 }
 

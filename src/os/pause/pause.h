@@ -16,7 +16,10 @@ struct pause;
  */
 typedef void pause_work_fn(const struct pause *pause, void *data);
 
-/* NULL once `work` has run. Otherwise a literal that says why it has not. `work` may be NULL. */
+/*
+ * NULL once `work` has run, which may be NULL. Otherwise a literal that says why not. If somebody
+ * kills the helper, `work` ends at any instruction, and the threads go on at once.
+ */
 const char *pause_threads(pause_work_fn *work, void *data);
 
 /* Work that can be done in parts asks this after each, to keep the pause short. */

@@ -85,6 +85,8 @@ static bool is_waiting_ring_worker(const struct pause *pause, pid_t thread)
 struct search {
     struct pause *pause;
     enum stop_result result;
+    pid_t parents[256];
+    size_t parent_count;
     bool main_has_ended; /* it stays listed, and can be neither stopped nor waited for */
 };
 
@@ -118,24 +120,44 @@ static bool interrupt(int thread, void *data)
     return search->result != STOP_DONE;
 }
 
-static bool interrupt_unless_main(int thread, void *search)
+static bool has_children(const struct pause *pause, pid_t thread)
 {
-    return thread != ((struct search *)search)->pause->process && interrupt(thread, search);
+    struct lines lines;
+
+    lines_open_of_thread(&lines, pause->process, thread, "children");
+    bool has_any = lines_next(&lines);
+    lines_close(&lines);
+    return has_any;
+}
+
+static bool interrupt_or_put_off(int thread, void *data)
+{
+    struct search *search = data;
+
+    if (thread == search->pause->process)
+        return false;
+    if (search->parent_count == COUNT_OF(search->parents) || !has_children(search->pause, thread))
+        return interrupt(thread, search);
+    search->parents[search->parent_count++] = thread;
+    return false;
 }
 
 /*
- * The main thread goes last. Once it is traced, the kernel no longer drops the process's ignored
- * signals, and would wake any thread that still runs.
+ * The kernel drops an ignored signal only if the thread that it is sent to is not traced. Else it
+ * wakes any thread that still runs, with EINTR. So the main thread, which is sent the process's
+ * signals, goes after the others, and threads that have children, and so get SIGCHLD, go last.
  */
 static void interrupt_all(struct search *search)
 {
     pid_t process = search->pause->process;
 
-    if (numbered_entries(threads_folder(process).path, interrupt_unless_main, search) ==
-        SCAN_FAILED)
+    search->parent_count = 0;
+    if (numbered_entries(threads_folder(process).path, interrupt_or_put_off, search) == SCAN_FAILED)
         search->result = STOP_FAILED;
     if (search->result == STOP_DONE)
         interrupt(process, search);
+    for (size_t i = 0; i < search->parent_count && search->result == STOP_DONE; i++)
+        interrupt(search->parents[i], search);
 }
 
 static void forget(struct pause *pause, size_t index)
@@ -212,7 +234,7 @@ static void put_main_first(struct pause *pause)
     }
 }
 
-/* The main thread is then the first, to be let go first for the reason that it is stopped last. */
+/* Puts the main thread first in the list: while it is traced, ignored signals wake the others. */
 static void restart_calls(struct pause *pause, bool slow_ones_too)
 {
     int *main_signal = NULL;

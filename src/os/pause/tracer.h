@@ -25,6 +25,7 @@ enum stop_result {
     STOP_FORBIDDEN,
     STOP_TIMED_OUT,
     STOP_HUNG,
+    STOP_KILLED,
     STOP_WOULD_FAIL_REQUEST,
     STOP_FAILED
 };
