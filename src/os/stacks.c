@@ -1,9 +1,9 @@
 #include "os/stacks.h"
 
 #include "os/basics.h"
+#include "os/lines.h"
 #include "os/pages.h"
 
-#include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -28,12 +28,10 @@ static bool note_stack(int thread, void *data)
     return false;
 }
 
-uintptr_t stacks_begin_in(const struct vma *vma, uintptr_t start)
+uintptr_t stacks_begin_in(uintptr_t start, uintptr_t end)
 {
-    struct search search = {getpid(), start, vma->end, vma->end};
+    struct search search = {getpid(), start, end, end};
+    bool is_listed = numbered_entries("/proc/self/task", note_stack, &search) != SCAN_FAILED;
 
-    if (!strncmp(vma->name, "[stack", strlen("[stack")) ||
-        numbered_entries("/proc/self/task", note_stack, &search) == SCAN_FAILED)
-        return start;
-    return search.lowest;
+    return is_listed ? search.lowest : start;
 }

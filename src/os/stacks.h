@@ -1,10 +1,10 @@
-/* Finds the stacks that the kernel and libc know of. No state. */
+/* Finds the stacks of the threads that libc has started. No state. */
 #ifndef PINSHIM_OS_STACKS_H
 #define PINSHIM_OS_STACKS_H
 
-#include "os/vma.h"
+#include <stdint.h>
 
-/* Where, from `start` up, a thread's stack may begin in this mapping; its end if there is none. */
-uintptr_t stacks_begin_in(const struct vma *vma, uintptr_t start);
+/* Where a thread's stack may begin in these adjacent mappings; their end if there is none. */
+uintptr_t stacks_begin_in(uintptr_t start, uintptr_t end);
 
 #endif

@@ -5,54 +5,19 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/sysmacros.h>
 
-/* From Linux 6.11 the maps file answers for one address, however many mappings there are. */
-struct maps_query {
-    uint64_t size, query_flags, address;
-    uint64_t start, end, flags, page_size, offset, inode;
-    uint32_t major, minor, name_size, build_id_size;
-    uint64_t name, build_id;
-};
-#define MAPS_QUERY _IOWR('f', 17, struct maps_query)
-enum {
-    QUERY_PROTECTION = 0x07,
-    QUERY_SHARED = 0x08,
-    QUERY_OR_NEXT = 0x10
+#define FIRST_LIST_BYTES (64 * KIB)
+
+/* The mappings that a scope has read so far. Not on the heap: a pause and a fork need it too. */
+struct vma_list {
+    size_t bytes, count;
+    struct maps_file file;
+    struct vma vmas[];
 };
 
-static void set_name(struct vma *vma, const char *name)
-{
-    size_t length = min_size(strlen(name), sizeof vma->name - 1);
-
-    memcpy(vma->name, name, length);
-    vma->name[length] = '\0';
-}
-
-static bool next_by_query(struct vma_reader *reader, struct vma *vma)
-{
-    struct maps_query query = {.size = sizeof query,
-                               .query_flags = QUERY_OR_NEXT,
-                               .address = reader->at,
-                               .name = (uintptr_t)reader->lines.buffer,
-                               .name_size = sizeof reader->lines.buffer};
-
-    if (ioctl(reader->lines.file, MAPS_QUERY, &query)) {
-        reader->by_text = errno != ENOENT;
-        return false;
-    }
-    *vma = (struct vma){.start = query.start,
-                        .end = query.end,
-                        .offset = query.offset,
-                        .inode = query.inode,
-                        .device = makedev(query.major, query.minor),
-                        .protection = (int)(query.flags & QUERY_PROTECTION),
-                        .shared = query.flags & QUERY_SHARED};
-    set_name(vma, query.name_size ? reader->lines.buffer : "");
-    return true;
-}
+static THREAD_LOCAL struct vma_scope *innermost;
 
 /* Reads "START-END " and returns the rest; NULL for any other line. */
 static char *parse_extent(char *line, struct vma *vma)
@@ -76,15 +41,25 @@ static void parse_details(char *at, struct vma *vma)
     vma->inode = strtoul(at, &at, 10);
     while (*at == ' ')
         at++;
-    set_name(vma, at);
+    size_t length = strnlen(at, sizeof vma->name - 1);
+    memcpy(vma->name, at, length);
+    vma->name[length] = '\0';
 }
 
-static bool next_by_text(struct vma_reader *reader, struct vma *vma)
+static void open_file(struct maps_file *file)
 {
-    for (char *line; (line = lines_next(&reader->lines));) {
+    file->is_open = true;
+    file->has_lines = false;
+    if (!lines_open(&file->lines, "/proc/self/maps") && (errno == ESRCH || errno == EACCES))
+        lines_open(&file->lines, "/proc/thread-self/maps");
+}
+
+static bool read_above(struct maps_file *file, uintptr_t address, struct vma *vma)
+{
+    for (char *line; (line = lines_next(&file->lines));) {
         char *rest = parse_extent(line, vma);
-        reader->any = true;
-        if (rest && vma->end > reader->at) {
+        file->has_lines = true;
+        if (rest && vma->end > address) {
             parse_details(rest, vma);
             return true;
         }
@@ -93,44 +68,119 @@ static bool next_by_text(struct vma_reader *reader, struct vma *vma)
 }
 
 /* /proc/self is empty once the main thread has ended, but is all that an emulator imitates. */
-static bool next_by_any_text(struct vma_reader *reader, struct vma *vma)
+static bool next_in_file(struct maps_file *file, uintptr_t address, struct vma *vma)
 {
-    bool found = next_by_text(reader, vma);
+    if (!file->is_open)
+        open_file(file);
+    if (file->lines.failed)
+        return false;
 
-    if (reader->any || (reader->lines.failed && errno != ESRCH))
+    bool found = read_above(file, address, vma);
+    if (file->has_lines || (file->lines.failed && errno != ESRCH))
         return found;
-    lines_close(&reader->lines);
-    lines_open(&reader->lines, "/proc/thread-self/maps");
-    found = next_by_text(reader, vma);
-    reader->lines.failed |= !reader->any;
+    lines_close(&file->lines);
+    lines_open(&file->lines, "/proc/thread-self/maps");
+    found = read_above(file, address, vma);
+    file->lines.failed |= !file->has_lines;
     return found;
+}
+
+static void close_file(struct maps_file *file)
+{
+    if (file->is_open)
+        lines_close(&file->lines);
+}
+
+static bool make_room(struct vma_scope *scope)
+{
+    struct vma_list *list = scope->list;
+
+    if (list && (char *)&list->vmas[list->count + 1] <= (char *)list + list->bytes)
+        return true;
+    size_t bytes = list ? 2 * list->bytes : FIRST_LIST_BYTES;
+    list = list ? mremap(list, list->bytes, bytes, MREMAP_MAYMOVE)
+                : (void *)pages_map(bytes, READ_WRITE);
+    if (!list || list == MAP_FAILED)
+        return false;
+    list->bytes = bytes;
+    scope->list = list;
+    return true;
+}
+
+/* Reads no further than it must: the heap comes early in a list of thousands. */
+static bool read_past(struct vma_scope *scope, uintptr_t address)
+{
+    while (make_room(scope)) {
+        struct vma_list *list = scope->list;
+        uintptr_t end = list->count ? list->vmas[list->count - 1].end : 0;
+
+        if (end > address || !next_in_file(&list->file, end, &list->vmas[list->count]))
+            return true;
+        list->count++;
+    }
+    return false;
+}
+
+static bool next_in_list(const struct vma_list *list, uintptr_t address, struct vma *vma)
+{
+    size_t low = 0;
+
+    for (size_t high = list->count; low < high;) {
+        size_t middle = (low + high) / 2;
+        if (list->vmas[middle].end > address)
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    *vma = list->vmas[low];
+    return low < list->count;
+}
+
+struct vma_scope vma_scope_begin(struct vma_scope *scope)
+{
+    struct vma_scope fresh = {.outer = innermost};
+
+    innermost = scope;
+    return fresh;
+}
+
+void vma_scope_end(struct vma_scope *scope)
+{
+    innermost = scope->outer;
+    if (!scope->list)
+        return;
+    close_file(&scope->list->file);
+    pages_unmap((uintptr_t)scope->list, scope->list->bytes);
 }
 
 void vma_open(struct vma_reader *reader, uintptr_t start, uintptr_t end)
 {
+    reader->scope = innermost;
     reader->at = start;
     reader->end = end;
-    reader->by_text = reader->any = false;
-    if (!lines_open(&reader->lines, "/proc/self/maps") && (errno == ESRCH || errno == EACCES))
-        lines_open(&reader->lines, "/proc/thread-self/maps");
+    reader->file.is_open = reader->failed = false;
 }
 
 bool vma_next(struct vma_reader *reader, struct vma *vma)
 {
-    if (reader->lines.failed || reader->at >= reader->end)
+    if (reader->at >= reader->end)
         return false;
+    /* Unregistering must work with no address space left, so the reader then goes on alone. */
+    if (reader->scope && !read_past(reader->scope, reader->at))
+        reader->scope = NULL;
 
-    bool found = !reader->by_text && next_by_query(reader, vma);
-    if (reader->by_text)
-        found = next_by_any_text(reader, vma);
+    struct vma_list *list = reader->scope ? reader->scope->list : NULL;
+    bool found =
+        list ? next_in_list(list, reader->at, vma) : next_in_file(&reader->file, reader->at, vma);
+    reader->failed = !found && (list ? &list->file : &reader->file)->lines.failed;
     reader->at = found ? vma->end : reader->end;
     return found && vma->start < reader->end;
 }
 
 bool vma_close(struct vma_reader *reader)
 {
-    lines_close(&reader->lines);
-    return !reader->lines.failed;
+    close_file(&reader->file);
+    return !reader->failed;
 }
 
 bool vma_at(uintptr_t address, struct vma *vma)

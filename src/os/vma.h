@@ -1,4 +1,4 @@
-/* Reads this process's mappings. A reader lives on its caller's stack; nothing is shared. */
+/* Reads this process's mappings. All state is the calling thread's, so there is no lock. */
 #ifndef PINSHIM_OS_VMA_H
 #define PINSHIM_OS_VMA_H
 
@@ -13,13 +13,35 @@ struct vma {
     dev_t device;
     int protection;
     bool shared;
-    char name[48]; /* its start */
+    char name[48]; /* cut to fit */
 };
 
-struct vma_reader {
+struct maps_file {
     struct lines lines;
+    bool is_open, has_lines;
+};
+
+struct vma_scope {
+    struct vma_scope *outer;
+    struct vma_list *list;
+};
+struct vma_scope vma_scope_begin(struct vma_scope *scope);
+void vma_scope_end(struct vma_scope *scope);
+
+/*
+ * The kernel gives the list only from its top, which takes milliseconds beside thousands of
+ * mappings. For the rest of the block, this thread's readers share one reading, which the first of
+ * them starts. They may miss later changes; a scope within this one reads anew.
+ */
+#define READ_MAPPINGS_ONCE()                                              \
+    struct vma_scope vma_scope_ __attribute__((cleanup(vma_scope_end))) = \
+        vma_scope_begin(&vma_scope_)
+
+struct vma_reader {
+    struct vma_scope *scope;
+    struct maps_file file; /* if there is no scope */
     uintptr_t at, end;
-    bool by_text, any;
+    bool failed;
 };
 
 /* Yields, in order and uncut, each mapping that overlaps [start, end). */

@@ -119,8 +119,7 @@ TEST_ALONE(no_descriptor_is_needed)
     EXPECT_OK(cu.MemHostUnregister(pages));
     /* Before anything could put that right later. */
     EXPECT_PATTERN(pages, RANGE, 2);
-    EXPECT_OK(madvise(pages, RANGE, MADV_DONTNEED));
-    EXPECT_EQ(pages[0] | pages[RANGE / 2] | pages[RANGE - 1], 0);
+    EXPECT_OK(madvise(pages, RANGE, MADV_FREE));
     EXPECT_GE(fcntl(STDIN_FILENO, F_GETFD), 0);
     close(first);
     close(last);
@@ -144,10 +143,10 @@ TEST_ALONE(no_address_space_is_needed)
 
 static uint8_t *outliving_pages;
 
-static bool discarding_gives_zeros(void)
+/* Only private pages take this advice. */
+static bool is_private(uint8_t *pages)
 {
-    memset(outliving_pages, 1, RANGE);
-    return !madvise(outliving_pages, RANGE, MADV_DONTNEED) && !outliving_pages[RANGE / 2];
+    return !madvise(pages, RANGE, MADV_FREE);
 }
 
 static void *outlive_the_main_thread(void *context)
@@ -155,10 +154,10 @@ static void *outlive_the_main_thread(void *context)
     while (thread_state(getpid(), (uint32_t)getpid()) != 'Z')
         sleep_ns(MILLISECOND);
     bool fine = !cu.CtxSetCurrent(context) && !cu.MemHostUnregister(outliving_pages) &&
-                discarding_gives_zeros() &&
+                is_private(outliving_pages) &&
                 !cu.MemHostRegister(outliving_pages, RANGE, CU_MEMHOSTREGISTER_DEVICEMAP) &&
-                !discarding_gives_zeros() && !cu.MemHostUnregister(outliving_pages) &&
-                discarding_gives_zeros();
+                !is_private(outliving_pages) && !cu.MemHostUnregister(outliving_pages) &&
+                is_private(outliving_pages);
     _exit(!fine);
 }
 

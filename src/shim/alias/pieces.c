@@ -5,8 +5,6 @@
 #include "os/pages.h"
 #include "shim/alias/alias.h"
 
-#include <errno.h>
-
 enum {
     SAMPLE_WORDS = 8,
     LOOKS = 64
@@ -43,29 +41,46 @@ static bool has_same_bytes(uintptr_t theirs, uintptr_t ours)
     return !sample.differs;
 }
 
-UNCHECKED static bool shows(uintptr_t theirs, volatile uint64_t *ours, uint64_t word)
+static volatile struct {
+    volatile uint64_t *place; /* NULL if no marker is set */
+    uint64_t word;            /* what belongs there */
+    uintptr_t start, end;     /* the mapping that is asked, which is readable meanwhile */
+    int protection;
+} marker;
+
+UNCHECKED void pieces_remove_marker(void)
+{
+    if (!marker.place)
+        return;
+    if (*marker.place == ~marker.word)
+        *marker.place = marker.word;
+    if (!(marker.protection & PROT_READ))
+        mprotect((void *)marker.start, marker.end - marker.start, marker.protection);
+    marker.place = NULL;
+}
+
+UNCHECKED static bool shows(uintptr_t theirs, uint64_t word)
 {
     uint64_t seen;
 
-    *ours = word;
-    if (pages_peek(&seen, theirs, sizeof seen))
-        return seen == word;
-    return errno != EFAULT && *(volatile uint64_t *)theirs == word;
+    *marker.place = word;
+    return pages_peek(&seen, theirs, sizeof seen) && seen == word;
 }
 
-/* Only our own block is written. The second look puts its word back. */
+/* Only our own block is written: the mapping may be a camera's buffer. */
 UNCHECKED static bool shows_marker(const struct vma *vma, uintptr_t theirs, volatile uint64_t *ours)
 {
-    bool hidden = !(vma->protection & PROT_READ);
-    uint64_t word = *ours;
-
-    if (hidden)
+    marker.word = *ours;
+    marker.start = vma->start;
+    marker.end = vma->end;
+    marker.protection = vma->protection;
+    marker.place = ours;
+    if (!(vma->protection & PROT_READ))
         mprotect((void *)vma->start, vma->end - vma->start, PROT_READ);
-    bool changed = shows(theirs, ours, ~word);
-    bool changed_back = shows(theirs, ours, word);
-    if (hidden)
-        mprotect((void *)vma->start, vma->end - vma->start, vma->protection);
-    return changed && changed_back;
+
+    bool is_ours = shows(theirs, ~marker.word) && shows(theirs, marker.word);
+    pieces_remove_marker();
+    return is_ours;
 }
 
 /* Where the alias's first byte would be, if this mapping were part of it; 0 for another file's. */
@@ -77,7 +92,7 @@ static uintptr_t origin(const struct alias *alias, const struct vma *vma)
     return same_file ? vma->start - vma->offset + alias->view.file_offset : 0;
 }
 
-/* The driver's own mappings start before the alias does: an exclusive lease sees to that. */
+/* The driver's own mapping of the block starts a page or more before the alias's first byte. */
 static bool may_have_moved(const struct alias *alias, const struct vma *vma)
 {
     uintptr_t from = origin(alias, vma);
@@ -163,7 +178,47 @@ void pieces_guess(struct alias *alias)
     add(alias, alias->start, alias->returned, alias->size, READ_WRITE);
 }
 
-/* Two views of one page agree, so the kernel is seldom asked. */
+struct refill {
+    uintptr_t to, from; /* `from` is 0 for zeros */
+    size_t size;
+};
+
+static void refill(void *data)
+{
+    const struct refill *pages = data;
+
+    if (pages->from)
+        pages_copy(pages->to, pages->from, pages->size);
+    else
+        pages_zero(pages->to, pages->size);
+}
+
+void pieces_discard(struct alias *alias, uintptr_t start, uintptr_t end)
+{
+    struct fault_scope scope;
+    struct fault fault;
+
+    if (!pieces_find(alias, PROOF_BY_COMPARING))
+        return;
+    fault_scope_open(&scope);
+    for (size_t i = 0; i < alias->piece_count; i++) {
+        const struct piece *piece = &alias->pieces[i];
+        uintptr_t first = max_size(start, piece->start);
+        uintptr_t last = min_size(end, piece->start + piece->size);
+        uintptr_t original = alias->original_pages + piece->offset + (first - piece->start);
+        bool is_protected = !(piece->protection & PROT_WRITE);
+
+        if (first >= last || (is_protected && mprotect((void *)first, last - first, READ_WRITE)))
+            continue;
+        fault_try(refill, &(struct refill){first, alias->has_file ? original : 0, last - first},
+                  &fault);
+        if (is_protected)
+            mprotect((void *)first, last - first, piece->protection);
+    }
+    fault_scope_close(&scope);
+}
+
+/* Two views of one page agree, so the list of mappings is seldom needed. */
 bool alias_still_at(const struct alias *alias, uintptr_t address)
 {
     struct sample sample = {(uint64_t *)address,
@@ -174,6 +229,8 @@ bool alias_still_at(const struct alias *alias, uintptr_t address)
 
     if (fault_try(compare_sample, &sample, &fault) && (!sample.differs || alias->proof_view))
         return !sample.differs;
+    if (!pages_are_mapped(address, address + 1))
+        return false;
 
     DEFER_CANCELLATION();
     vma_open(&reader, address, address + 1);

@@ -14,7 +14,12 @@ enum proof {
 
 /* Fills in the alias's pieces. False if the mappings cannot be read. */
 bool pieces_find(struct alias *alias, enum proof proof);
-/* For when they cannot: takes all of it to be where it was put. */
+/* After a pause that has failed: a killed helper may have left a marker in the program's data. */
+void pieces_remove_marker(void);
+/* For when the mappings cannot be read: takes all of the alias to be where it was put. */
 void pieces_guess(struct alias *alias);
+
+/* Gives the alias's pages among these what its original pages show: zeros, or their file. */
+void pieces_discard(struct alias *alias, uintptr_t start, uintptr_t end);
 
 #endif

@@ -1,58 +1,94 @@
 /* Decides which pages of a range are worth aliasing, and may be. No state. */
+#include "os/memory.h"
 #include "os/pages.h"
 #include "os/stacks.h"
+#include "os/vma.h"
 #include "shim/alias/alias.h"
+#include "shim/alias/malloc_chunk.h"
 #include "util/log.h"
 #include "util/size.h"
 
-/* Below this a swap costs more than it saves. */
-#define SMALLEST_ALIAS (16 * KIB)
-/* Each takes a few of the 65,530 mappings that a process may have, and one more for each slice. */
-enum {
-    MOST_ALIASES = 4096
-};
+#include <string.h>
 
-/* Write-combined pages cannot be executed. */
-static bool can_alias(const struct vma *vma)
+/* Below this a swap costs more than it saves. */
+#define SMALLEST_ALIAS max_size(16 * KIB, 2 * page_size())
+
+static const char must_stay[] = "a stack, a shared mapping or a read-only one must stay";
+
+/*
+ * A driver that pins a private mapping of a file makes every page the process's own, as an alias
+ * does. A file that is not on a disk may be a device, or have huge pages, which do not move.
+ */
+static const char *obstacle_in(const struct vma *vma)
 {
-    return vma_is_anonymous(vma) && vma->protection == READ_WRITE;
+    if (vma->shared || !(vma->protection & PROT_WRITE) ||
+        !strncmp(vma->name, "[stack", strlen("[stack")))
+        return must_stay;
+    if (vma->protection & PROT_EXEC)
+        return "it is executable, as all memory is before Linux 5.8 in a program with an "
+               "executable stack (link it with -z noexecstack)";
+    if (vma->protection != READ_WRITE)
+        return must_stay;
+    return vma->inode && !memory_is_on_disk(vma->device) ? "it maps a file that is not on a disk"
+                                                         : NULL;
+}
+
+/* A stretch's last mapping may go on past `end`, up to the top of a thread's stack. */
+static void keep_longer(struct alias_plan *best, struct alias_plan stretch, uintptr_t end)
+{
+    if (stretch.size <= best->size)
+        return;
+    end = min_size(stacks_begin_in(stretch.start, stretch.start + stretch.size), end);
+    stretch.size = end - stretch.start;
+    if (stretch.size > best->size)
+        *best = stretch;
+}
+
+static struct alias_plan longest_stretch(struct page_span pages)
+{
+    struct alias_plan best = {0}, stretch = {0};
+    const char *obstacle = must_stay;
+    struct vma_reader reader;
+    struct vma vma;
+
+    vma_open(&reader, pages.start, pages.end);
+    while (vma_next(&reader, &vma)) {
+        const char *own_obstacle = obstacle_in(&vma);
+        if (own_obstacle) {
+            obstacle = own_obstacle;
+            continue;
+        }
+        if (vma.start != stretch.start + stretch.size) {
+            keep_longer(&best, stretch, pages.end);
+            stretch = (struct alias_plan){.start = max_size(vma.start, pages.start)};
+        }
+        stretch.size = vma.end - stretch.start;
+        stretch.has_file |= vma.inode != 0;
+    }
+    if (!vma_close(&reader)) {
+        obstacle = "its mappings cannot be read from /proc";
+        log_range(LOG_ERROR, pages.start, pages.end - pages.start, "cannot be aliased: %s",
+                  obstacle);
+        return (struct alias_plan){.obstacle = obstacle};
+    }
+    keep_longer(&best, stretch, pages.end);
+    return best.size < SMALLEST_ALIAS ? (struct alias_plan){.obstacle = obstacle} : best;
 }
 
 struct alias_plan alias_plan(uintptr_t start, uintptr_t end)
 {
-    struct alias_plan best = {.obstacle = "it is too small to alias"};
-    struct alias_plan stretch = {0};
-    struct vma_reader reader;
-    struct vma vma;
-
-    start = page_up(start);
-    end = page_down(end);
-    if (end < start + max_size(SMALLEST_ALIAS, 2 * page_size()))
-        return best;
+    if (page_down(end) < page_up(start) + SMALLEST_ALIAS)
+        return (struct alias_plan){.obstacle = "it is too small to alias"};
     if (settings()->strategy == STRATEGY_MIRROR || settings()->alias_route == ROUTE_NONE)
         return (struct alias_plan){.obstacle = "aliases are turned off"};
     if (alias_total() >= MOST_ALIASES)
         return (struct alias_plan){.obstacle = "too many ranges are aliased already"};
 
-    vma_open(&reader, start, end);
-    while (vma_next(&reader, &vma)) {
-        uintptr_t from = max_size(vma.start, start);
-        uintptr_t to = can_alias(&vma) ? min_size(stacks_begin_in(&vma, from), end) : from;
-        if (to <= from)
-            continue;
-        if (from != stretch.start + stretch.size)
-            stretch = (struct alias_plan){.start = from};
-        stretch.size = to - stretch.start;
-        if (stretch.size > best.size)
-            best = stretch;
+    struct alias_plan plan = longest_stretch(malloc_chunk_own_pages(start, end));
+    if (plan.size) {
+        end = min_size(plan.start + plan.size, end);
+        plan.start = max_size(plan.start, start);
+        plan.size = end - plan.start;
     }
-    if (!vma_close(&reader)) {
-        static const char obstacle[] = "its mappings cannot be read from /proc";
-        log_range(LOG_ERROR, start, end - start, "cannot be aliased: %s", obstacle);
-        return (struct alias_plan){.obstacle = obstacle};
-    }
-    if (best.size < max_size(SMALLEST_ALIAS, 2 * page_size()))
-        return (struct alias_plan){.obstacle =
-                                       "a stack, code, or a shared or file mapping must stay"};
-    return best;
+    return plan;
 }

@@ -32,17 +32,14 @@ static uintptr_t reserve_like(uintptr_t like, size_t size)
     return space + before;
 }
 
-struct alias *record_create(uintptr_t start, uintptr_t pinned, size_t size, const struct view *view)
+struct alias *record_create(uintptr_t start, uintptr_t pinned, size_t size)
 {
-    bool needs_proof_view = view_inode_is_shared(&view->file);
-    struct view proof_view = {0};
     uintptr_t original_pages = reserve_like(start, size);
     uintptr_t record = pages_map(record_size(size), READ_WRITE);
 
-    if (!original_pages || !record || (needs_proof_view && !view_map(pinned, size, &proof_view))) {
+    if (!original_pages || !record) {
         pages_unmap(original_pages, size);
         pages_unmap(record, record_size(size));
-        pages_unmap(view->address, size);
         return NULL;
     }
     /* Little of it is ever touched. */
@@ -52,11 +49,22 @@ struct alias *record_create(uintptr_t start, uintptr_t pinned, size_t size, cons
     *alias = (struct alias){.start = start,
                             .pinned = pinned,
                             .original_pages = original_pages,
-                            .view = *view,
-                            .proof_view = proof_view.address,
+                            .users = 1,
                             .planned_size = size,
                             .slices = (struct slice *)&alias->pieces[size / page_size()]};
     return alias;
+}
+
+/* Never twice, even if the helper is killed here: the addresses may be another's by then. */
+void record_trim(struct alias *alias, size_t gone)
+{
+    size_t unused = alias->planned_size - alias->size;
+
+    if (alias->is_trimmed)
+        return;
+    alias->is_trimmed = true;
+    pages_unmap(alias->original_pages + alias->size + gone, unused - gone);
+    pages_unmap(alias->view.address + alias->size, unused);
 }
 
 void record_destroy(struct alias *alias)
@@ -79,7 +87,7 @@ void record_empty_original_pages(struct alias *alias, size_t first_slice)
         uintptr_t start = alias->original_pages + max_size(i ? slice[-1].end : 0, alias->returned);
         uintptr_t end = alias->original_pages + min_size(slice->end, alias->size);
 
-        /* Only locked pages refuse so. */
+        /* EINVAL means that the pages are locked. */
         if (start >= end || empty(start, end, MADV_DONTNEED) || errno != EINVAL ||
             empty(start, end, ADVICE_DONTNEED_LOCKED))
             continue;

@@ -1,9 +1,11 @@
 #include "shim/alias/swap.h"
 
+#include "os/fault.h"
 #include "os/page_holders.h"
 #include "os/pages.h"
-#include "os/pause/pause.h"
+#include "os/signal_mask.h"
 #include "report/report.h"
+#include "shim/alias/move.h"
 #include "shim/alias/pieces.h"
 #include "util/size.h"
 
@@ -19,34 +21,74 @@ enum {
     ADVICE_POPULATE_READ = 22 /* Linux 5.14 */
 };
 
+const char swap_has_no_view[] = "pinned memory cannot be mapped twice";
 static const char unswappable[] = "its pages could not be swapped";
 
-/* For pages whose contents do not matter. */
-UNCHECKED static void fault_in(uintptr_t start, size_t size)
-{
-    if (pages_populate(start, size))
-        return;
-    for (size_t at = 0; at < size; at += page_size())
-        *(volatile char *)(start + at) = 0;
-}
+static bool last_had_no_view;
 
-/* Offsets into an alias. */
-struct extent {
-    size_t start, end;
+struct touch {
+    uintptr_t start;
+    size_t size;
+    int access;
 };
 
+UNCHECKED static void touch_pages(void *data)
+{
+    const struct touch *touch = data;
+
+    for (uintptr_t at = touch->start; at < touch->start + touch->size; at += page_size())
+        if (touch->access == PROT_WRITE)
+            *(volatile char *)at = 0;
+        else
+            (void)*(volatile char *)at;
+}
+
+/*
+ * Keeps page faults out of the pause. PROT_WRITE is for pages whose contents do not matter. False
+ * if some cannot be had, as when their file was cut short: that would kill the helper.
+ */
+static bool fault_in(uintptr_t start, size_t size, int access)
+{
+    struct fault_scope scope;
+    struct fault fault;
+
+    if (access == PROT_WRITE ? pages_populate(start, size)
+                             : pages_advise(start, start + size, ADVICE_POPULATE_READ))
+        return true;
+    fault_scope_open(&scope);
+    bool touched = fault_try(touch_pages, &(struct touch){start, size, access}, &fault);
+    fault_scope_close(&scope);
+    return touched;
+}
+
+/* NULL, or why `work` has not run to its end. */
+static const char *in_pause(pause_work_fn *work, struct alias *alias)
+{
+    /* Nothing reads in this scope. Its end drops the helper's own, should that be killed. */
+    READ_MAPPINGS_ONCE();
+    const char *obstacle = pause_threads(work, alias);
+
+    if (obstacle) {
+        move_repair(alias);
+        pieces_remove_marker();
+    }
+    return obstacle;
+}
+
 /* Empty, at `within`'s end, if nothing there is held as surely as `least`. */
-static struct extent find_held(struct alias *alias, struct extent within, enum hold least)
+static struct extent find_held(struct alias *alias, struct extent within,
+                               enum holder_evidence least)
 {
     struct page_holders holders =
         page_holders_find(alias->start + within.start, alias->start + within.end);
 
-    alias->holder = holders.hold >= least ? holders.name : NULL;
+    alias->holder = holders.evidence >= least ? holders.name : NULL;
+    alias->is_surely_held = holders.evidence == HOLDER_CERTAIN;
     return alias->holder ? (struct extent){holders.start - alias->start, holders.end - alias->start}
                          : (struct extent){within.end, within.end};
 }
 
-/* Its futex call would start again, and fail: nvmap's pages belong to no file. */
+/* A sleeper on a shared futex would make its call again, which fails on nvmap's pages. */
 static bool would_strand_sleeper(const struct pause *pause, const struct alias *alias)
 {
     return syscall(SYS_futex, alias->pinned, FUTEX_WAKE, 1, NULL, NULL, 0) < 0 && errno == EFAULT &&
@@ -54,57 +96,63 @@ static bool would_strand_sleeper(const struct pause *pause, const struct alias *
                                     alias->start + alias->planned_size);
 }
 
-/* A mapping that was never written to forgets where it came from, and would not merge again. */
-UNCHECKED static void write_first_byte(uintptr_t page)
+static bool map_views(struct alias *alias)
 {
-    *(volatile char *)page = *(volatile char *)page;
+    struct view proof_view = {0};
+
+    last_had_no_view = !view_map(alias->pinned, alias->planned_size, &alias->view) ||
+                       (view_inode_is_shared(&alias->view.file) &&
+                        !view_map(alias->pinned, alias->planned_size, &proof_view));
+    alias->proof_view = proof_view.address;
+    return !last_had_no_view;
 }
 
-static bool swap_slice_in(const struct pause *pause, struct alias *alias, size_t most)
+/* A new block is in no list of mappings that was read before, and the pause needs one anyway. */
+static bool map_views_in_pause(struct alias *alias)
 {
-    uintptr_t target = alias->start + alias->size;
-    uintptr_t original_pages = alias->original_pages + alias->size;
-    struct vma vma;
-
-    if (!vma_at(target, &vma) || !vma_is_anonymous(&vma) || vma.protection != READ_WRITE)
-        return false;
-    write_first_byte(target);
-    size_t size =
-        pause_copy(pause, alias->pinned + alias->size, target, min_size(vma.end - target, most));
-    if (!pages_move(target, original_pages, size))
-        return false;
-    if (!pages_move(alias->view.address + alias->size, target, size)) {
-        pages_install(target, original_pages, size, READ_WRITE);
-        return false;
-    }
-    alias->size += size;
-    alias->slices[alias->slice_count++] = (struct slice){.end = alias->size};
-    return true;
+    signal_mask_set(~(SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS)));
+    bool mapped = map_views(alias);
+    signal_mask_set(UINT64_MAX);
+    return mapped;
 }
 
-static void unmap_unused(struct alias *alias)
+/* A board that gives no view is not to pause the threads at every registration. */
+static bool may_have_view(struct alias *alias)
 {
-    pages_unmap(alias->original_pages + alias->size, alias->planned_size - alias->size);
-    pages_unmap(alias->view.address + alias->size, alias->planned_size - alias->size);
+    struct fault_scope scope;
+    READ_MAPPINGS_ONCE();
+
+    fault_scope_open(&scope);
+    bool may = !last_had_no_view || map_views(alias);
+    fault_scope_close(&scope);
+    return may;
+}
+
+static const char *obstacle_to_swap_in(const struct pause *pause, struct alias *alias)
+{
+    if (!alias->view.address && !map_views_in_pause(alias))
+        return swap_has_no_view;
+    find_held(alias, (struct extent){alias->size, alias->planned_size}, HOLDER_UNKNOWN);
+    if (!alias->holder && would_strand_sleeper(pause, alias))
+        return "a thread waits on a shared futex there";
+    return alias->holder;
 }
 
 static void swap_batch_in(const struct pause *pause, void *data)
 {
     struct alias *alias = data;
     size_t end = min_size(alias->size + BATCH, alias->planned_size);
+    READ_MAPPINGS_ONCE();
 
-    find_held(alias, (struct extent){alias->size, alias->planned_size}, HOLD_UNKNOWN);
-    alias->obstacle = alias->holder;
-    if (!alias->obstacle && would_strand_sleeper(pause, alias))
-        alias->obstacle = "a thread waits on a shared futex there";
+    alias->obstacle = obstacle_to_swap_in(pause, alias);
     while (!alias->obstacle) {
-        if (!swap_slice_in(pause, alias, end - alias->size))
+        if (!move_in(pause, alias, end - alias->size))
             alias->obstacle = unswappable;
         else if (alias->size == end || !pause_has_time(pause))
             return;
     }
-    /* Now, since a refused move may have left a hole among them that another thread could fill. */
-    unmap_unused(alias);
+    /* Now, since a refused move may have left a hole there that another thread could fill. */
+    record_trim(alias, 0);
 }
 
 static void let_threads_run(void)
@@ -114,6 +162,8 @@ static void let_threads_run(void)
 
 void swap_in(struct alias *alias)
 {
+    fault_handler_ensure();
+    alias->obstacle = may_have_view(alias) ? NULL : swap_has_no_view;
     for (size_t ready = 0; !alias->obstacle && alias->size < alias->planned_size;) {
         size_t end = min_size(alias->size + BATCH, alias->planned_size);
         size_t first_slice = alias->slice_count;
@@ -121,47 +171,36 @@ void swap_in(struct alias *alias)
         if (ready)
             let_threads_run();
         /* A range that was aliased a moment ago has all its pages, as has its block. */
-        if (!alias->keeps_pages) {
-            fault_in(alias->pinned + ready, end - ready);
-            pages_advise(alias->start + ready, alias->start + end, ADVICE_POPULATE_READ);
-        }
+        bool has_pages =
+            alias->keeps_pages || (fault_in(alias->pinned + ready, end - ready, PROT_WRITE) &&
+                                   fault_in(alias->start + ready, end - ready, PROT_READ));
         ready = end;
 
-        const char *obstacle = pause_threads(swap_batch_in, alias);
-        if (obstacle) {
+        const char *obstacle = has_pages ? in_pause(swap_batch_in, alias) : unswappable;
+        if (obstacle && alias->size < alias->planned_size)
             alias->obstacle = obstacle;
-            unmap_unused(alias);
-        }
         record_empty_original_pages(alias, first_slice);
     }
+    record_trim(alias, 0);
     report_count(COUNT_pinned_bytes_written, alias->size);
 }
 
-static void discard_original_pages_until(struct alias *alias, size_t offset)
+/* For pages that the program has unmapped. The record goes first, should the helper be killed. */
+static void shrink(struct alias *alias, struct extent to)
 {
-    pages_unmap(alias->original_pages + alias->returned, offset - alias->returned);
-    alias->returned = offset;
+    struct extent from = {alias->returned, alias->size};
+
+    alias->returned = to.start;
+    alias->size = to.end;
+    pages_unmap(alias->original_pages + from.start, to.start - from.start);
+    pages_unmap(alias->original_pages + to.end, from.end - to.end);
 }
 
-/* Swaps the first of these bytes of a piece. Returns how many, or 0 at an obstacle. */
-static size_t swap_part_out(const struct pause *pause, struct alias *alias,
-                            const struct piece *piece, struct extent part)
+static void swap_part_out(const struct pause *pause, struct alias *alias, const struct piece *piece,
+                          struct extent part)
 {
-    uintptr_t start = piece->start + (part.start - piece->offset);
-    uintptr_t original_pages = alias->original_pages + part.start;
-    bool hidden = !(piece->protection & PROT_READ);
-
-    if (!hidden || !mprotect((void *)start, part.end - part.start, PROT_READ)) {
-        size_t size = pause_copy(pause, original_pages, start, part.end - part.start);
-        if (hidden)
-            mprotect((void *)start, part.end - part.start, piece->protection);
-        if (piece->slice->was_locked)
-            syscall(SYS_mlock, original_pages, size);
-        if (pages_install(start, original_pages, size, piece->protection))
-            return size;
-    }
-    alias->obstacle = unswappable;
-    return 0;
+    if (!move_out(pause, alias, piece, part))
+        alias->obstacle = unswappable;
 }
 
 /* False if the pause is to end first. */
@@ -179,15 +218,14 @@ static bool swap_out_below(const struct pause *pause, struct alias *alias, size_
         }
         if (i && (!left || !pause_has_time(pause)))
             return false;
-        discard_original_pages_until(alias, piece->offset);
-        alias->returned +=
-            swap_part_out(pause, alias, piece,
-                          (struct extent){piece->offset, min_size(end, piece->offset + left)});
+        shrink(alias, (struct extent){piece->offset, alias->size});
+        swap_part_out(pause, alias, piece,
+                      (struct extent){piece->offset, min_size(end, piece->offset + left)});
         if (alias->returned < end)
             return false;
         left -= end - piece->offset;
     }
-    discard_original_pages_until(alias, max_size(limit, alias->returned));
+    shrink(alias, (struct extent){max_size(limit, alias->returned), alias->size});
     return true;
 }
 
@@ -199,35 +237,29 @@ static bool swap_out_above(const struct pause *pause, struct alias *alias, size_
         size_t first = max_size(piece->offset, limit);
 
         for (size_t end; first < (end = min_size(piece->offset + piece->size, alias->size));) {
-            size_t start = end - min_size(end - first, MIB);
-
-            pages_unmap(alias->original_pages + end, alias->size - end);
-            alias->size = end;
-            for (size_t at = start; at < end && !alias->obstacle;)
-                at += swap_part_out(pause, alias, piece, (struct extent){at, end});
-            if (alias->obstacle)
-                return false;
-            alias->size = start;
-            if (!pause_has_time(pause))
+            shrink(alias, (struct extent){alias->returned, end});
+            swap_part_out(pause, alias, piece,
+                          (struct extent){end - min_size(end - first, MIB), end});
+            if (alias->obstacle || !pause_has_time(pause))
                 return false;
         }
     }
     return true;
 }
 
-/* The program may have freed the range, so only now do its mappings hold still. */
+/* The program may have freed the range, so its mappings can be trusted only during the pause. */
 static void swap_batch_out(const struct pause *pause, void *data)
 {
     struct alias *alias = data;
     struct extent held = {alias->size, alias->size};
+    READ_MAPPINGS_ONCE();
 
-    alias->holder = NULL;
     if (!pieces_find(alias, PROOF_BY_MARKER)) {
         alias->obstacle = "its mappings cannot be read";
         return;
     }
     if (alias->piece_count)
-        held = find_held(alias, (struct extent){alias->returned, alias->size}, HOLD_POSSIBLE);
+        held = find_held(alias, (struct extent){alias->returned, alias->size}, HOLDER_POSSIBLE);
     if (swap_out_below(pause, alias, held.start) && swap_out_above(pause, alias, held.end))
         alias->obstacle = alias->holder;
 }
@@ -236,15 +268,29 @@ static void swap_batch_out(const struct pause *pause, void *data)
 static bool is_still_held(struct alias *alias)
 {
     struct extent all = {alias->returned, alias->size};
-    struct extent held = alias->holder ? find_held(alias, all, HOLD_POSSIBLE) : all;
+    struct extent held = alias->holder ? find_held(alias, all, HOLDER_POSSIBLE) : all;
 
     return alias->holder && held.start == all.start && held.end == all.end;
 }
 
-/* Then there is nothing to swap, and no need of a pause. */
+/* An alias that the program has unmapped needs no pause. */
 static bool is_gone(struct alias *alias)
 {
+    READ_MAPPINGS_ONCE();
+
     return !alias->proof_view && pieces_find(alias, PROOF_BY_COMPARING) && !alias->piece_count;
+}
+
+static void prepare_original_pages(const struct alias *alias, struct extent part)
+{
+    bool is_worth_it = !alias->keeps_pages && alias->users &&
+                       pages_are_mapped(alias->start + part.start, alias->start + part.end);
+    uintptr_t pages = alias->original_pages + part.start;
+
+    /* If their file was cut short, the bytes go to anonymous pages. */
+    if ((is_worth_it || alias->has_file) && !fault_in(pages, part.end - part.start, PROT_WRITE))
+        (void)!mmap((void *)pages, part.end - part.start, READ_WRITE,
+                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
 }
 
 bool swap_out(struct alias *alias)
@@ -260,14 +306,15 @@ bool swap_out(struct alias *alias)
         if (alias->size - alias->returned < size)
             let_threads_run();
         ready = max_size(ready, alias->returned);
-        if (!alias->keeps_pages && !alias->is_put_off && ready < end &&
-            pages_are_mapped(alias->start + ready, alias->start + end))
-            fault_in(alias->original_pages + ready, end - ready);
+        if (ready < end)
+            prepare_original_pages(alias, (struct extent){ready, end});
         ready = end;
 
-        const char *obstacle = pause_threads(swap_batch_out, alias);
-        if (obstacle && is_gone(alias))
-            discard_original_pages_until(alias, alias->size);
+        alias->holder = NULL;
+        alias->is_surely_held = false;
+        const char *obstacle = in_pause(swap_batch_out, alias);
+        if (obstacle && (alias->returned == alias->size || is_gone(alias)))
+            shrink(alias, (struct extent){alias->size, alias->size});
         else if (obstacle)
             alias->obstacle = obstacle;
     }

@@ -8,7 +8,10 @@
 
 #include "shim/alias/record.h"
 
-/* Grows the alias to its planned size, or until an obstacle, and uses up its view. */
+/* The obstacle on a board whose pinned memory gives no view. */
+extern const char swap_has_no_view[];
+
+/* Grows the alias to its planned size, or until an obstacle. */
 void swap_in(struct alias *alias);
 /* False if an obstacle has left some of it, such as held pages. A later call goes on from there. */
 bool swap_out(struct alias *alias);

@@ -23,7 +23,7 @@ struct __attribute__((packed)) unaligned {
     uint64_t word;
 };
 
-/* The descriptor that a block was last found behind, by its address. Only a guess. */
+/* The descriptor that each block last had, hashed by address. The marker still decides. */
 static atomic_int last_descriptors[REMEMBERED_BLOCKS];
 
 struct attempt {
@@ -55,15 +55,12 @@ UNCHECKED static void compare_markers(void *data)
 
 static bool keep_if_proved(struct attempt *attempt, void *view)
 {
-    struct fault_scope scope;
     struct fault fault;
 
     if (view == MAP_FAILED)
         return false;
     attempt->view = (uintptr_t)view;
-    fault_scope_open(&scope);
     bool proved = fault_try(compare_markers, attempt, &fault) && attempt->agrees;
-    fault_scope_close(&scope);
     if (!proved)
         pages_unmap(attempt->view, attempt->size);
     return proved;
@@ -156,8 +153,8 @@ bool view_map(uintptr_t pinned, size_t size, struct view *view)
         return false;
 
     /*
-     * A child must never write through to its parent, even one made by a raw clone. And only a slow
-     * file says whether the program has kept these bytes from core dumps, so take it that it has.
+     * A child must never write through to its parent, even one made by a raw clone. The program may
+     * have kept these bytes from core dumps, which only smaps would tell, and that is slow to read.
      */
     uintptr_t start = attempt.view;
     if (pages_advise(start, start + size, MADV_DONTFORK) &&

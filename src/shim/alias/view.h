@@ -15,7 +15,10 @@ struct view {
     uint64_t file_offset;
 };
 
-/* Maps the whole pages at `pinned` again. It writes markers there, so they must not matter yet. */
+/*
+ * Maps the whole pages at `pinned` again. It writes markers there, so they must not matter yet.
+ * Within a fault scope.
+ */
 bool view_map(uintptr_t pinned, size_t size, struct view *view);
 
 /* Old kernels give every dma-buf the same inode, so it does not tell one buffer from another. */

@@ -27,8 +27,11 @@ const char *validate_memory(struct request *request)
 
     note_if_known(request->host, &known);
     note_if_known(end - 1, &known);
-    request->memory = memory_inspect(request->host, end, note_if_known, &known);
-    /* Our own alias, which a device has kept in place, is no stranger's buffer. */
+    /* Asked first, since the room for the list of mappings could land in the range's hole. */
+    request->memory = pages_are_mapped(request->host, end)
+                          ? memory_inspect(request->host, end, note_if_known, &known)
+                          : (struct memory){.kind = MEMORY_INACCESSIBLE};
+    /* An alias of ours is a dma-buf too, but can serve the range. */
     if (request->memory.kind == MEMORY_DMA_BUF &&
         alias_can_reclaim(request->host, request->size, request->context))
         request->memory.kind = MEMORY_PRIVATE;
