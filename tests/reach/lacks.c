@@ -1,4 +1,5 @@
-/* The simulator says once what it lacks, since its error is the one that a Nano gives. */
+/* The simulator says once what it lacks, and answers with a code that is no refusal. */
+#include "board/control.h"
 #include "support/support.h"
 
 #include <dlfcn.h>
@@ -8,13 +9,13 @@ static void expect_told_once(CUresult (*attempt)(void), const char *what)
 {
     fixture_context();
     log_capture_begin();
-    EXPECT_EQ(attempt(), CUDA_ERROR_NOT_SUPPORTED);
+    EXPECT_EQ(attempt(), NOT_SIMULATED);
     const char *text = log_capture_end();
     EXPECT_TEXT(text, what);
     EXPECT_TEXT(text, "use --board without --simulate");
 
     log_capture_begin();
-    EXPECT_EQ(attempt(), CUDA_ERROR_NOT_SUPPORTED);
+    EXPECT_EQ(attempt(), NOT_SIMULATED);
     EXPECT_EQ(strlen(log_capture_end()), 0);
 }
 

@@ -136,14 +136,6 @@ TEST(new_layout_of_a_kernels_function_is_learnt_once_for_each_library)
     }
 }
 
-/* Looking the function up again makes the shim forget its layout. */
-static void forget_layout_of_fill(void)
-{
-    CUfunction again;
-
-    EXPECT_OK(cu.ModuleGetFunction(&again, fixture_kernels()->module, "pinshim_fill_u32"));
-}
-
 TEST(layout_is_learnt_once)
 {
     uint32_t *words = words_registered(0);
@@ -159,7 +151,7 @@ TEST(layout_is_learnt_after_a_launch_that_was_refused)
     uint32_t *words = words_registered(0);
     struct kernel_arguments arguments = {.values = {client_address(words)}};
 
-    forget_layout_of_fill();
+    look_up_fill_again();
     EXPECT_NE(cu.LaunchKernel(fixture_kernels()->fill_u32, 0, 0, 0, 0, 0, 0, 0, NULL,
                               kernel_parameters(&arguments), NULL),
               CUDA_SUCCESS);

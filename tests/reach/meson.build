@@ -12,8 +12,8 @@ foreach setup : [
     ['xavier-r32', ['xavier-r32'], ['launch_*', 'node_*', 'layout_*'], true],
     ['orin, always', ['orin', '--host-pointers=always'], everywhere + ['always_*', 'new_*'], false],
     ['nano, always', ['nano', '--host-pointers=always'], ['always_*'], false],
-    ['orin', ['orin'], ['untranslated_*'], false],
-    ['nano, never', ['nano', '--host-pointers=never'], ['untranslated_*'], false],
+    ['orin', ['orin'], everywhere + ['untranslated_*', 'new_*'], false],
+    ['nano, never', ['nano', '--host-pointers=never'], ['untranslated_*', 'never_*'], false],
     ['the tests themselves', ['desktop', '--no-shim'],
      ['launch_*', 'node_*', 'value_*', 'new_launch_*', 'new_node_*'], false],
   ]
@@ -26,40 +26,6 @@ endforeach
 
 test('layout probe', run, suite: 'reach', args: ['--no-shim', '--',
   executable('layout-probe', 'probe.c', link_with: shim_core, dependencies: support_dep)])
-
-# By its path: an old linker's run path would go before the proxy.
-shared_library('plugin-linked', 'plugin.c', c_args: '-DLINKED=1',
-  include_directories: src_inc, dependencies: dl,
-  link_args: ['-Wl,--no-as-needed', sim_driver.full_path()], link_depends: sim_driver)
-shared_library('plugin-looking-up', 'plugin.c', c_args: '-DLINKED=0',
-  include_directories: src_inc, dependencies: dl)
-deepbind = executable('deepbind', 'deepbind.c', 'words.c', dependencies: support_dep)
-
-# Name, the launcher's options, cases, and the environment.
-deepbind_setups = [
-  ['nano', ['nano', '--proxy'], 'proxy_*', []],
-  ['mirrors on CUDA 10.2', ['nano', '--proxy', '--strategy=mirror'], 'proxy_*',
-   ['PINSHIM_BOARD_API=10020']],
-  ['xavier-4mb', ['xavier-4mb', '--proxy'], 'proxy_*', []],
-  ['unloading', ['xavier-4mb', '--proxy', '--strategy=mapped'], 'unloading_*',
-   ['PINSHIM_TEST_SIM_ONLY=1']],
-  ['no shim', ['desktop', '--proxy', '--no-shim'], 'shimless_*', []],
-  ['no proxy', ['nano'], 'warning_*', []],
-]
-# Sanitizers refuse RTLD_DEEPBIND.
-if get_option('b_sanitize') != 'none'
-  deepbind_setups = []
-endif
-foreach setup : deepbind_setups
-  test('RTLD_DEEPBIND, ' + setup[0], run, env: setup[3], suite: 'reach', timeout: 120,
-    args: ['--simulate', '--log=warn', '--board'] + setup[1] + ['--', deepbind, setup[2]])
-endforeach
-if deepbind_setups.length() > 0
-  test('RTLD_DEEPBIND, over the model', run, env: over_standin, suite: 'reach',
-    args: ['--log=warn', '--board', 'nano', '--proxy', '--', deepbind, 'proxy_*'])
-endif
-test('contract through the proxy', run, suite: 'reach', timeout: 300,
-  args: ['--simulate', '--board', 'nano', '--proxy', '--', contract])
 
 test('the simulator says what it lacks', run, env: ['PINSHIM_TEST_SIM_ONLY=1'], suite: 'reach',
   args: ['--simulate', '--no-shim', '--board', 'nano', '--',

@@ -1,5 +1,7 @@
 #include "words.h"
 
+#include <sys/mman.h>
+
 uint32_t *words_register(void *memory, size_t count, unsigned flags)
 {
     uint32_t *words = memory;
@@ -47,6 +49,43 @@ CUresult addition_launch(const struct addition *addition, const struct client_ca
 {
     return calls->LaunchKernel(addition->params.func, 4, 1, 1, 64, 1, 1, 0, stream,
                                addition->params.kernelParams, addition->params.extra);
+}
+
+static void unmap_words(void *words)
+{
+    munmap(words, WORDS * sizeof(uint32_t));
+}
+
+uint32_t *words_at(void *place)
+{
+    void *words = mmap(place, WORDS * sizeof(uint32_t), PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    EXPECT(words != MAP_FAILED);
+    test_defer(unmap_words, words);
+    return words == place ? words : NULL;
+}
+
+CUdeviceptr device_pointer_among_attributes(const void *host)
+{
+    int asked[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_DEVICE_POINTER};
+    unsigned type = 0;
+    CUdeviceptr device = 0;
+
+    EXPECT_OK(cu.PointerGetAttributes(2, asked, (void *[]){&type, &device}, client_address(host)));
+    return device;
+}
+
+bool is_copy_only(const void *host)
+{
+    return device_pointer_among_attributes(host) == client_address(host);
+}
+
+void look_up_fill_again(void)
+{
+    CUfunction again;
+
+    EXPECT_OK(cu.ModuleGetFunction(&again, fixture_kernels()->module, "pinshim_fill_u32"));
 }
 
 uint32_t low_half_received(uint64_t word)

@@ -31,6 +31,15 @@ void addition_make(struct addition *addition, enum form form, CUdeviceptr at, ui
 CUresult addition_launch(const struct addition *addition, const struct client_calls *calls,
                          CUstream stream);
 
+/* WORDS of them at that place, not registered; NULL if it is in use. */
+uint32_t *words_at(void *place);
+
+/* As cudaPointerGetAttributes and is_pinned() ask for it. */
+CUdeviceptr device_pointer_among_attributes(const void *host);
+bool is_copy_only(const void *host);
+
+/* The shim then forgets fill_u32's layout and earlier launches. */
+void look_up_fill_again(void);
 /* The low half of what a kernel gets when it is given `word`. */
 uint32_t low_half_received(uint64_t word);
 

@@ -33,7 +33,7 @@ struct check {
 extern const struct check checks[];
 extern const size_t check_count;
 
-/* It needs a process of its own, under --host-pointers always. */
+/* It has a process of its own, whose count of translated launches is then this check's alone. */
 extern const struct check host_address_check;
 
 #endif

@@ -168,8 +168,7 @@ static void try_host_addresses(const struct scenario *scenario)
     child_start(&child, &(struct child_request){.job = scenario->strategy,
                                                 .detail = HOST_ADDRESS_DETAIL,
                                                 .with_shim = true,
-                                                .strategy = scenario->strategy,
-                                                .host_pointers = "always"});
+                                                .strategy = scenario->strategy});
     child_finish(&child);
 
     bool passed = child.outcome == CHILD_SUCCEEDED;

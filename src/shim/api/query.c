@@ -5,6 +5,7 @@
 #include "os/pages.h"
 #include "shim/api/api.h"
 #include "shim/pinned/scratch.h"
+#include "shim/registry/translation.h"
 
 /* Far above the driver's own identifiers, which count up from 1. */
 #define FIRST_IDENTIFIER (1ULL << 40)
@@ -26,7 +27,8 @@ static uintptr_t stranger(void)
     return (uintptr_t)stranger;
 }
 
-/* Holds the rescued range at the argument's address, and points the argument at its stand-in. */
+/* Uses the rescued range at the argument's address, and points the argument at its pinned memory.
+ */
 static CUresult subject_open(struct subject *subject, void *argument)
 {
     subject->address = address_in(argument);
@@ -71,7 +73,8 @@ static void correct(const struct subject *subject, int attribute, void *value)
     case CU_POINTER_ATTRIBUTE_DEVICE_POINTER:
         if (range->backing->device)
             range_publish(range);
-        put_word(value, range->backing->device ? range->backing->device + subject->offset : 0);
+        put_word(value, range->backing->device ? range->backing->device + subject->offset
+                                               : subject->address);
         break;
     case CU_POINTER_ATTRIBUTE_HOST_POINTER:
         put_word(value, range->host + subject->offset);
@@ -116,16 +119,26 @@ CUresult api_attribute(struct call *call, void *value, int attribute, void *addr
     result = call_forward(call);
     if (!result && subject.range)
         correct(&subject, attribute, value);
+    if (!result && attribute == CU_POINTER_ATTRIBUTE_DEVICE_POINTER)
+        translation_note(subject.address, TRAIT_TOLD | TRAIT_ASKED);
     return subject_close(&subject, result);
 }
 
-/* It never promotes: every is_pinned() makes this call, and asks for the device pointer in it. */
+/*
+ * Every is_pinned() makes this call, and asks for the device pointer in it. So a copy-only range is
+ * not promoted, and answers with its host address, which copies take and launches translate.
+ */
 CUresult api_attributes(struct call *call, unsigned count, const int *attributes, void **values,
                         void *address)
 {
+    bool translates = settings()->host_pointers != HOST_POINTERS_NEVER;
     struct subject subject;
-    CUresult result = subject_open(&subject, address);
 
+    for (unsigned i = 0; attributes && i < count; i++)
+        if (attributes[i] == CU_POINTER_ATTRIBUTE_DEVICE_POINTER)
+            registry_promote(address_in(address), translates ? NEED_POINTER_IF_ANY : NEED_POINTER);
+
+    CUresult result = subject_open(&subject, address);
     if (result)
         return result;
     result = call_forward(call);
@@ -136,6 +149,9 @@ CUresult api_attributes(struct call *call, unsigned count, const int *attributes
             correct(&subject, attributes[i], values[i]);
         else if (is_pointer && values[i] && address_in(values[i]) == stranger())
             set_address(values[i], subject.address);
+        if (values[i] && attributes[i] == CU_POINTER_ATTRIBUTE_DEVICE_POINTER)
+            translation_note(subject.address,
+                             address_in(values[i]) == subject.address ? TRAIT_OFFERED : TRAIT_TOLD);
     }
     return subject_close(&subject, result);
 }

@@ -1,5 +1,6 @@
 /* Registering and unregistering, the device pointer, and the calls that must not free a range. */
 #include "shim/api/api.h"
+#include "shim/registry/translation.h"
 
 static THREAD_LOCAL unsigned registration_calls;
 
@@ -16,7 +17,6 @@ CUresult api_register(struct call *call, void *host, size_t size, unsigned flags
 
 CUresult api_unregister(struct call *call, void *host)
 {
-    WORK_WAITS_IF(true);
     registration_calls++;
 
     CUresult result = registry_unregister((uintptr_t)host, call_original(call));
@@ -26,12 +26,11 @@ CUresult api_unregister(struct call *call, void *host)
 }
 
 /* A device address is taken too, and gives itself: CUDA.jl 3.4 to 3.7.0 pass one. */
-CUresult api_device_pointer(struct call *call, CUdeviceptr *device, void *host, unsigned flags)
+static CUresult find_device_pointer(struct call *call, CUdeviceptr *device, uintptr_t address,
+                                    unsigned flags)
 {
-    uintptr_t address = (uintptr_t)host;
     struct range_lookup seen = table_peek(address);
 
-    registration_calls++;
     if (seen.what == RANGE_RESCUED) {
         if (!context_is_present())
             return CUDA_ERROR_INVALID_CONTEXT;
@@ -47,6 +46,16 @@ CUresult api_device_pointer(struct call *call, CUdeviceptr *device, void *host, 
 
     CUresult result = call_forward(call);
     return result == CUDA_ERROR_NOT_SUPPORTED ? CUDA_ERROR_INVALID_VALUE : result;
+}
+
+CUresult api_device_pointer(struct call *call, CUdeviceptr *device, void *host, unsigned flags)
+{
+    CUresult result = find_device_pointer(call, device, (uintptr_t)host, flags);
+
+    registration_calls++;
+    if (!result)
+        translation_note((uintptr_t)host, TRAIT_TOLD | TRAIT_ASKED);
+    return result;
 }
 
 CUresult api_free(struct call *call, uintptr_t address)

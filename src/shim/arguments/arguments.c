@@ -1,7 +1,7 @@
 #include "shim/arguments/arguments.h"
 
 #include "os/basics.h"
-#include "util/log.h"
+#include "shim/arguments/explain.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -46,12 +46,10 @@ static CUresult copy_packed(struct arguments *copy, void *const *extra)
 
 static CUresult copy_list(struct arguments *copy, const CUDA_KERNEL_NODE_PARAMS *launch)
 {
-    const struct layout *layout = copy->layout = layout_of(launch);
+    const struct layout *layout = copy->layout = kernel_layout(copy->kernel, launch);
 
     if (!layout) {
-        LOG_ONCE(LOG_WARN, "the driver does not tell a kernel's parameters, so it gets its "
-                           "arguments unchanged, and a host address among them will fault (give it "
-                           "the device pointer, or see --same-address)");
+        explain_unknown_parameters(copy->kernel);
         return CUDA_SUCCESS;
     }
 
@@ -77,13 +75,14 @@ static void make_empty(struct arguments *copy)
     copy->bytes = (unsigned char *)copy->room;
     copy->size = 0;
     copy->layout = NULL;
+    copy->kernel = NULL;
     copy->heap = NULL;
 }
 
 CUresult arguments_copy(struct arguments *copy, const CUDA_KERNEL_NODE_PARAMS *launch)
 {
     make_empty(copy);
-    if (!launch->kernelParams == !launch->extra)
+    if (!launch->kernelParams == !launch->extra || !(copy->kernel = kernel_of(launch)))
         return CUDA_SUCCESS;
     return launch->extra ? copy_packed(copy, launch->extra) : copy_list(copy, launch);
 }
@@ -98,6 +97,7 @@ CUresult arguments_assign(struct arguments *copy, const struct arguments *other)
         copy->layout = other->layout;
         result = make_room(copy, other->size, other->layout ? other->layout->count : 0);
     }
+    copy->kernel = other->kernel;
     if (!result)
         memcpy(copy->bytes, other->bytes, other->size);
     return result;

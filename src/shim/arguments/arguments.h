@@ -5,12 +5,13 @@
 #ifndef PINSHIM_ARGUMENTS_ARGUMENTS_H
 #define PINSHIM_ARGUMENTS_ARGUMENTS_H
 
-#include "shim/arguments/layout.h"
+#include "shim/arguments/kernel.h"
 
 struct arguments {
     unsigned char *bytes;
     size_t size; /* 0 if there are none, or none that can be read: the launch goes on as it is */
     const struct layout *layout; /* of a list; NULL for a packed buffer */
+    struct kernel *kernel;       /* not NULL if `size` is not 0 */
     void *heap;
     void *extra[5];
     uint64_t room[48];

@@ -1,10 +1,6 @@
 /*
- * Where each kernel's parameters lie. Asking the driver costs over a microsecond, so a layout is
- * kept under the kernel's handle. The runtime unloads modules unseen, but a handle that is used
- * again must first be handed out again, and that is when its layout is forgotten.
- *
- * LOCK_LAYOUTS guards changes. A layout is constant, shared by all the kernels that have it, and
- * never freed, so using one needs no lock.
+ * Where a kernel's parameters lie. LOCK_LAYOUTS guards the list of shared layouts. Each of those is
+ * constant and never freed, so using one needs no lock.
  */
 #ifndef PINSHIM_ARGUMENTS_LAYOUT_H
 #define PINSHIM_ARGUMENTS_LAYOUT_H
@@ -28,16 +24,11 @@ struct layout {
     } parameters[];
 };
 
-/* NULL if it cannot be learnt. Only the kernel and the shape of the launch are looked at. */
-const struct layout *layout_of(const CUDA_KERNEL_NODE_PARAMS *launch);
-void layout_forget(const void *handle);
-/*
- * The same for a kernel's function, which cuDNN asks for at each launch. Its layout is kept if it
- * came from that kernel before, and no handle that could be another kernel was handed out since.
- */
-void layout_note_function(const void *function, void *kernel);
-
 /* Adds a parameter to a layout that is being learnt. NOT_SUPPORTED if it is out of order. */
 CUresult layout_append(struct layout **layout, size_t offset, size_t size);
+/* Takes a finished layout over, and gives the one that all kernels of its shape share. */
+const struct layout *layout_share(struct layout *layout);
+/* The parameter that holds all of the 8-byte word with that index, or NULL. */
+const struct parameter *layout_find_word(const struct layout *layout, size_t index);
 
 #endif

@@ -2,19 +2,34 @@
 
 #include "os/lifecycle.h"
 #include "os/lock.h"
+#include "shim/registry/known.h"
 #include "shim/registry/registry.h"
-#include "util/log.h"
 #include "util/spanmap.h"
 
 #include <stdatomic.h>
 
-/* A span's value is the other address of its first byte. */
+/* A span's value is the other address of its first byte. In `by_host` its top byte has the traits.
+ */
+#define TRAITS_SHIFT 56
+
 NOT_INHERITED static struct {
     struct spanmap by_host, in_graphs;
-    struct spanmap ever_merged, ever_in_graphs; /* sets of host addresses, with no values */
+    struct spanmap ever_merged; /* a set of host addresses, with no values */
     /* Most words of a large argument are no address at all, and need no search. */
     atomic_uintptr_t lowest, highest;
+    atomic_size_t concerning_kernels;
 } state;
+
+static struct translation unpack(struct span span)
+{
+    return (struct translation){span.start, span.end, span.value & ((1ULL << TRAITS_SHIFT) - 1),
+                                (unsigned)(span.value >> TRAITS_SHIFT)};
+}
+
+static uintptr_t pack(CUdeviceptr device, unsigned traits)
+{
+    return device | (uintptr_t)traits << TRAITS_SHIFT;
+}
 
 /* Needs the lock. */
 static void add_to_set(struct spanmap *set, struct span span)
@@ -34,6 +49,11 @@ bool translation_any(void)
     return state.highest != 0;
 }
 
+bool translation_concerns_kernels(void)
+{
+    return state.concerning_kernels != 0;
+}
+
 struct translation_bounds translation_bounds(void)
 {
     return (struct translation_bounds){state.lowest, state.highest};
@@ -46,8 +66,27 @@ bool translation_find(uintptr_t address, struct translation *found)
     if (address < state.lowest || address > state.highest ||
         !spanmap_overlap(&state.by_host, address - 1, address + 1, &span))
         return false;
-    *found = (struct translation){span.start, span.end, span.value};
+    *found = unpack(span);
     return true;
+}
+
+static bool lacks(uintptr_t address, unsigned traits, struct translation *found)
+{
+    return translation_find(address, found) && address != found->end && (traits & ~found->traits);
+}
+
+void translation_note(uintptr_t address, unsigned traits)
+{
+    struct translation range;
+
+    if (!lacks(address, traits, &range))
+        return;
+    HOLD(LOCK_TRANSLATIONS);
+    if (!lacks(address, traits, &range))
+        return;
+    traits |= range.traits;
+    state.concerning_kernels += traits_spare_kernels(range.traits) - traits_spare_kernels(traits);
+    spanmap_set_value(&state.by_host, range.host, pack(range.device, traits));
 }
 
 bool translation_end_is_taken(uintptr_t end)
@@ -76,7 +115,7 @@ void translation_note_in_graph(const struct translation *translation)
 
     HOLD(LOCK_TRANSLATIONS);
     if (spanmap_find(&state.by_host, translation->host, &other) &&
-        other.value == translation->device &&
+        unpack(other).device == translation->device &&
         !spanmap_overlap(&state.in_graphs, translation->device, end, &other))
         spanmap_insert(&state.in_graphs,
                        (struct span){translation->device, end, translation->host, NULL});
@@ -93,8 +132,8 @@ uintptr_t translation_back(uintptr_t address)
 }
 
 /*
- * Without the shim a program would fall back to copies here, even where the driver ends up with the
- * range. Merged mappings stay merged, so the driver takes those at once the next time.
+ * Whether the driver would have refused the range without the shim. That includes one whose
+ * mappings were merged for an earlier registration, which the driver now takes at once.
  */
 static bool is_rescue(const struct range *range, const struct backing *backing)
 {
@@ -115,46 +154,50 @@ static bool enter(struct span span)
         return false;
     state.lowest = state.highest ? min_size(state.lowest, span.start) : span.start;
     state.highest = max_size(state.highest, span.end);
+    state.concerning_kernels++;
     return true;
 }
 
 bool translation_follow(const struct range *range, const struct backing *backing)
 {
-    enum host_pointers mode = settings()->host_pointers;
-
-    if (mode == HOST_POINTERS_NEVER || (mode == HOST_POINTERS_AUTO && !is_rescue(range, backing)))
+    if (settings()->host_pointers == HOST_POINTERS_NEVER)
         return true;
 
     CUdeviceptr device = backing_device_address(backing);
     if (device == range->host || (!device && !backing->promotable))
         return true;
-    if (spanmap_overlap(&state.ever_in_graphs, range->host, range->host + range->size,
-                        &(struct span){0}))
-        LOG_ONCE(LOG_WARN, "a range is registered again after a graph was given its host address. "
-                           "Its device address may differ now, so a graph that was instantiated "
-                           "before must not run again");
-    return enter((struct span){range->host, range->host + range->size,
-                               backing_is_rescued(backing) ? 0 : device, NULL});
+
+    unsigned traits = is_rescue(range, backing) ? 0 : TRAIT_ACCEPTED;
+    if (settings()->host_pointers == HOST_POINTERS_ALWAYS || known_program_passes_host_addresses())
+        traits |= TRAIT_EAGER;
+    if (backing_is_rescued(backing)) {
+        device = 0;
+        traits |= range->flags & CU_MEMHOSTREGISTER_DEVICEMAP ? 0 : TRAIT_COPY_ONLY;
+    }
+    return enter((struct span){range->host, range->host + range->size, pack(device, traits), NULL});
 }
 
 void translation_publish(const struct range *range)
 {
+    struct span span;
+
     HOLD(LOCK_TRANSLATIONS);
-    spanmap_set_value(&state.by_host, range->host, range->backing->device);
+    if (spanmap_find(&state.by_host, range->host, &span))
+        spanmap_set_value(&state.by_host, range->host,
+                          pack(range->backing->device, unpack(span).traits));
 }
 
 void translation_forget(uintptr_t host)
 {
     struct span span, noted;
 
+    HOLD(LOCK_TRANSLATIONS);
     if (!spanmap_find(&state.by_host, host, &span))
         return;
-    HOLD(LOCK_TRANSLATIONS);
-    if (spanmap_find(&state.in_graphs, span.value, &noted) && noted.value == host) {
+    if (spanmap_find(&state.in_graphs, unpack(span).device, &noted) && noted.value == host)
         spanmap_remove(&state.in_graphs, noted.start);
-        add_to_set(&state.ever_in_graphs, span);
-    }
     spanmap_remove(&state.by_host, host);
+    state.concerning_kernels -= !traits_spare_kernels(unpack(span).traits);
     if (!spanmap_overlap(&state.by_host, 0, UINTPTR_MAX, &span))
         state.highest = 0;
 }

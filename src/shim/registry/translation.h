@@ -8,10 +8,32 @@
 
 #include "shim/registry/table.h"
 
+/* What tells whether a value among a range's host addresses is meant as one. */
+enum range_trait {
+    /* From its registration. */
+    TRAIT_EAGER = 1 << 0,     /* the user, or the table of known programs, says that it is */
+    TRAIT_COPY_ONLY = 1 << 1, /* rescued without DEVICEMAP: a device address means a promotion */
+    TRAIT_ACCEPTED = 1 << 2,  /* by the driver, so the program may well run without the shim */
+    /* From what the program has done since. */
+    TRAIT_COPIED = 1 << 3,  /* it was one end of a copy */
+    TRAIT_TOLD = 1 << 4,    /* a query gave its device address, perhaps among other answers */
+    TRAIT_ASKED = 1 << 5,   /* a query was for that address alone */
+    TRAIT_OFFERED = 1 << 6, /* a query gave its host address for a device pointer */
+    TRAIT_GIVEN = 1 << 7,   /* a kernel was given its host address */
+};
+
 struct translation {
     uintptr_t host, end;
     CUdeviceptr device; /* of `host`; 0 until registry_device_pointer has published the range */
+    unsigned traits;
 };
+
+/* A program that asks an accepted range for its device pointer was written for two addresses. */
+static inline bool traits_spare_kernels(unsigned traits)
+{
+    return (traits & (TRAIT_ACCEPTED | TRAIT_ASKED | TRAIT_EAGER | TRAIT_GIVEN)) ==
+           (TRAIT_ACCEPTED | TRAIT_ASKED);
+}
 
 /* No address below the one or above the other has a range. */
 struct translation_bounds {
@@ -19,9 +41,13 @@ struct translation_bounds {
 };
 
 bool translation_any(void);
+/* Whether there is one whose traits do not spare kernels. */
+bool translation_concerns_kernels(void);
 struct translation_bounds translation_bounds(void);
 /* The range that holds an address; failing that, the one that ends there. */
 bool translation_find(uintptr_t address, struct translation *found);
+/* Adds traits to the range that holds a host address, if there is one. */
+void translation_note(uintptr_t address, unsigned traits);
 /* Whether the address just past a range is the first of other memory that the GPU knows. */
 bool translation_end_is_taken(uintptr_t end);
 

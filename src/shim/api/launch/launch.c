@@ -6,35 +6,37 @@
 
 #include <stdlib.h>
 
-static bool is_captured(const struct call *call, CUstream stream)
+static CUresult forward(struct work *work, void *call)
 {
-    return stream_is_capturing(call_stream(call, stream));
-}
-
-static CUresult launch_translated(struct call *call, const CUDA_KERNEL_NODE_PARAMS *given,
-                                  void ***list, void ***extra, CUstream stream)
-{
-    CUDA_KERNEL_NODE_PARAMS sent = *given;
-    bool captured = is_captured(call, stream);
-    struct arguments copy;
-    CUresult result = translate_launch(&sent, &copy, captured);
-
-    *list = sent.kernelParams;
-    if (extra)
-        *extra = sent.extra;
-    if (!result)
-        result = api_launch(call, stream);
-    if (!result && captured)
-        kernel_node_captured(call_stream(call, stream), given, &copy);
-    arguments_free(&copy);
-    return result;
+    (void)work;
+    return call_forward(call);
 }
 
 CUresult api_launch_kernel(struct call *call, const CUDA_KERNEL_NODE_PARAMS *given, void ***list,
                            void ***extra, CUstream stream)
 {
-    return translation_any() ? launch_translated(call, given, list, extra, stream)
-                             : api_launch(call, stream);
+    bool names_ranges = settings()->reach == REACH_ARGUMENTS && table_is_needed();
+
+    if (!translation_concerns_kernels() && !names_ranges)
+        return call_queue(call, stream, WORK_KERNEL);
+
+    struct work work = work_on(call_stream(call, stream));
+    CUDA_KERNEL_NODE_PARAMS sent = *given;
+    struct named_ranges named;
+    struct arguments copy;
+    CUresult result = translate_launch(&sent, &copy, work.captured);
+
+    *list = sent.kernelParams;
+    if (extra)
+        *extra = sent.extra;
+    if (!result && names_ranges && translate_name_ranges(&copy, given, &named))
+        work.named = &named;
+    if (!result)
+        result = work_submit(&work, WORK_KERNEL, forward, call);
+    if (!result && work.captured)
+        kernel_node_captured(work.stream, given, &copy);
+    arguments_free(&copy);
+    return result;
 }
 
 CUresult api_launch_configured(struct call *call, const CUlaunchConfig *config, CUfunction function,
@@ -46,31 +48,61 @@ CUresult api_launch_configured(struct call *call, const CUlaunchConfig *config, 
                              config->hStream);
 }
 
+struct device_launch {
+    struct work work;
+    struct arguments copy;
+    struct call *call;
+    bool is_last;
+};
+
+/* One call launches on several streams, so it is made from within the work of each. */
+static CUresult submit_next(struct work *work, void *data)
+{
+    struct device_launch *one = data;
+
+    (void)work;
+    return work_submit(&one->work, WORK_KERNEL, one->is_last ? forward : submit_next,
+                       one->is_last ? (void *)one->call : one + 1);
+}
+
 CUresult api_launch_on_devices(struct call *call, CUDA_LAUNCH_PARAMS **launches, unsigned count)
 {
-    if (!translation_any() || !*launches || !count)
-        return api_launch_many(call, *launches, count);
+    if (!*launches || !count)
+        return call_forward(call);
 
     CUDA_LAUNCH_PARAMS *sent = calloc(count, sizeof *sent);
-    struct arguments *copies = calloc(count, sizeof *copies);
-    CUresult result = sent && copies ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+    struct device_launch *each = calloc(count, sizeof *each);
+    CUresult result = sent && each ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 
     for (unsigned i = 0; i < count && !result; i++) {
-        const CUDA_LAUNCH_PARAMS *one = &(*launches)[i];
+        sent[i] = (*launches)[i];
         CUDA_KERNEL_NODE_PARAMS launch =
-            KERNEL_SHAPED_BY(one, one->function, one->kernelParams, NULL);
-        result = translate_launch(&launch, &copies[i], is_captured(call, one->hStream));
-        sent[i] = *one;
+            KERNEL_SHAPED_BY(&sent[i], sent[i].function, sent[i].kernelParams, NULL);
+        each[i].work = work_on(call_stream(call, sent[i].hStream));
+        each[i].call = call;
+        each[i].is_last = i + 1 == count;
+        if (translation_concerns_kernels())
+            result = translate_launch(&launch, &each[i].copy, each[i].work.captured);
         sent[i].kernelParams = launch.kernelParams;
     }
     if (!result) {
         *launches = sent;
-        result = api_launch_many(call, sent, count);
+        result = submit_next(NULL, each);
     }
-    for (unsigned i = 0; copies && i < count; i++)
-        arguments_free(&copies[i]);
-    free(copies);
+    for (unsigned i = 0; each && i < count; i++)
+        arguments_free(&each[i].copy);
+    free(each);
     free(sent);
+    return result;
+}
+
+CUresult api_hand_out_kernel(struct call *call, const void *handle, const char *name);
+CUresult api_hand_out_kernel(struct call *call, const void *handle, const char *name)
+{
+    CUresult result = call_forward(call);
+
+    if (!result && handle && name)
+        kernel_handed_out(*(void *const *)handle, name);
     return result;
 }
 
@@ -79,7 +111,7 @@ CUresult api_hand_out_kernels(struct call *call, const void *handles, unsigned c
     CUresult result = call_forward(call);
 
     for (unsigned i = 0; !result && handles && i < count; i++)
-        layout_forget(((void *const *)handles)[i]);
+        kernel_handed_out(((void *const *)handles)[i], "");
     return result;
 }
 
@@ -88,6 +120,6 @@ CUresult api_hand_out_function(struct call *call, const CUfunction *function, CU
     CUresult result = call_forward(call);
 
     if (!result && function)
-        layout_note_function(*function, kernel);
+        kernel_function_handed_out(*function, kernel);
     return result;
 }

@@ -18,7 +18,8 @@ struct parameter_set {
     uint64_t words[OLD_MAX_PARAMETER_BYTES / sizeof(uint64_t)];
 };
 
-/* What a handle's earlier function left here is a value that the new one was never given. */
+/* By handle. A reused handle finds old values, which is harmless: the program must set them anew.
+ */
 NOT_INHERITED static struct spanmap sets;
 
 static struct parameter_set *find(CUfunction function)
@@ -86,20 +87,20 @@ CUresult api_launch_as_set(struct call *call, CUfunction function, CUstream stre
 {
     struct parameter_set given;
 
-    if (!translation_any() || !recall(function, &given))
-        return api_launch(call, stream);
+    if (!translation_concerns_kernels() || !recall(function, &given))
+        return call_queue(call, stream, WORK_KERNEL);
 
     void *extra[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, given.words, CU_LAUNCH_PARAM_BUFFER_SIZE,
                      &given.size, CU_LAUNCH_PARAM_END};
-    /* With no function, no layout is probed for: that might wipe what the function holds. */
-    CUDA_KERNEL_NODE_PARAMS launch = {.extra = extra};
+    /* With no grid, no layout is probed for: that might wipe what the function holds. */
+    CUDA_KERNEL_NODE_PARAMS launch = {.func = function, .extra = extra};
     struct arguments sent;
     CUresult result = translate_launch(&launch, &sent, timelines.captures);
 
     if (!result)
         result = set_changed(function, &given, &sent, true);
     if (!result)
-        result = api_launch(call, stream);
+        result = call_queue(call, stream, WORK_KERNEL);
     set_changed(function, &given, &sent, false);
     arguments_free(&sent);
     return result;
