@@ -1,7 +1,10 @@
 /* Large shared mappings and read-only files. A real driver can hang on the latter. */
 #include "scene.h"
 
+#include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -26,18 +29,58 @@ static void expect_kernel_reads(CUdeviceptr device, uint32_t seed)
     EXPECT_PATTERN(seen, SIZE, seed);
 }
 
+static void remove_file(void *path)
+{
+    unlink(path);
+    free(path);
+}
+
+static void write_file(const char *path, uint32_t seed)
+{
+    uint8_t *bytes = pages_map(4 * MIB);
+    int file = open(path, O_WRONLY);
+
+    pattern_fill(bytes, SIZE, seed);
+    EXPECT_EQ(pwrite(file, bytes, SIZE, 0), SIZE);
+    close(file);
+}
+
+/* A file with a name, that nobody has open, where disk_file() finds a disk. */
+static uint8_t *map_named_file(int sharing, const char **name)
+{
+    char link[64], *path = calloc(1, 4096);
+    int file = disk_file(0);
+
+    snprintf(link, sizeof link, "/proc/self/fd/%d", file);
+    EXPECT_GE(readlink(link, path, 4095), 1);
+    close(file);
+    *strrchr(path, ' ') = '\0';
+    test_defer(remove_file, path);
+    EXPECT_OK(close(open(path, O_WRONLY | O_CREAT, 0600)));
+    write_file(path, 1);
+    /* Until then a write could leave its time as it is. */
+    sleep_ns(30 * MILLISECOND);
+
+    file = open(path, O_RDONLY);
+    uint8_t *pages = map_file(file, SIZE, PROT_READ, sharing);
+    close(file);
+    *name = path;
+    return pages;
+}
+
+static long long mirror_work(void)
+{
+    return counter("mirrored_bytes") + counter("pushes") + counter("pinned_bytes_read");
+}
+
 static void expect_one_copy(int sharing, unsigned flags)
 {
-    int file = disk_file(SIZE);
-    uint8_t *writable = map_file(file, SIZE, PROT_READ | PROT_WRITE, MAP_SHARED);
-    uint8_t *model = map_file(file, SIZE, PROT_READ, sharing);
+    const char *path;
+    uint8_t *model = map_named_file(sharing, &path);
 
-    close(file);
-    pattern_fill(writable, SIZE, 1);
-    EXPECT_OK(mprotect(writable, SIZE, PROT_READ));
     fixture_context();
 
-    long long before = counter("mirrored_bytes") + counter("pushes") + counter("pinned_bytes_read");
+    long long before = mirror_work(), written = counter("pinned_bytes_written");
     fixture_register(model, SIZE, flags);
     CUdeviceptr device = fixture_device_pointer(model);
     expect_kernel_reads(device, 1);
@@ -46,8 +89,9 @@ static void expect_one_copy(int sharing, unsigned flags)
     /* Not even a kernel that breaks the rule reaches the file. */
     EXPECT_OK(kernel_launch(fixture_kernels()->fill_u32, NULL, device, 4, 0, 0));
     EXPECT_OK(cu.MemHostUnregister(model));
-    EXPECT_PATTERN(writable, SIZE, 1);
-    EXPECT_EQ(counter("mirrored_bytes") + counter("pushes") + counter("pinned_bytes_read"), before);
+    EXPECT_PATTERN(model, SIZE, 1);
+    EXPECT_EQ(mirror_work(), before);
+    EXPECT_EQ(counter("pinned_bytes_written") - written, SIZE);
 }
 
 TEST(a_read_only_file_is_copied_once)
@@ -55,6 +99,67 @@ TEST(a_read_only_file_is_copied_once)
     expect_one_copy(MAP_PRIVATE, READ_ONLY);
     expect_one_copy(MAP_SHARED, READ_ONLY);
     expect_one_copy(MAP_SHARED, CU_MEMHOSTREGISTER_READ_ONLY);
+}
+
+TEST(a_file_that_is_written_later_is_current_at_the_next_launch_or_copy)
+{
+    const char *path;
+    uint8_t *model = map_named_file(MAP_PRIVATE, &path);
+    CUdeviceptr copy = fixture_device_memory(SIZE);
+
+    fixture_register(model, SIZE, READ_ONLY);
+    for (uint32_t seed = 2; seed < 5; seed++) {
+        write_file(path, seed);
+        expect_kernel_reads(fixture_device_pointer(model), seed);
+    }
+    write_file(path, 5);
+    EXPECT_OK(cu.MemcpyHtoD(copy, model, SIZE));
+    expect_kernel_reads(copy, 5);
+}
+
+/* Only the first write to a page changes the file's time. */
+TEST(so_is_one_that_a_later_mapping_writes_and_then_it_rests)
+{
+    const char *path;
+    uint8_t *model = map_named_file(MAP_SHARED, &path);
+
+    fixture_context();
+    fixture_register(model, SIZE, READ_ONLY);
+    CUdeviceptr device = fixture_device_pointer(model);
+
+    int file = open(path, O_RDWR);
+    uint8_t *writable = map_file(file, SIZE, PROT_READ | PROT_WRITE, MAP_SHARED);
+    close(file);
+    for (uint32_t seed = 2; seed < 5; seed++) {
+        pattern_fill(writable, SIZE, seed);
+        sleep_ns(30 * MILLISECOND);
+        expect_kernel_reads(device, seed);
+    }
+    pattern_fill(writable, SIZE, 5);
+    pages_replace(writable, SIZE, PROT_NONE);
+    sleep_ns(30 * MILLISECOND);
+    expect_kernel_reads(device, 5);
+
+    long long written = counter("pinned_bytes_written");
+    expect_kernel_reads(device, 5);
+    EXPECT_EQ(counter("pinned_bytes_written"), written);
+}
+
+TEST(the_programs_lock_on_a_file_outlasts_its_registration)
+{
+    const char *path;
+    uint8_t *model = map_named_file(MAP_SHARED, &path);
+    int file = open(path, O_RDONLY);
+    struct flock lock = {.l_type = F_RDLCK};
+
+    fixture_context();
+    EXPECT_OK(fcntl(file, F_SETLK, &lock));
+    fixture_register(model, SIZE, READ_ONLY);
+    EXPECT_OK(cu.MemHostUnregister(model));
+    lock.l_type = F_WRLCK;
+    EXPECT_OK(fcntl(file, F_OFD_GETLK, &lock));
+    close(file);
+    EXPECT_EQ(lock.l_type, F_RDLCK);
 }
 
 static void expect_current(uint8_t *writable, uint8_t *registered)

@@ -67,9 +67,9 @@ static bool covers(const struct block *block, const struct lease_request *reques
            request->host + request->size <= block->window + window_size(block);
 }
 
-static bool is_leased(CUdeviceptr device, size_t size)
+bool pool_is_leased(CUdeviceptr device, size_t size)
 {
-    return spanmap_overlap(&state.by_device, device, device + size, &(struct span){0});
+    return size && spanmap_overlap(&state.by_device, device, device + size, &(struct span){0});
 }
 
 /* Needs the lock. The pages round a single range count as its own. */
@@ -102,9 +102,9 @@ static struct block *find_in_use(const struct lease_request *request, bool is_ru
         if (!covers(block, request))
             continue;
         CUdeviceptr device = device_for(block, request->host);
-        if (!is_run && is_leased(device, request->size))
+        if (!is_run && pool_is_leased(device, request->size))
             continue;
-        if (is_leased(device - 1, 1) || is_leased(device + request->size, 1))
+        if (pool_is_leased(device - 1, 1) || pool_is_leased(device + request->size, 1))
             return block;
         if (block->is_slab || block_is_near_in_size(block, exact_size(request)))
             found = block;
@@ -199,6 +199,25 @@ CUresult pool_open_block(struct lease_request run, struct block **block)
     return open_block(&run, true, block);
 }
 
+CUdeviceptr pool_shift(struct block *block)
+{
+    return device_for(block, block->window) - block->window;
+}
+
+struct block *pool_open_shifted(struct lease_request request, CUdeviceptr shift)
+{
+    struct block *block;
+    HOLD(LOCK_POOL);
+
+    LIST_FOREACH (block, &state.in_use, use_link) {
+        if (covers(block, &request) && pool_shift(block) == shift) {
+            account(block, 1, 0);
+            break;
+        }
+    }
+    return block;
+}
+
 void pool_close_block(struct block *block)
 {
     HOLD(LOCK_POOL);
@@ -220,7 +239,7 @@ static bool lease_from(struct block *block, const struct lease_request *request,
     CUdeviceptr device = device_for(block, request->host);
     HOLD(LOCK_POOL);
 
-    if (!record || !covers(block, request) || is_leased(device, request->size) ||
+    if (!record || !covers(block, request) || pool_is_leased(device, request->size) ||
         !spanmap_insert(&state.by_device,
                         (struct span){device, device + request->size, 0, record})) {
         free(record);

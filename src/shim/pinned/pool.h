@@ -31,9 +31,15 @@ struct lease_request {
  * that is given, or fails.
  */
 CUresult pool_lease(struct lease_request request, struct block *block, struct lease *lease);
+/* Whether another lease has any of these bytes, which lie beside the caller's own. */
+bool pool_is_leased(CUdeviceptr device, size_t size);
 /* A block for adjacent ranges to lease from. Close it once they have. */
 CUresult pool_open_block(struct lease_request run, struct block **block);
+/* The block in use whose pool_shift is this, if it has room for the range; else NULL. */
+struct block *pool_open_shifted(struct lease_request request, CUdeviceptr shift);
 void pool_close_block(struct block *block);
+/* From the addresses of an open block's window to its device addresses. */
+CUdeviceptr pool_shift(struct block *block);
 
 /* For staging: a block of its own; or all of an idle one with that many bytes, if there is one. */
 CUresult pool_take_plain(CUcontext context, size_t size, struct lease *lease);

@@ -6,6 +6,7 @@ core_sources += files(
   'promote.c',
   'range.c',
   'register.c',
+  'run.c',
   'stale.c',
   'table.c',
   'translation.c',

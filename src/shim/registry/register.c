@@ -4,6 +4,7 @@
 #include "shim/gpu/idle_work.h"
 #include "shim/registry/choose.h"
 #include "shim/registry/registry.h"
+#include "shim/registry/run.h"
 #include "shim/registry/stale.h"
 #include "shim/registry/validate.h"
 #include "util/log.h"
@@ -129,6 +130,15 @@ static CUresult admit(struct request *request, struct original original, struct 
     return result;
 }
 
+/* An old graph, or a kernel with a neighbour's address, can use the range with no further call. */
+static void join_earlier_users(const struct request *request)
+{
+    if (lease_is_kept_for(
+            (struct lease_request){request->context, request->host, request->size, false}))
+        run_return_to_graph(request->host);
+    run_extend_to(request->host, request->size);
+}
+
 static void trim_when_idle(void *unused, bool context_ended)
 {
     (void)unused;
@@ -149,6 +159,8 @@ CUresult registry_register(uintptr_t host, size_t size, unsigned flags, struct o
     if (!block_is_within_budget())
         idle_work_defer(NULL, trim_when_idle, NULL);
     tell(&request, &decision, result, started);
+    if (!result && table_peek(host).what == RANGE_RESCUED)
+        join_earlier_users(&request);
     return result;
 }
 

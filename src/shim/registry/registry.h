@@ -8,8 +8,7 @@ CUresult registry_register(uintptr_t host, size_t size, unsigned flags, struct o
 CUresult registry_unregister(uintptr_t host, struct original original);
 
 enum need {
-    /* Memory that the GPU can reach, seams or not: for a memset, or a copy that cannot be staged.
-     */
+    /* Memory that the GPU can reach, seams or not: for a memset, or in place of staging. */
     NEED_PINNED,
     NEED_PINNED_BESIDE_CALLBACK,
     NEED_PINNED_BEHIND_COPIES,
@@ -29,6 +28,9 @@ unsigned registry_promotions(void);
 /* INVALID_VALUE if `address` is in no rescued range. Hold no range. */
 CUresult registry_device_pointer(uintptr_t address, CUdeviceptr *device);
 
+/* After a blocking wait: if the GPU is idle, aliases the ranges that began as mirrors, and last. */
+void registry_alias_lasting(void);
+
 /* Pinned memory that the shim holds but the program has not registered: it must seem unknown. */
 bool registry_conceals(uintptr_t address);
 
@@ -47,11 +49,18 @@ CUresult registry_end_context(const struct context_ending *ending);
 /* The driver was unloaded, and every context with it. */
 void registry_forget_driver(void);
 
-/* range.c. Its device address is about to leave the shim. Any hold will do for these two. */
+/* promote.c. Needs the claim. `block` is where it must go, or NULL. */
+CUresult range_promote(struct range *range, struct block *block, const char *cause, bool is_needed);
+
+/* range.c. Its device address is about to leave the shim. Any hold will do for these three. */
 void range_publish(struct range *range);
-void range_fix_in_place(struct range *range, bool in_graph, bool writes);
+void range_fix_in_place(struct range *range, bool for_kernels, bool writes);
+/* False if the program has unmapped some of them: what is there now must not be swapped. */
+bool range_has_its_pages(const struct range *range);
 /* These need the claim. Installing fails only if memory runs out, and changes nothing. */
 bool range_install(struct range *range, struct backing *backing);
+/* Gives up the claim. See `rebuild` in the table of strategies. */
+void range_rebuild(struct range *range, struct block *block);
 void range_report(struct range *range);
 void range_end(struct range *range, enum ending ending);
 

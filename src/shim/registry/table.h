@@ -24,6 +24,9 @@ struct range {
 
     struct report_row row;
     atomic_bool sync_memops, host_address_in_graph; /* set by users */
+    atomic_bool is_fixed;         /* its pinned memory is not moved to join a neighbour's */
+    atomic_bool kernel_reachable; /* by its own device address, or from a neighbour's */
+    bool promotion_failed;
 
     LIST_ENTRY(range) link, claim_link;
     unsigned users;

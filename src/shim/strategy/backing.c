@@ -61,16 +61,12 @@ const struct strategy_row strategies[STRATEGY_ROWS] = {
         .promoted_to = &strategies[BY_MAPPING],
         .create = pageable_create, .unregister = drain, .release = just_free,
         .segment = in_place},
-    /* What `mapped` becomes for bytes that cannot change. */
-    [BY_SNAPSHOT] = {
-        .name = STRATEGY_MAPPED, .copying = COPIED_IN_SEGMENTS,
-        .create = snapshot_create, .unregister = drain, .release = snapshot_release,
-        .segment = snapshot_segment},
     [BY_MAPPING] = {
         .name = STRATEGY_MAPPED, .copying = COPIED_IN_SEGMENTS,
         .create = mapped_create, .unregister = drain, .release = mapped_release,
-        .segment = mapped_segment, .touch = mapped_touch, .publish = mapped_publish,
-        .suspend = mapped_suspend, .resume = mapped_resume},
+        .segment = mapped_segment, .touch = mapped_touch,
+        .open_to_kernels = mapped_open_to_kernels,
+        .suspend = mapped_suspend, .resume = mapped_resume, .rebuild = mapped_rebuild},
     [BY_SAME_ADDRESS] = {
         .name = STRATEGY_SAME_ADDRESS, .pins_own_pages = true, .copying = COPIED_IN_SEGMENTS,
         .create = same_address_create, .unregister = drain, .release = just_free,

@@ -11,6 +11,7 @@
 
 #include <stdatomic.h>
 
+/* A registration, as the strategies are given it. */
 struct request {
     uintptr_t host;
     size_t size;
@@ -18,6 +19,7 @@ struct request {
     CUcontext context;
     CUdevice device;
     struct memory memory;
+    struct block *block; /* where `mapped` must put it, beside its neighbours; or NULL */
 };
 
 /* The program's own call to the driver, made just as it came. */
@@ -51,7 +53,8 @@ struct backing {
     struct request request;
     CUdeviceptr device; /* of the first byte, if one pointer reaches them all; else 0 */
     bool has_seams;
-    atomic_bool promotable; /* until the GPU is given an address that must stay valid */
+    atomic_bool promotable;  /* until the GPU is given an address that must stay valid */
+    atomic_bool was_touched; /* a copy may be queued on its pinned memory */
 
     /* For `pinshim status`. */
     size_t aliased, mirrored;
@@ -81,12 +84,18 @@ struct strategy_row {
     void (*release)(struct backing *backing, enum ending ending);
     struct segment (*segment)(const struct backing *backing, size_t offset);
 
-    /* The rest may be NULL. Work on some bytes is about to be queued; or any kernel may use all. */
+    /* The rest may be NULL. A copy of these bytes is about to be queued. */
     void (*touch)(struct backing *backing, size_t offset, size_t size, bool writes);
-    void (*publish)(struct backing *backing, bool writes);
+    /* From now on any kernel or graph may use all of it. */
+    void (*open_to_kernels)(struct backing *backing, bool writes);
     /* Leaves the data in the program's own pages, in case the context ends; and undoes that. */
     void (*suspend)(struct backing *backing);
     bool (*resume)(struct backing *backing);
+    /*
+     * While the GPU does not use it: moves it into `block` if it can, or for NULL ends its time as
+     * a mirror. False, as from `resume`, if it cannot be mapped again and must end.
+     */
+    bool (*rebuild)(struct backing *backing, struct block *block);
 };
 
 enum strategy_id {
@@ -95,7 +104,6 @@ enum strategy_id {
     BY_SHARING_PAGES,
     BY_CHUNKS,
     BY_PAGEABLE,
-    BY_SNAPSHOT,
     BY_MAPPING,
     BY_SAME_ADDRESS,
     STRATEGY_ROWS
@@ -136,6 +144,10 @@ static inline bool is_refusal(CUresult result)
            result == CUDA_ERROR_OPERATING_SYSTEM || result == CUDA_ERROR_NOT_SUPPORTED;
 }
 
+/* mapped.c: a range that began as a mirror and has lasted long enough for an alias; or 0. */
+uintptr_t mapped_find_lasting(void);
+/* snapshot.c: call before GPU work. It brings the copies of read-only files up to date. */
+void snapshots_refresh(void);
 /* native.c: records a range that the driver has just accepted. */
 CUresult native_record(const struct request *request, struct backing **created);
 /* same_address.c: whether the allocator for equal addresses made these bytes. Takes no lock. */

@@ -1,16 +1,37 @@
 /*
  * Backs a range with one pinned block. Its longest run of private pages becomes an alias of the
- * block; the bytes before and after that, or all of them, are mirrored.
+ * block; the bytes before and after that, or all of them, are mirrored. A read-only file is copied.
  */
+#include "os/lifecycle.h"
 #include "os/pages.h"
 #include "shim/alias/alias.h"
 #include "shim/mirror/coherence.h"
 #include "shim/mirror/sweep.h"
 #include "shim/strategy/operations.h"
+#include "shim/strategy/snapshot.h"
 #include "util/size.h"
 
 #include <stdio.h>
 #include <stdlib.h>
+
+/*
+ * An alias costs two pauses and a block of its own, too much for a temporary array. So once many
+ * ranges in a row have been brief, one whose edges would be mirrored anyway begins as a mirror.
+ */
+#define LARGEST_TEMPORARY (16 * MIB)
+enum {
+    BRIEF_NS = 100000000,
+    BRIEF_IN_A_ROW = 16,
+    MOST_TEMPORARIES = 8
+};
+
+struct temporary {
+    atomic_uintptr_t host; /* 0 if the place is free */
+    _Atomic uint64_t began;
+};
+
+NOT_INHERITED static struct temporary temporaries[MOST_TEMPORARIES];
+NOT_INHERITED static atomic_uint brief_in_a_row;
 
 struct mapped {
     struct backing backing;
@@ -18,6 +39,9 @@ struct mapped {
     struct alias *alias;
     struct alias_plan plan;
     struct mirror mirrors[2]; /* before and after the alias; unused ones have no twin */
+    struct snapshot snapshot;
+    struct temporary *temporary;
+    uint64_t began;
     atomic_bool kernel_reachable, kernels_write;
 };
 
@@ -37,6 +61,9 @@ void mapped_touch(struct backing *backing, size_t offset, size_t size, bool writ
 {
     struct mapped *mapped = mapped_of(backing);
 
+    backing->was_touched = true;
+    if (mapped->snapshot.file)
+        snapshots_refresh();
     coherence_push_for_copy(mapped->mirrors, COUNT_OF(mapped->mirrors),
                             backing->request.host + offset, size, writes);
     sweep_wake();
@@ -50,7 +77,7 @@ static void publish_mirrors(struct mapped *mapped, bool writes)
     sweep_wake();
 }
 
-void mapped_publish(struct backing *backing, bool writes)
+void mapped_open_to_kernels(struct backing *backing, bool writes)
 {
     struct mapped *mapped = mapped_of(backing);
 
@@ -75,8 +102,8 @@ static bool open_mirror(struct mapped *mapped, struct mirror *mirror, uintptr_t 
 
     if (start == end)
         return true;
-    if (!sweep_start() ||
-        !mirror_open(mirror, start, pinned_for(mapped, start), end - start, gpu_writes))
+    sweep_start();
+    if (!mirror_open(mirror, start, pinned_for(mapped, start), end - start, gpu_writes))
         return false;
     mirror->alias = mapped->alias;
     mirror->aliased_line = aliased_line;
@@ -90,6 +117,9 @@ static bool open_mirrors(struct mapped *mapped)
     uintptr_t alias_start = mapped->alias ? mapped->plan.start : end;
     uintptr_t alias_end = alias_start + mapped->plan.size;
 
+    if (snapshot_open(&mapped->snapshot, &mapped->backing.request, mapped->lease.host))
+        return true;
+    mapped->backing.why_slow = NULL;
     mapped->backing.aliased = mapped->plan.size;
     mapped->backing.mirrored = end - start - mapped->plan.size;
     if (!mapped->alias)
@@ -102,6 +132,7 @@ static bool open_mirrors(struct mapped *mapped)
 
 static void close_mirrors(struct mapped *mapped, bool pull)
 {
+    snapshot_close(&mapped->snapshot);
     for (size_t i = 0; i < COUNT_OF(mapped->mirrors); i++) {
         if (mapped->mirrors[i].twin) {
             coherence_forget(&mapped->mirrors[i], pull);
@@ -110,12 +141,72 @@ static void close_mirrors(struct mapped *mapped, bool pull)
     }
 }
 
+static void plan_alias(struct mapped *mapped)
+{
+    const struct request *request = &mapped->backing.request;
+
+    mapped->plan = alias_plan(request->host, request->host + request->size);
+}
+
 static void attach(struct mapped *mapped)
 {
+    uintptr_t start = mapped->plan.start, end = start + mapped->plan.size;
+    CUdeviceptr offset = mapped->lease.device - mapped->backing.request.host;
+
     if (!mapped->plan.size)
+        return;
+    /* The swap fills whole pages of the block, and would overwrite a neighbour's bytes in them. */
+    if (pool_is_leased(page_down(start) + offset, start - page_down(start)))
+        start = page_up(start);
+    if (pool_is_leased(end + offset, page_up(end) - end))
+        end = page_down(end);
+    if (end - start != mapped->plan.size && !(mapped->plan = alias_plan(start, end)).size)
         return;
     mapped->lease.block->was_aliased = true;
     mapped->alias = alias_attach(&mapped->plan, pinned_for(mapped, mapped->plan.start));
+}
+
+static struct lease_request lease_request_of(const struct mapped *mapped)
+{
+    const struct request *request = &mapped->backing.request;
+
+    return (struct lease_request){request->context, request->host, request->size,
+                                  brief_in_a_row >= BRIEF_IN_A_ROW};
+}
+
+static void begin_as_mirror_if_temporary(struct mapped *mapped)
+{
+    const struct request *request = &mapped->backing.request;
+
+    if (brief_in_a_row < BRIEF_IN_A_ROW || !mapped->plan.size ||
+        mapped->plan.size == request->size ||
+        request->size > min_size(LARGEST_TEMPORARY, settings()->mirror_limit))
+        return;
+    for (size_t i = 0; i < MOST_TEMPORARIES && !mapped->temporary; i++) {
+        if (atomic_compare_exchange_strong(&temporaries[i].host, &(uintptr_t){0}, request->host)) {
+            mapped->temporary = &temporaries[i];
+            mapped->temporary->began = mapped->began;
+            mapped->plan =
+                (struct alias_plan){.obstacle = "it may be a temporary, as the last were"};
+        }
+    }
+}
+
+static void end_temporary(struct mapped *mapped)
+{
+    if (mapped->temporary)
+        mapped->temporary->host = 0;
+    mapped->temporary = NULL;
+}
+
+uintptr_t mapped_find_lasting(void)
+{
+    for (size_t i = 0; i < MOST_TEMPORARIES; i++) {
+        uintptr_t host = temporaries[i].host;
+        if (host && nanoseconds() > temporaries[i].began + BRIEF_NS)
+            return host;
+    }
+    return 0;
 }
 
 void mapped_suspend(struct backing *backing)
@@ -134,7 +225,7 @@ bool mapped_resume(struct backing *backing)
     if (!mapped->lease.block)
         return false;
     if (!mapped->alias && mapped->plan.size) {
-        mapped->plan = alias_plan(mapped->plan.start, mapped->plan.start + mapped->plan.size);
+        plan_alias(mapped);
         attach(mapped);
     }
     if (!open_mirrors(mapped))
@@ -144,10 +235,36 @@ bool mapped_resume(struct backing *backing)
     return true;
 }
 
+bool mapped_rebuild(struct backing *backing, struct block *block)
+{
+    struct mapped *mapped = mapped_of(backing);
+    struct lease lease = {0};
+
+    if (block ? pool_lease(lease_request_of(mapped), block, &lease) != CUDA_SUCCESS
+              : !mapped->temporary)
+        return true;
+    mapped_suspend(backing);
+    if (!block) {
+        end_temporary(mapped);
+        brief_in_a_row = 0;
+        plan_alias(mapped);
+    } else if (mapped->alias) {
+        pool_give(&lease);
+    } else {
+        pool_give(&mapped->lease);
+        mapped->lease = lease;
+        backing->device = lease.device;
+    }
+    return mapped_resume(backing);
+}
+
 void mapped_release(struct backing *backing, enum ending ending)
 {
     struct mapped *mapped = mapped_of(backing);
 
+    if (ending == ENDING_ORDINARY && (mapped->alias || mapped->temporary))
+        brief_in_a_row = nanoseconds() - mapped->began < BRIEF_NS ? brief_in_a_row + 1 : 0;
+    end_temporary(mapped);
     close_mirrors(mapped, ending == ENDING_ORDINARY);
     if (mapped->alias)
         alias_detach(mapped->alias, &mapped->lease);
@@ -182,14 +299,13 @@ static CUresult build(struct mapped *mapped, struct explanation *explanation)
         explanation->reason = "its mirror cannot be set up";
         return open_mirrors(mapped) ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
     }
-    mapped->plan = alias_plan(request->host, request->host + request->size);
+    plan_alias(mapped);
     if (!within_limit(mapped, explanation))
         return CUDA_ERROR_OUT_OF_MEMORY;
+    begin_as_mirror_if_temporary(mapped);
 
     explanation->reason = "no pinned memory can be had";
-    CUresult result =
-        pool_lease((struct lease_request){request->context, request->host, request->size, false},
-                   NULL, &mapped->lease);
+    CUresult result = pool_lease(lease_request_of(mapped), request->block, &mapped->lease);
     if (result)
         return result;
 
@@ -203,15 +319,12 @@ CUresult mapped_create(const struct request *request, struct backing **created,
                        struct explanation *explanation)
 {
     struct backing model = {.strategy = &strategies[BY_MAPPING], .request = *request};
-
-    if (snapshot_would_do(request))
-        return snapshot_create(request, created, explanation);
-
     struct backing *backing = backing_allocate(&model, sizeof(struct mapped), explanation);
     if (!backing)
         return CUDA_ERROR_OUT_OF_MEMORY;
 
     struct mapped *mapped = mapped_of(backing);
+    mapped->began = nanoseconds();
     CUresult result = build(mapped, explanation);
     if (result) {
         mapped_release(backing, ENDING_UNDONE);
@@ -219,7 +332,10 @@ CUresult mapped_create(const struct request *request, struct backing **created,
     }
 
     struct size_text mirrored = size_format(request->size - mapped->plan.size);
-    if (mapped->alias)
+    if (mapped->snapshot.file)
+        snprintf(explanation->detail, sizeof explanation->detail,
+                 "a read-only file, copied once, and again if it changes");
+    else if (mapped->alias)
         snprintf(explanation->detail, sizeof explanation->detail, "%s aliased by %s, %s mirrored",
                  size_format(mapped->plan.size).text, alias_route_name(mapped->plan.route),
                  mirrored.text);

@@ -28,19 +28,14 @@ segment_fn chunked_segment;
 
 backing_create_fn pageable_create;
 
-backing_create_fn snapshot_create;
-release_fn snapshot_release;
-segment_fn snapshot_segment;
-/* Whether the range is a file that neither the program nor the GPU can write. */
-bool snapshot_would_do(const struct request *request);
-
 backing_create_fn mapped_create;
 release_fn mapped_release;
 segment_fn mapped_segment;
 void mapped_touch(struct backing *backing, size_t offset, size_t size, bool writes);
-void mapped_publish(struct backing *backing, bool writes);
+void mapped_open_to_kernels(struct backing *backing, bool writes);
 void mapped_suspend(struct backing *backing);
 bool mapped_resume(struct backing *backing);
+bool mapped_rebuild(struct backing *backing, struct block *block);
 
 backing_create_fn same_address_create;
 

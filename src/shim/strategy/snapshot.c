@@ -1,126 +1,200 @@
-/*
- * A read-only mapping of a file, such as a model's weights, is copied to pinned memory once. It
- * needs no twin, and costs a launch nothing.
- */
+#include "shim/strategy/snapshot.h"
+
 #include "os/fault.h"
+#include "os/lifecycle.h"
+#include "os/lock.h"
 #include "os/pages.h"
 #include "os/vma.h"
 #include "report/report.h"
-#include "shim/pinned/pool.h"
-#include "shim/strategy/operations.h"
-#include "util/size.h"
 
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
-struct snapshot {
-    struct backing backing;
-    struct lease lease;
+#define SECOND ((int64_t)1000000000)
+/* The kernel stamps a mapped page's first write after each writeback, which is due within 35 s. */
+#define WRITEBACK_TIME (60 * SECOND)
+
+struct source_file {
+    LIST_ENTRY(source_file) link;
+    LIST_HEAD(, snapshot) snapshots;
+    int descriptor;
+    dev_t device;
+    uint64_t inode;
+    int64_t stamp;   /* its ctime at the last copy */
+    bool is_settled; /* any later write gives it another stamp */
 };
 
-static struct snapshot *snapshot_of(const struct backing *backing)
-{
-    return CONTAINER_OF(backing, struct snapshot, backing);
-}
+NOT_INHERITED static LIST_HEAD(, source_file) files;
+NOT_INHERITED static atomic_size_t open_snapshots;
 
-static bool is_same_file(const struct vma *one, const struct vma *other)
+/* 0 if nobody has the file open for writing, and EAGAIN if so. Only its owner may ask. */
+static int try_read_lease(int descriptor)
 {
-    return one->inode == other->inode && one->device == other->device;
+    /* A writer that comes during the lease raises a signal, and the default one would kill. */
+    if (fcntl(descriptor, F_SETSIG, SIGURG) || fcntl(descriptor, F_SETLEASE, F_RDLCK))
+        return errno;
+    fcntl(descriptor, F_SETLEASE, F_UNLCK);
+    return 0;
 }
 
 /*
- * Shared memory is a file too, but one that is there to be changed; and so is a file that this
- * process has mapped for writing. A writer in another process cannot be seen.
+ * A writer with a mapping can change bytes and leave the stamp alone, but not with its first write.
+ * Stamps are coarse, so a write just after another can get the same one.
  */
-bool snapshot_would_do(const struct request *request)
+static bool is_settled(int descriptor, int64_t stamp)
 {
-    uintptr_t end = request->host + request->size;
-    enum memory_kind kind = request->memory.kind;
-    struct vma_reader reader;
-    struct vma file, vma;
-    bool constant = true;
+    int refusal = try_read_lease(descriptor);
+    int64_t age = (int64_t)nanoseconds_on(CLOCK_REALTIME_COARSE) - stamp;
+    int64_t least = stamp % SECOND ? SECOND / 100 : 2 * SECOND;
 
-    if (request->memory.writable || settings()->strategy == STRATEGY_MIRROR ||
-        (kind != MEMORY_PRIVATE_FILE && kind != MEMORY_SHARED_DISK) ||
-        !vma_at(request->host, &file) || !memory_is_on_disk(file.device))
-        return false;
-    vma_open(&reader, 0, UINTPTR_MAX);
-    while (constant && vma_next(&reader, &vma)) {
-        bool writable = vma.protection & PROT_WRITE;
-        if (vma.start < end && vma.end > request->host)
-            constant = is_same_file(&vma, &file) && !writable;
-        else
-            constant = !(is_same_file(&vma, &file) && writable && vma.shared);
-    }
-    return vma_close(&reader) && constant;
+    /* A board with no clock battery can have stamps far in its future. */
+    return refusal != EAGAIN && llabs(age) > (refusal ? WRITEBACK_TIME : least);
 }
 
-struct segment snapshot_segment(const struct backing *backing, size_t offset)
-{
-    const struct lease *lease = &snapshot_of(backing)->lease;
-
-    return (struct segment){lease->host + offset, lease->device + offset, lease->size - offset};
-}
-
-void snapshot_release(struct backing *backing, enum ending ending)
-{
-    (void)ending;
-    pool_give(&snapshot_of(backing)->lease);
-    free(backing);
-}
-
-static void copy_in(void *data)
+static void copy_unguarded(void *data)
 {
     const struct snapshot *snapshot = data;
 
-    pages_copy(snapshot->lease.host, snapshot->backing.request.host, snapshot->lease.size);
+    pages_copy(snapshot->pinned, snapshot->host, snapshot->size);
 }
 
-static CUresult fill(struct snapshot *snapshot, struct explanation *explanation)
+static bool copy(struct snapshot *snapshot)
 {
-    const struct request *request = &snapshot->backing.request;
     struct fault_scope scope;
     struct fault fault;
 
-    explanation->reason = "no pinned memory can be had";
-    CUresult result =
-        pool_lease((struct lease_request){request->context, request->host, request->size, false},
-                   NULL, &snapshot->lease);
-    if (result)
-        return result;
-
-    explanation->reason = "its file cannot be read";
     fault_scope_open(&scope);
-    bool copied = fault_try(copy_in, snapshot, &fault);
+    bool copied = fault_try(copy_unguarded, snapshot, &fault);
     fault_scope_close(&scope);
-    return copied ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+    report_count(COUNT_pinned_bytes_written, snapshot->size);
+    return copied;
 }
 
-CUresult snapshot_create(const struct request *request, struct backing **created,
-                         struct explanation *explanation)
+static void refresh(struct source_file *file)
 {
-    struct backing model = {.strategy = &strategies[BY_SNAPSHOT], .request = *request};
+    struct snapshot *snapshot;
+    struct stat status;
 
-    if (request->size > settings()->mirror_limit) {
-        explanation->reason = "it is over the mirror limit";
-        snprintf(explanation->detail, sizeof explanation->detail,
-                 "the file must be copied to pinned memory, and the limit is %s (--mirror-limit)",
-                 size_format(settings()->mirror_limit).text);
-        return CUDA_ERROR_OUT_OF_MEMORY;
+    if (fstat(file->descriptor, &status))
+        return;
+
+    int64_t stamp = status.st_ctim.tv_sec * SECOND + status.st_ctim.tv_nsec;
+    if (file->is_settled && stamp == file->stamp)
+        return;
+    file->stamp = stamp;
+    file->is_settled = is_settled(file->descriptor, stamp);
+    LIST_FOREACH (snapshot, &file->snapshots, link)
+        copy(snapshot);
+}
+
+void snapshots_refresh(void)
+{
+    struct source_file *file;
+    int saved = errno;
+
+    if (!open_snapshots || !lock_take_unless_stranded(LOCK_MIRRORS))
+        return;
+    LIST_FOREACH (file, &files, link)
+        refresh(file);
+    lock_drop(LOCK_MIRRORS);
+    errno = saved;
+}
+
+/* Closing any descriptor drops the process's record locks on the file, which a database needs. */
+static void close_if_unused(struct source_file *file)
+{
+    struct flock lock = {.l_type = F_WRLCK};
+
+    if (!LIST_EMPTY(&file->snapshots) ||
+        (!fcntl(file->descriptor, F_OFD_GETLK, &lock) && lock.l_type != F_UNLCK))
+        return;
+    close(file->descriptor);
+    LIST_REMOVE(file, link);
+    free(file);
+}
+
+/* NULL for a file that has lost its name, too. */
+static struct source_file *open_file(const struct vma *vma)
+{
+    char link[64], path[PATH_MAX] = {0};
+    struct source_file *file;
+    struct stat status;
+
+    LIST_FOREACH (file, &files, link)
+        if (file->inode == vma->inode && file->device == vma->device)
+            return file;
+    snprintf(link, sizeof link, "/proc/self/map_files/%zx-%zx", vma->start, vma->end);
+    if (readlink(link, path, sizeof path - 1) <= 0 || stat(path, &status) ||
+        status.st_ino != vma->inode || !S_ISREG(status.st_mode) || !(file = malloc(sizeof *file)))
+        return NULL;
+    *file = (struct source_file){.descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK),
+                                 .device = vma->device,
+                                 .inode = vma->inode};
+    if (file->descriptor < 0) {
+        free(file);
+        return NULL;
     }
+    LIST_INSERT_HEAD(&files, file, link);
+    return file;
+}
 
-    struct backing *backing = backing_allocate(&model, sizeof(struct snapshot), explanation);
-    if (!backing)
-        return CUDA_ERROR_OUT_OF_MEMORY;
+/* Shared memory is a file too, but one that is there to be changed. */
+static bool is_one_read_only_file(const struct request *request, struct vma *first)
+{
+    enum memory_kind kind = request->memory.kind;
+    struct vma_reader reader;
+    struct vma vma;
+    bool is_one = true;
 
-    CUresult result = fill(snapshot_of(backing), explanation);
-    if (result) {
-        snapshot_release(backing, ENDING_UNDONE);
-        return result;
+    if (request->memory.writable || (kind != MEMORY_PRIVATE_FILE && kind != MEMORY_SHARED_DISK) ||
+        !vma_at(request->host, first) || !memory_is_on_disk(first->device))
+        return false;
+    vma_open(&reader, request->host, request->host + request->size);
+    while (is_one && vma_next(&reader, &vma))
+        is_one = vma.inode == first->inode && vma.device == first->device &&
+                 !(vma.protection & PROT_WRITE);
+    return vma_close(&reader) && is_one;
+}
+
+bool snapshot_open(struct snapshot *snapshot, const struct request *request, uintptr_t pinned)
+{
+    struct vma vma;
+
+    if (settings()->strategy == STRATEGY_MIRROR || !is_one_read_only_file(request, &vma))
+        return false;
+
+    HOLD(LOCK_MIRRORS);
+    struct source_file *file = open_file(&vma);
+    if (!file)
+        return false;
+    *snapshot = (struct snapshot){.host = request->host, .pinned = pinned, .size = request->size};
+    if (try_read_lease(file->descriptor) != EAGAIN) {
+        if (LIST_EMPTY(&file->snapshots))
+            refresh(file);
+        snapshot->file = copy(snapshot) ? file : NULL;
     }
-    report_count(COUNT_pinned_bytes_written, request->size);
-    snprintf(explanation->detail, sizeof explanation->detail, "a read-only file, copied once");
-    backing->device = snapshot_of(backing)->lease.device;
-    *created = backing;
-    return CUDA_SUCCESS;
+    if (!snapshot->file) {
+        close_if_unused(file);
+        return false;
+    }
+    LIST_INSERT_HEAD(&file->snapshots, snapshot, link);
+    open_snapshots++;
+    return true;
+}
+
+void snapshot_close(struct snapshot *snapshot)
+{
+    if (!snapshot->file)
+        return;
+
+    HOLD(LOCK_MIRRORS);
+    LIST_REMOVE(snapshot, link);
+    open_snapshots--;
+    close_if_unused(snapshot->file);
+    snapshot->file = NULL;
 }
