@@ -1,6 +1,4 @@
 /* The operations that time driver calls: launches and lookups. */
-#include <pthread.h>
-#include <sched.h>
 #include <stdlib.h>
 
 #include "cli/clock.h"
@@ -8,7 +6,6 @@
 #include "subject.h"
 
 enum {
-    MAX_THREADS = 8,
     MANY_LAUNCHES = 200,
     /* A prime, so that lookups visit every range, far from the order of their addresses. */
     LOOKUP_HOP = 7919,
@@ -17,7 +14,7 @@ enum {
 /* Where the host finds the word at `mapped`. The shim mirrors it unless it starts a page. */
 static volatile uint32_t *first_word(const struct subject *subject)
 {
-    return subject->block ? subject->block : subject->buffer.words;
+    return subject->block ? subject->block : subject->ranges->words;
 }
 
 static void require_stored(const struct subject *subject, uint32_t value)
@@ -89,119 +86,29 @@ static double time_call_with_host_address(struct subject *subject, long count)
     return time_calls(subject, count, client_address(first_word(subject)));
 }
 
-/* The host raises a flag for a running kernel, and polls for its reply with no CUDA call. */
-static double time_poll(struct subject *subject, long count)
+static double time_lookup(struct subject *subject, long count)
 {
-    const uint64_t patience_ns = 2000000000;
-    size_t last = buffer_count(&subject->buffer) - 1;
-    volatile uint32_t *words = subject->buffer.words;
-    const uint32_t flag = words[0];
-    const uint32_t reply = words[last];
-    double total = 0;
-
-    for (long i = 0; i < count; i++) {
-        words[0] = ~flag;
-        words[last] = ~reply;
-        REQUIRE_LAUNCH(gpu.kernels.wait_u32, gpu.stream, subject->mapped, flag,
-                       subject->mapped + last * sizeof *words, reply, patience_ns);
-        /* A driver may hold a launch back until it is asked about it. */
-        cu.StreamQuery(gpu.stream);
-
-        double start = clock_seconds();
-        words[0] = flag;
-        while (words[last] != reply)
-            if (clock_seconds() - start > (double)patience_ns / 1e9)
-                give_up("a polling kernel and the host did not see each other");
-        total += clock_seconds() - start;
-        REQUIRE_CU(StreamSynchronize, gpu.stream);
-    }
-    return total / (double)count;
-}
-
-/* No gpu_wake() here: the point is that no work has run. */
-static double time_idle_wait(struct subject *subject, long count)
-{
-    double start = clock_seconds();
-
-    (void)subject;
-    for (long i = 0; i < count; i++)
-        REQUIRE_CU(StreamSynchronize, gpu.stream);
-    return (clock_seconds() - start) / (double)count;
-}
-
-struct lookups {
-    const struct subject *subject;
-    const CUdeviceptr *expected;
-    long count;
-    pthread_barrier_t *ready;
-    double seconds;
-};
-
-static void *look_up(void *argument)
-{
-    struct lookups *lookups = argument;
-    const struct subject *subject = lookups->subject;
-    size_t hop = LOOKUP_HOP % subject->ranges;
+    CUdeviceptr *expected = calloc(subject->range_count, sizeof *expected);
+    size_t hop = LOOKUP_HOP % subject->range_count;
     size_t index = 0;
-
-    REQUIRE_CU(CtxSetCurrent, gpu.context);
-    pthread_barrier_wait(lookups->ready);
-
-    double start = clock_seconds();
-    for (long i = 0; i < lookups->count; i++) {
-        CUdeviceptr device = 0;
-        char *host = (char *)subject->buffer.words + index * subject->stride;
-        if (cu.MemHostGetDevicePointer(&device, host, 0) != CUDA_SUCCESS ||
-            device != lookups->expected[index])
-            give_up("wrong device pointer for range %zu", index);
-        index += hop;
-        if (index >= subject->ranges)
-            index -= subject->ranges;
-    }
-    lookups->seconds = clock_seconds() - start;
-    return NULL;
-}
-
-/* The time of one lookup as a thread sees it, averaged over the threads. */
-static double time_lookups(const struct subject *subject, long count, int thread_count)
-{
-    pthread_t threads[MAX_THREADS];
-    struct lookups lookups[MAX_THREADS];
-    pthread_barrier_t ready;
-    CUdeviceptr *expected = calloc(subject->ranges, sizeof *expected);
-    double total = 0;
 
     if (!expected)
         give_up("out of memory");
-    for (size_t i = 0; i < subject->ranges; i++)
-        expected[i] = require_device_pointer(subject_range(subject, i));
-    pthread_barrier_init(&ready, NULL, (unsigned)thread_count);
-    for (int i = 0; i < thread_count; i++) {
-        lookups[i] = (struct lookups){subject, expected, count, &ready, 0};
-        if (pthread_create(&threads[i], NULL, look_up, &lookups[i]) != 0)
-            give_up("cannot start a thread");
+    for (size_t i = 0; i < subject->range_count; i++)
+        expected[i] = require_device_pointer(subject->ranges[i].words);
+
+    double start = clock_seconds();
+    for (long i = 0; i < count; i++) {
+        if (require_device_pointer(subject->ranges[index].words) != expected[index])
+            give_up("wrong device pointer for range %zu", index);
+        index += hop;
+        if (index >= subject->range_count)
+            index -= subject->range_count;
     }
-    for (int i = 0; i < thread_count; i++) {
-        pthread_join(threads[i], NULL);
-        total += lookups[i].seconds;
-    }
-    pthread_barrier_destroy(&ready);
+
+    double total = clock_seconds() - start;
     free(expected);
-    return total / thread_count / (double)count;
-}
-
-static double time_lookup(struct subject *subject, long count)
-{
-    return time_lookups(subject, count, 1);
-}
-
-/* More threads than cores would measure the scheduler. */
-static double time_threaded_lookup(struct subject *subject, long count)
-{
-    cpu_set_t cores;
-    int usable = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : MAX_THREADS;
-
-    return time_lookups(subject, count, usable < MAX_THREADS ? usable : MAX_THREADS);
+    return total / (double)count;
 }
 
 const struct operation call_operations[] = {
@@ -209,9 +116,6 @@ const struct operation call_operations[] = {
     {"many-launches", time_many_launches},
     {"call-with-device-address", time_call_with_device_address},
     {"call-with-host-address", time_call_with_host_address},
-    {"poll", time_poll},
-    {"idle-wait", time_idle_wait},
     {"lookup", time_lookup},
-    {"threaded-lookup", time_threaded_lookup},
     {NULL, NULL},
 };

@@ -1,4 +1,4 @@
-"""The pipelines as one SVG chart: the shim's time beside native's and the hand ports'."""
+"""The workloads as one SVG chart: the shim's time beside native's and the hand ports'."""
 
 from typing import Any, Dict, Iterator, List, Tuple
 from xml.sax.saxutils import escape
@@ -13,13 +13,12 @@ LONGEST_BAR = 590
 BAR_HEIGHT = 17
 COLOURS = {"shim": "#0b6fb8", "native": "#4d4d4d"}
 OTHER_COLOUR = "#b5b5b5"
-# The rows that are drawn, by how their names begin.
 TITLES = {
-    "pipeline/heap/in-place": "ResNet-50 reads a ring of four 1080p heap frames in place",
-    "pipeline/shared/in-place": "ResNet-50 reads that ring in shared memory, in place",
-    "pipeline/shared/captured": "ResNet-50 reads that ring in shared memory, by a captured copy",
-    "kernel/mapped": "A kernel updates {size} of heap in place",
-    "register/each-frame": "A 1080p frame is registered, updated by a kernel and unregistered",
+    "legion/dense": "A step of Legion: upload a tile, run a task, download it",
+    "resnet/heap": "ResNet-50 reads 1080p heap frames in place",
+    "cameras/default": "A frame of one of four cameras, read in place from shared memory",
+    "cameras/reach-arguments": "The same with --reach arguments",
+    "temporaries/6M": "Numba maps two fresh arrays of 6 MB round one kernel",
 }
 
 
@@ -28,10 +27,7 @@ def text(x: float, y: float, content: str, style: str = "") -> str:
 
 
 def panels(rows: List[Result]) -> Iterator[Tuple[str, Result]]:
-    for beginning, title in TITLES.items():
-        for row in rows:
-            if row["name"].startswith(beginning) and "sides" in row:
-                yield title.format(size=f"{row['bytes'] >> 20} MiB"), row
+    return ((TITLES[row["name"]], row) for row in rows if row["name"] in TITLES and "sides" in row)
 
 
 def bars(row: Result) -> List[str]:
@@ -56,7 +52,7 @@ def draw_panel(top: int, title: str, row: Result) -> Iterator[str]:
 
 def render(run: Dict[str, Any]) -> str:
     body = [
-        text(16, 26, "Time for one frame: shorter is better", 'font-size="16"'),
+        text(16, 26, "Time for one step: shorter is better", 'font-size="16"'),
         text(16, 46, provenance(run["machine"]), 'fill="#555"'),
         text(
             16,

@@ -1,84 +1,113 @@
 """Runs the sides of a group in turn, and turns their samples into results."""
 
-import importlib.util
-import os
+import contextlib
 import statistics
+import subprocess
 import time
-from typing import Any, Dict, List, Optional, Tuple
+from typing import Any, Callable, Dict, List, Optional
 
-from cases import GIB, PORTS, Count, Group, Row, Side, Subject
-from workers import CPU_ROLES, RESCUES, BenchError, Pool, Worker
+from cases import GIB, PORTS, Group, Row, Side
+from workers import START_TIMEOUTS, BenchError, Machine, Worker, check_strategy
 
 Result = Dict[str, Any]
-Place = Tuple[Worker, int]
-COUNTERS = ("pinned_bytes_read", "pinned_bytes_written", "sweeps", "block_reuses")
-FEWEST_ROUNDS = 5
-PIPELINE_MODULES = ("torch", "torchvision", "pandas", "zmq")
-NATIVE_MUST_REGISTER = ("register", "range-memory", "registered-frame", "pause")
+Samples = Dict[Side, List[Dict[str, float]]]
+FEWEST_ROUNDS = 3
+# A worker that does one of these cannot say at its start that the driver refuses it.
+REGISTER_LATER = ("register", "range-memory", "registered-frame", "pause", "dense", "halo")
 
 
-def available_memory() -> int:
-    with open("/proc/meminfo") as meminfo:
-        fields = dict(line.split(":") for line in meminfo)
-    return int(fields["MemAvailable"].split()[0]) * 1024
+class Contest:
+    """The sides of one group. A side that fails drops out, and the others go on."""
 
+    def __init__(self, machine: Machine, group: Group, cleanup: contextlib.ExitStack) -> None:
+        self.machine, self.group, self.cleanup = machine, group, cleanup
+        self.running = [side for side in group.sides if self.driver_allows(side)]
+        self.workers: Dict[Side, Worker] = {}
+        self.repetitions: Dict[Side, int] = {}
+        self.reports: Dict[Side, Dict[str, Any]] = {}
+        self.pinned_read: Dict[Side, float] = {}
+        self.samples: Samples = {}
+        self.failures: Dict[Side, str] = {}
 
-def open_command(slot: int, subject: Subject) -> str:
-    return f"open {slot} {subject.access} {subject.shape} {subject.size} {subject.ranges}"
+    def driver_allows(self, side: Side) -> bool:
+        must_register = side.label == "native" and side.operation in REGISTER_LATER
+        return not must_register or self.machine.gpu.registers
 
+    def each(self, step: Callable[[Side], None]) -> None:
+        for side in list(self.running):
+            try:
+                step(side)
+            except (BenchError, OSError, subprocess.SubprocessError) as error:
+                self.failures[side] = str(error)
+                self.running.remove(side)
+                self.samples.pop(side, None)
+                if side in self.workers:
+                    self.workers[side].close()
 
-def ask_all(requests: List[Tuple[Worker, str]]) -> List[str]:
-    """Work that is not timed goes on in all workers at once."""
-    for worker, line in requests:
-        worker.send(line)
-    return [worker.receive() for worker, _ in requests]
+    def start(self, side: Side) -> None:
+        self.workers[side] = self.cleanup.enter_context(
+            contextlib.closing(self.machine.start(side))
+        )
+        if side.size:
+            self.workers[side].send(f"open {side.access} {side.shape} {side.size} {side.ranges}")
 
+    def await_start(self, side: Side) -> None:
+        reply = self.workers[side].receive(START_TIMEOUTS) if side.size else "ok"
+        if reply.startswith("refused") and side.role == "native":
+            self.running.remove(side)
+        elif reply != "ok":
+            raise self.workers[side].failure(f"answered '{reply}' at its start")
 
-def open_subjects(workers: Dict[Subject, Worker]) -> Dict[Subject, Place]:
-    """The subjects that opened. Only the bare driver may refuse one."""
-    places: Dict[Subject, Place] = {}
-    for subject, worker in workers.items():
-        places[subject] = (worker, sum(other is worker for other, _ in places.values()))
-    sized = [subject for subject in places if subject.size]
-    replies = ask_all([(places[s][0], open_command(places[s][1], s)) for s in sized])
-    for subject, reply in zip(sized, replies):
-        if reply != "ok" and subject.role != "native":
-            raise BenchError(f"the {subject.role} worker's registration was {reply}")
-        if reply != "ok":
-            del places[subject]
-    return places
+    def warm_up(self, side: Side) -> None:
+        """It also finds how many repetitions fill a turn."""
+        worker, count = self.workers[side], self.group.repetitions
+        worker.take_turn(side.operation, count)
+        for _ in range(2 if self.group.turn_seconds else 0):
+            seconds = worker.take_turn(side.operation, count)["main"]
+            count = max(1, int(self.group.turn_seconds / max(seconds, 1e-9)))
+        worker.keep_to_our_cores()
+        self.repetitions[side], self.samples[side] = count, []
+        self.reports[side] = self.machine.report_of(worker)
 
+    def take_turn(self, side: Side) -> None:
+        turn = self.workers[side].take_turn(side.operation, self.repetitions[side])
+        self.samples[side].append(turn)
 
-def take_turn(place: Place, side: Side, count: int) -> float:
-    worker, slot = place
-    return float(worker.ask(f"run {slot} {side.operation} {count}"))
+    def read_report(self, side: Side) -> None:
+        before, after = self.reports[side], self.machine.report_of(self.workers[side])
+        self.reports[side] = after
+        self.workers[side].process.stdin.close()
+        if before and after:
+            check_strategy(side.role, after)
+            first, last = (report["counters"]["pinned_bytes_read"] for report in (before, after))
+            self.pinned_read[side] = (
+                (last - first) / self.repetitions[side] / len(self.samples[side])
+            )
 
+    def run(self) -> None:
+        for step in (self.start, self.await_start, self.warm_up):
+            self.each(step)
+        deadline = time.monotonic() + self.group.patience_seconds
+        for done in range(self.group.rounds):
+            if done >= FEWEST_ROUNDS and time.monotonic() > deadline:
+                break
+            self.each(self.take_turn)
+            # Neither side is always the one that follows the other.
+            self.running.reverse()
+        self.each(self.read_report)
+        self.each(lambda side: self.workers[side].finish())
 
-def calibrate(place: Place, side: Side, group: Group) -> int:
-    """Warm a side up, and find how many repetitions fill its turn."""
-    if not group.warm_up:
-        return 1
-    seconds = take_turn(place, side, 1)
-    if not group.turn_seconds or seconds > 4 * group.turn_seconds:
-        return group.repetitions
-    seconds = take_turn(place, side, max(1, int(group.turn_seconds / max(seconds, 1e-6))))
-    return max(1, int(group.turn_seconds / max(seconds, 1e-9)))
-
-
-def take_samples(
-    places: Dict[Subject, Place], sides: List[Side], group: Group
-) -> Dict[Side, List[float]]:
-    counts = {side: calibrate(places[side.subject], side, group) for side in sides}
-    samples: Dict[Side, List[float]] = {side: [] for side in sides}
-    deadline = time.monotonic() + group.patience_seconds
-    for done in range(group.rounds):
-        if done >= FEWEST_ROUNDS and time.monotonic() > deadline:
-            break
-        for side in sides:
-            samples[side].append(take_turn(places[side.subject], side, counts[side]))
-        # Neither side is always the one that follows the other.
-        sides.reverse()
-    return samples
+    def result_of(self, row: Row) -> Result:
+        reasons = [self.failures[side] for side in row.sides if side in self.failures]
+        if reasons:
+            return unmeasured(row.name, "failed", reasons[0])
+        # The count is of whole repetitions, so it belongs to the row that has their time.
+        is_time = row.quantity == "main" and row.unit == "s"
+        return {
+            **summarise(row, self.samples),
+            "pinned_bytes_read": self.pinned_read.get(row.shim) if is_time else None,
+            "report": self.reports[row.shim],
+        }
 
 
 def spread(values: List[float]) -> Dict[str, float]:
@@ -93,146 +122,67 @@ def spread(values: List[float]) -> Dict[str, float]:
     }
 
 
-def compare(row: Row, shim: float, baseline: float) -> float:
-    if row.metric == "extra":
-        return shim - baseline
-    if row.metric == "size":
-        return shim / row.shim.subject.size
-    return baseline / shim if row.metric == "rate" else shim / baseline
-
-
-def judge(metric: str, target: Optional[float], figure: Dict[str, float]) -> str:
+def judge(target: Optional[float], figure: Dict[str, float]) -> str:
     if target is None:
         return "no target"
-    good = [
-        figure[key] >= target if metric == "rate" else figure[key] <= target
-        for key in ("q1", "median", "q3")
-    ]
+    good = [figure[key] <= target for key in ("q1", "median", "q3")]
     return ("met" if good[1] else "missed") + ("" if good[0] == good[2] else ", within noise")
 
 
-def skipped(name: str, reason: str) -> Result:
-    return {"name": name, "verdict": "skipped", "reason": reason}
+def unmeasured(name: str, verdict: str, reason: str) -> Result:
+    return {"name": name, "verdict": verdict, "reason": reason}
 
 
-def summarise(row: Row, samples: Dict[Side, List[float]]) -> Result:
+def summarise(row: Row, samples: Samples) -> Result:
     """Where the driver cannot run the baseline, the better hand port stands in, with no target."""
-    sides = [side for side in row.sides if side in samples]
-    baseline, target = row.baseline, row.target
-    if baseline not in samples:
-        others = [side for side in sides if side.label in PORTS] or sides[1:]
-        baseline = min(others, key=lambda side: statistics.median(samples[side]), default=None)
-        target = row.target if row.metric == "size" else None
-    result = {
+    values = {
+        side: [turn[row.quantity] for turn in samples[side]]
+        for side in row.sides
+        if side in samples
+    }
+    if row.metric == "total":
+        values = {side: [sum(turns)] for side, turns in values.items()}
+    baseline, target, figures = row.baseline, row.target, values[row.shim]
+    if baseline not in values:
+        ports = [side for side in values if side.label in PORTS]
+        baseline = min(ports, key=lambda side: statistics.median(values[side]), default=None)
+    if row.metric in ("ratio", "extra"):
+        pairs = zip(values[row.shim], values.get(baseline, []))
+        figures = [shim / other if row.metric == "ratio" else shim - other for shim, other in pairs]
+        target = target if baseline == row.baseline else None
+    figure = spread(figures) if figures else None
+    return {
         "name": row.name,
         "unit": row.unit,
-        "bytes": row.shim.subject.size,
         "metric": row.metric,
         "target": target,
         "baseline": baseline.label if baseline else None,
         "sides": {
-            side.label: {**spread(samples[side]), "samples": samples[side]} for side in sides
+            side.label: {**spread(turns), "samples": turns} for side, turns in values.items()
         },
-        "figure": None,
+        "figure": figure,
+        "verdict": judge(target, figure),
     }
-    if baseline or row.metric == "size":
-        pairs = zip(samples[row.shim], samples[baseline or row.shim])
-        result["figure"] = spread([compare(row, *pair) for pair in pairs])
-    result["verdict"] = judge(row.metric, target, result["figure"])
-    return result
 
 
-def obstacle(pool: Pool, group: Group, subject: Subject) -> str:
-    if subject.role in CPU_ROLES:
-        return ""
-    if not pool.gpu:
-        return "no GPU"
-    if subject.role in ("merged", "chunked") and not pool.gpu.registers:
-        return "this driver registers nothing"
-    if group.pipeline and pool.simulated:
-        return "PyTorch needs a real GPU"
-    missing = [name for name in PIPELINE_MODULES if not importlib.util.find_spec(name)]
-    return "Python lacks " + ", ".join(missing) if group.pipeline and missing else ""
+def fits_in_memory(group: Group) -> bool:
+    """A range may take host, pinned and device memory, which are all one on a Jetson."""
+    with open("/proc/meminfo") as meminfo:
+        available = int(dict(line.split(":") for line in meminfo)["MemAvailable"].split()[0]) * 1024
+    needs = (3 * side.size * side.ranges + GIB * (side.program == "torch") for side in group.sides)
+    return sum(needs) <= available
 
 
-def can_run(pool: Pool, side: Side) -> bool:
-    registers = side.operation in NATIVE_MUST_REGISTER
-    return not (registers and side.subject.role == "native" and not pool.gpu.registers)
-
-
-def memory_needed(group: Group) -> int:
-    """A subject may take host, pinned and device memory, which are all one on a Jetson."""
-    pytorch = GIB if group.pipeline else 0
-    return sum(3 * subject.size * subject.ranges + pytorch for subject in group.subjects)
-
-
-def assign_workers(pool: Pool, group: Group) -> Tuple[Dict[Subject, Worker], List[Worker]]:
-    """Each subject's worker, and the workers that end with the group."""
-    if group.pipeline:
-        own = pool.start([subject.role for subject in group.subjects], pipeline=True)
-        return dict(zip(group.subjects, own)), own
-    roles = {subject: pool.resolve(subject.role) for subject in group.subjects}
-    own_roles = sorted({role for role in roles.values() if group.fresh and role in RESCUES})
-    own = pool.start(own_roles)
-    pool.share([role for role in roles.values() if role not in own_roles])
-    by_role = {**pool.shared, **dict(zip(own_roles, own))}
-    return {subject: by_role[role] for subject, role in roles.items()}, own
-
-
-def sample_group(pool: Pool, group: Group) -> Dict[Side, List[float]]:
-    workers, own = assign_workers(pool, group)
-    places = open_subjects(workers)
-    sides = [side for side in group.sides if side.subject in places and can_run(pool, side)]
-    samples = take_samples(places, sides, group)
-    opened = [place for subject, place in places.items() if subject.size]
-    if group.check:
-        ask_all([(worker, f"run {slot} {group.check} 1") for worker, slot in opened])
-    ask_all([(worker, f"close {slot}") for worker, slot in opened])
-    pool.finish(own)
-    return samples
-
-
-def measure(pool: Pool, group: Group) -> List[Result]:
-    reasons = {row.name: obstacle(pool, group, row.shim.subject) for row in group.rows}
-    rows = [row for row in group.rows if not reasons[row.name]]
-    results = {name: skipped(name, reason) for name, reason in reasons.items()}
-    group = group._replace(rows=rows)
-    if memory_needed(group) > available_memory():
-        results.update({row.name: skipped(row.name, "too little memory") for row in rows})
-    elif rows:
-        start = time.monotonic()
-        samples = sample_group(pool, group)
-        seconds = {"group_seconds": round(time.monotonic() - start, 2)}
-        results.update({row.name: {**summarise(row, samples), **seconds} for row in rows})
+def measure(machine: Machine, group: Group) -> List[Result]:
+    reasons = {row.name: machine.obstacle(row.shim) for row in group.rows}
+    results = {name: unmeasured(name, "skipped", reason) for name, reason in reasons.items()}
+    group = group._replace(rows=[row for row in group.rows if not reasons[row.name]])
+    if not fits_in_memory(group):
+        lacking = [unmeasured(row.name, "skipped", "too little memory") for row in group.rows]
+        results.update({result["name"]: result for result in lacking})
+    else:
+        with contextlib.ExitStack() as cleanup:
+            contest = Contest(machine, group, cleanup)
+            contest.run()
+        results.update({row.name: contest.result_of(row) for row in group.rows})
     return list(results.values())
-
-
-def count_batch(pool: Pool, counts: List[Count]) -> List[Result]:
-    """The shim reports totals at exit, so two workers differ only in how often they repeat."""
-    runs = [(count, times) for count in counts for times in (1, 1 + count.repetitions)]
-    workers = pool.start([count.subject.role for count, _ in runs])
-    replies = ask_all([(w, open_command(0, count.subject)) for w, (count, _) in zip(workers, runs)])
-    if set(replies) != {"ok"}:
-        raise BenchError(f"the shim did not register every counted range: {replies}")
-    # One at a time, because the sweep reads for as long as a kernel waits for the GPU.
-    for worker, (count, times) in zip(workers, runs):
-        worker.ask(f"run 0 {count.operation} {times}")
-    ask_all([(worker, "close 0") for worker in workers])
-    totals = [report["counters"] for report in pool.finish(workers)]
-    return [
-        {
-            "name": count.name,
-            "bytes": count.subject.size * count.subject.ranges,
-            "target": count.target,
-            **{key: (more[key] - once[key]) / count.repetitions for key in COUNTERS},
-        }
-        for count, once, more in zip(counts, totals[::2], totals[1::2])
-    ]
-
-
-def count_reads(pool: Pool, counts: List[Count]) -> List[Result]:
-    if not pool.gpu:
-        return []
-    step = max(1, min(available_memory() >> 32, len(os.sched_getaffinity(0)) // 2))
-    batches = [counts[first : first + step] for first in range(0, len(counts), step)]
-    return [result for batch in batches for result in count_batch(pool, batch)]

@@ -13,19 +13,14 @@ from measure import Result
 MACHINE = "The machine: "
 
 
-def timed_cells(result: Result) -> List[str]:
-    _, shim, baseline, median, quartiles, target, verdict, _ = table.cells(result)
-    figure = f"{median} ({quartiles})" if median else ""
-    return [shim, baseline, f"**{figure}**" if verdict.startswith("missed") else figure, target]
-
-
-def counted_cells(count: Result) -> List[str]:
-    _, size, read, written, _, _, target, verdict = table.count_cells(count)
-    return [size, f"**{read}**" if verdict == "missed" else read, written, target]
+def figure_cells(result: Result) -> List[str]:
+    _, shim, baseline, median, _, target, verdict, read, _ = table.cells(result)
+    figure = f"**{median}**" if verdict.startswith("missed") else median
+    return [shim or "not measured", baseline, figure, target, read]
 
 
 def typeset(cell: str) -> str:
-    for plain, sign in (("<=", "≤"), (">=", "≥"), (" us", " µs"), ("x to", " to")):
+    for plain, sign in (("<=", "≤"), (" us", " µs")):
         cell = cell.replace(plain, sign)
     return re.sub(r"(?<=\d)x", "\N{MULTIPLICATION SIGN}", cell)
 
@@ -36,9 +31,7 @@ def row_named(line: str) -> str:
 
 
 def renew(page: str, run: Dict[str, Any]) -> str:
-    figures = {row["name"]: timed_cells(row) for row in run["rows"] if row["verdict"] != "skipped"}
-    figures.update({count["name"]: counted_cells(count) for count in run["pinned_reads"]})
-
+    figures = {row["name"]: figure_cells(row) for row in run["rows"]}
     kernel = run["machine"]["kernel"].partition("-")[0]
 
     def renew_line(line: str) -> str:

@@ -1,31 +1,10 @@
-/* The operations that measure a process: its start, its dlsym and its memory. */
+/* The operations that measure a process: its dlsym and its memory. */
 #include <dlfcn.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include "cli/clock.h"
 #include "subject.h"
-
-/* The child inherits this process's preload. */
-static double time_start(struct subject *subject, long count)
-{
-    char program[] = "/bin/true";
-    char *arguments[] = {program, NULL};
-    double start = clock_seconds();
-
-    (void)subject;
-    for (long i = 0; i < count; i++) {
-        pid_t child = 0;
-        int status = 0;
-        if (posix_spawn(&child, program, NULL, NULL, arguments, environ) != 0 ||
-            waitpid(child, &status, 0) != child || status != 0)
-            give_up("%s failed", program);
-    }
-    return (clock_seconds() - start) / (double)count;
-}
 
 /* Names of several lengths; one begins as the driver's do. */
 static double time_dlsym(struct subject *subject, long count)
@@ -89,12 +68,21 @@ static double range_memory(struct subject *subject, long count)
 {
     double before = mapped_bytes("Pss:", true);
 
-    for (long i = 0; i < count; i++)
-        subject_keep_another(subject);
+    for (long i = 0; i < count; i++) {
+        struct buffer kept = require_buffer(subject->ranges->size, BUFFER_LIKE_MALLOC, 0);
+        REQUIRE_CU(MemHostRegister, kept.words, kept.size, CU_MEMHOSTREGISTER_DEVICEMAP);
+
+        CUdeviceptr device = require_device_pointer(kept.words);
+        REQUIRE_LAUNCH(gpu.kernels.add_u32, gpu.stream, device, device, buffer_count(&kept), 1);
+        REQUIRE_CU(StreamSynchronize, gpu.stream);
+        require_pattern(&kept, 1, "in a further range");
+    }
     return (mapped_bytes("Pss:", true) - before) / (double)count;
 }
 
 const struct operation process_operations[] = {
-    {"start", time_start},          {"dlsym", time_dlsym}, {"private-memory", private_memory},
-    {"range-memory", range_memory}, {NULL, NULL},
+    {"dlsym", time_dlsym},
+    {"private-memory", private_memory},
+    {"range-memory", range_memory},
+    {NULL, NULL},
 };

@@ -1,8 +1,5 @@
 /* The operations that register and unregister, alone and beside other threads. */
-#include <pthread.h>
 #include <stdatomic.h>
-#include <string.h>
-#include <sys/mman.h>
 
 #include "cli/clock.h"
 #include "subject.h"
@@ -13,23 +10,19 @@ enum {
     WRITER_HOP = 1000003,
 };
 
-static void register_and_unregister(const struct subject *subject, long count, unsigned flags)
-{
-    for (long i = 0; i < count; i++) {
-        REQUIRE_CU(MemHostRegister, subject->buffer.words, subject->buffer.size, flags);
-        REQUIRE_CU(MemHostUnregister, subject->buffer.words);
-    }
-}
-
+/* With DEVICEMAP, a kernel writes the first word anew: the shim may put work off until then. */
 static double time_registrations(struct subject *subject, long count, unsigned flags)
 {
+    const struct buffer *range = subject->ranges;
     double start = clock_seconds();
 
-    register_and_unregister(subject, count, flags);
-
-    double total = clock_seconds() - start;
-    require_pattern(&subject->buffer, subject->seed, "after unregistering");
-    return total / (double)count;
+    for (long i = 0; i < count; i++) {
+        REQUIRE_CU(MemHostRegister, range->words, range->size, flags);
+        if (flags)
+            gpu_store(require_device_pointer(range->words), subject->seed);
+        REQUIRE_CU(MemHostUnregister, range->words);
+    }
+    return (clock_seconds() - start) / (double)count;
 }
 
 static double time_register(struct subject *subject, long count)
@@ -39,69 +32,8 @@ static double time_register(struct subject *subject, long count)
 
 static double time_map(struct subject *subject, long count)
 {
+    gpu_wake();
     return time_registrations(subject, count, CU_MEMHOSTREGISTER_DEVICEMAP);
-}
-
-/* Off the clock, another range takes each block that the shim would have used again. */
-static double time_first_map(struct subject *subject, long count)
-{
-    double total = 0;
-
-    for (long i = 0; i < count; i++) {
-        total += time_map(subject, 1);
-        subject_keep_another(subject);
-    }
-    return total / (double)count;
-}
-
-/* What mapping takes at the least: a block, a copy in, and a copy back to fresh pages. */
-static double time_block_once(struct subject *subject, bool with_free)
-{
-    struct buffer *buffer = &subject->buffer;
-    void *block = NULL;
-    double total = -clock_seconds();
-
-    REQUIRE_CU(MemHostAlloc, &block, buffer->size, CU_MEMHOSTALLOC_DEVICEMAP);
-    memcpy(block, buffer->words, buffer->size);
-    total += clock_seconds();
-
-    madvise(buffer->pages, buffer->pages_size, MADV_DONTNEED);
-
-    double start = clock_seconds();
-    memcpy(buffer->words, block, buffer->size);
-    double copied = clock_seconds();
-    REQUIRE_CU(MemFreeHost, block);
-    total += (with_free ? clock_seconds() : copied) - start;
-    require_pattern(buffer, subject->seed, "after copying back");
-    return total;
-}
-
-static double time_blocks(struct subject *subject, long count, bool with_free)
-{
-    double total = 0;
-
-    for (long i = 0; i < count; i++)
-        total += time_block_once(subject, with_free);
-    return total / (double)count;
-}
-
-static double time_block(struct subject *subject, long count)
-{
-    return time_blocks(subject, count, true);
-}
-
-static double time_block_before_free(struct subject *subject, long count)
-{
-    return time_blocks(subject, count, false);
-}
-
-static pthread_t start_thread(void *(*body)(void *), void *argument)
-{
-    pthread_t thread;
-
-    if (pthread_create(&thread, NULL, body, argument) != 0)
-        give_up("cannot start a thread");
-    return thread;
 }
 
 static void *idle(void *barrier)
@@ -135,15 +67,16 @@ struct writer {
     double longest_pause;
 };
 
-/* It changes a word and changes it back, so a lost write spoils the pattern. */
+/* It changes a word and changes it back, so a lost write spoils the pattern. It leaves the
+ * first word to the kernel. */
 static void *write_all_over(void *argument)
 {
     struct writer *writer = argument;
-    volatile uint32_t *words = writer->buffer->words;
+    volatile uint32_t *words = writer->buffer->words + 1;
     double before = clock_seconds();
 
     writer->running = true;
-    for (size_t i = 0; !writer->done; i = (i + WRITER_HOP) % buffer_count(writer->buffer)) {
+    for (size_t i = 0; !writer->done; i = (i + WRITER_HOP) % (buffer_count(writer->buffer) - 1)) {
         words[i]++;
         double now = clock_seconds();
         words[i]--;
@@ -157,24 +90,21 @@ static void *write_all_over(void *argument)
 /* The longest that a thread which writes the range stands still, over all repetitions. */
 static double longest_pause(struct subject *subject, long count)
 {
-    struct writer writer = {.buffer = &subject->buffer};
+    struct writer writer = {.buffer = subject->ranges};
     pthread_t thread = start_thread(write_all_over, &writer);
 
     while (!writer.running)
         sched_yield();
-    register_and_unregister(subject, count, CU_MEMHOSTREGISTER_DEVICEMAP);
+    time_map(subject, count);
     writer.done = true;
     pthread_join(thread, NULL);
-    require_pattern(&subject->buffer, subject->seed, "beside a writing thread");
+    subject_check(subject, "beside a writing thread");
     return writer.longest_pause;
 }
 
 const struct operation registration_operations[] = {
     {"register", time_register},
     {"map", time_map},
-    {"first-map", time_first_map},
-    {"block", time_block},
-    {"block-before-free", time_block_before_free},
     {"map-beside-idle-threads", time_map_beside_idle_threads},
     {"pause", longest_pause},
     {NULL, NULL},

@@ -1,24 +1,17 @@
 #include "subject.h"
 
-#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 
-enum {
-    RANGE_SPACING = 4096
-};
+/* Small ranges get this much of the heap each, so that no two lie in one page. */
+#define SMALLEST_ALLOCATION (8 * KIB)
 
 struct gpu gpu;
 static CUdeviceptr wake_word;
 
-/* In pinned memory. */
-static volatile struct {
-    uint32_t released, reply, drained;
-} * hold;
-
-void gpu_start(void)
+static void gpu_start(void)
 {
-    if (gpu.context)
-        return;
     gpu.context = require_gpu(&gpu.kernels);
     REQUIRE_CU(StreamCreate, &gpu.stream, CU_STREAM_NON_BLOCKING);
     REQUIRE_CU(MemAlloc, &wake_word, sizeof(uint32_t));
@@ -44,27 +37,27 @@ void gpu_wake(void)
     gpu_store(wake_word, 0);
 }
 
-void gpu_hold(uint64_t patience_ns)
+static void *allocate(size_t size)
 {
-    if (!hold)
-        REQUIRE_CU(MemHostAlloc, (void **)&hold, sizeof *hold, CU_MEMHOSTALLOC_DEVICEMAP);
-    hold->released = 0;
-    REQUIRE_LAUNCH(gpu.kernels.wait_u32, gpu.stream, client_address(&hold->released), 1,
-                   client_address(&hold->reply), 1, patience_ns);
+    void *memory = malloc(size);
+
+    if (!memory)
+        give_up("cannot allocate %zu bytes", size);
+    return memory;
 }
 
-void gpu_release(void)
+static struct buffer buffer_of_shape(size_t size, enum shape shape)
 {
-    hold->drained = 0;
-    hold->released = 1;
-    gpu_queue_store(client_address(&hold->drained), 1);
-    while (!hold->drained)
-        sched_yield();
-}
+    if (shape == SHAPE_PAGES || shape == SHAPE_EDGES)
+        return require_buffer(size, shape == SHAPE_PAGES ? BUFFER_WHOLE_PAGES : BUFFER_LIKE_MALLOC,
+                              0);
 
-void *subject_range(const struct subject *subject, size_t index)
-{
-    return (char *)subject->buffer.words + index * subject->stride;
+    void *words = shape == SHAPE_MALLOC
+                      ? allocate(max_size(size, SMALLEST_ALLOCATION))
+                      : mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (words == MAP_FAILED)
+        give_up("cannot map %zu bytes of shared memory", size);
+    return (struct buffer){.words = words, .size = size};
 }
 
 static bool is_registered(const struct subject *subject)
@@ -73,109 +66,88 @@ static bool is_registered(const struct subject *subject)
            subject->access == ACCESS_UNASKED;
 }
 
-static void unregister_ranges(const struct subject *subject, size_t count)
-{
-    while (count > 0)
-        REQUIRE_CU(MemHostUnregister, subject_range(subject, --count));
-}
-
 static CUresult register_ranges(struct subject *subject)
 {
     unsigned flags = subject->access == ACCESS_REGISTERED ? 0 : CU_MEMHOSTREGISTER_DEVICEMAP;
 
-    for (size_t i = 0; i < subject->ranges; i++) {
-        CUresult result = cu.MemHostRegister(subject_range(subject, i), subject->range_size, flags);
+    for (size_t i = 0; i < subject->range_count; i++) {
+        CUresult result =
+            cu.MemHostRegister(subject->ranges[i].words, subject->ranges[i].size, flags);
         if (result != CUDA_SUCCESS) {
-            unregister_ranges(subject, i);
-            buffer_unmap(&subject->buffer);
+            subject->range_count = i;
             return result;
         }
     }
     /* Downwards, to be left with the first. */
-    for (size_t i = subject->ranges; subject->access == ACCESS_MAPPED && i > 0; i--)
-        subject->mapped = require_device_pointer(subject_range(subject, i - 1));
+    for (size_t i = subject->range_count; subject->access == ACCESS_MAPPED && i > 0; i--)
+        subject->mapped = require_device_pointer(subject->ranges[i - 1].words);
     return CUDA_SUCCESS;
 }
 
-static struct buffer buffer_of_shape(size_t size, enum shape shape, uint32_t seed)
-{
-    if (shape != SHAPE_SHARED)
-        return require_buffer(size, (enum buffer_shape)shape, seed);
-
-    struct buffer buffer = require_buffer(size, BUFFER_WHOLE_PAGES, seed);
-    if (mmap(buffer.pages, buffer.pages_size, PROT_READ | PROT_WRITE,
-             MAP_SHARED | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == MAP_FAILED)
-        give_up("cannot map %zu bytes of shared memory", size);
-    pattern_fill(buffer.words, buffer_count(&buffer), seed);
-    return buffer;
-}
-
-static void add_block(struct subject *subject, size_t size)
-{
-    REQUIRE_CU(MemHostAlloc, &subject->block, size, CU_MEMHOSTALLOC_DEVICEMAP);
-    subject->mapped = require_device_pointer(subject->block);
-    pattern_fill(subject->block, size / sizeof(uint32_t), subject->seed);
-}
-
 CUresult subject_open(struct subject *subject, enum access access, enum shape shape,
-                      size_t range_size, size_t ranges)
+                      size_t range_size, size_t range_count)
 {
-    size_t stride = (range_size / RANGE_SPACING + 1) * RANGE_SPACING;
-    size_t size = (ranges - 1) * stride + range_size;
-
     gpu_start();
-    *subject = (struct subject){
-        .access = access, .ranges = ranges, .range_size = range_size, .stride = stride};
-    if (access == ACCESS_STAGED || access == ACCESS_PINNED)
-        add_block(subject, size);
-    if (access == ACCESS_UNASKED)
-        add_block(subject, sizeof(uint32_t));
-    if (access == ACCESS_PINNED)
-        subject->buffer = (struct buffer){.words = subject->block, .size = size};
-    else
-        subject->buffer = buffer_of_shape(size, shape, subject->seed);
+    *subject = (struct subject){.access = access, .range_count = range_count};
+    subject->ranges = allocate(range_count * sizeof *subject->ranges);
+    if (access == ACCESS_STAGED || access == ACCESS_PINNED || access == ACCESS_UNASKED) {
+        REQUIRE_CU(MemHostAlloc, &subject->block,
+                   access == ACCESS_UNASKED ? sizeof(uint32_t) : range_count * range_size,
+                   CU_MEMHOSTALLOC_DEVICEMAP);
+        subject->mapped = require_device_pointer(subject->block);
+    }
+    for (size_t i = 0; i < range_count; i++) {
+        struct buffer in_block = {.words = subject->block, .size = range_size};
+        subject->ranges[i] =
+            access == ACCESS_PINNED ? in_block : buffer_of_shape(range_size, shape);
+    }
+    subject_refill(subject);
     return is_registered(subject) ? register_ranges(subject) : CUDA_SUCCESS;
 }
 
 void subject_close(struct subject *subject)
 {
-    if (is_registered(subject))
-        unregister_ranges(subject, subject->ranges);
-    require_pattern(&subject->buffer, subject->seed, "at the end");
-    buffer_unmap(&subject->buffer);
-    for (size_t i = 0; i < subject->kept_count; i++) {
-        REQUIRE_CU(MemHostUnregister, subject->kept[i].words);
-        require_pattern(&subject->kept[i], 1, "in a further range");
-        buffer_unmap(&subject->kept[i]);
-    }
-    if (subject->block)
-        REQUIRE_CU(MemFreeHost, subject->block);
-    if (subject->device)
-        REQUIRE_CU(MemFree, subject->device);
-    *subject = (struct subject){0};
+    for (size_t i = 0; is_registered(subject) && i < subject->range_count; i++)
+        REQUIRE_CU(MemHostUnregister, subject->ranges[i].words);
+    if (!subject->overwritten)
+        subject_check(subject, "at the end");
+}
+
+void subject_refill(struct subject *subject)
+{
+    subject->seed += PATTERN_STEP;
+    for (uint32_t i = 0; i < subject->range_count; i++)
+        pattern_fill(subject->ranges[i].words, buffer_count(subject->ranges), subject->seed + i);
+}
+
+void subject_check(const struct subject *subject, const char *when)
+{
+    for (uint32_t i = 0; i < subject->range_count; i++)
+        require_pattern(&subject->ranges[i], subject->seed + i, when);
 }
 
 CUdeviceptr subject_device_memory(struct subject *subject)
 {
+    size_t size = subject->range_count * subject->ranges->size;
+
     if (!subject->device) {
-        REQUIRE_CU(MemAlloc, &subject->device, subject->buffer.size);
-        REQUIRE_LAUNCH(gpu.kernels.fill_u32, gpu.stream, subject->device,
-                       buffer_count(&subject->buffer), subject->seed, PATTERN_STEP);
+        REQUIRE_CU(MemAlloc, &subject->device, size);
+        REQUIRE_CU(MemsetD8Async, subject->device, 0, size, gpu.stream);
         REQUIRE_CU(StreamSynchronize, gpu.stream);
     }
     return subject->device;
 }
 
-void subject_keep_another(struct subject *subject)
+pthread_t start_thread(void *(*body)(void *), void *argument)
 {
-    if (subject->kept_count == SUBJECT_MAX_KEPT)
-        give_up("a subject can keep no more than %d further ranges", SUBJECT_MAX_KEPT);
+    pthread_t thread;
 
-    struct buffer *kept = &subject->kept[subject->kept_count++];
-    *kept = require_buffer(subject->range_size, BUFFER_LIKE_MALLOC, 0);
-    REQUIRE_CU(MemHostRegister, kept->words, kept->size, CU_MEMHOSTREGISTER_DEVICEMAP);
+    if (pthread_create(&thread, NULL, body, argument) != 0)
+        give_up("cannot start a thread");
+    return thread;
+}
 
-    CUdeviceptr device = require_device_pointer(kept->words);
-    REQUIRE_LAUNCH(gpu.kernels.add_u32, gpu.stream, device, device, buffer_count(kept), 1);
-    REQUIRE_CU(StreamSynchronize, gpu.stream);
+void reply_with(const char *quantity, double value)
+{
+    printf("%s=%.9g ", quantity, value);
 }

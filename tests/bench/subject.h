@@ -5,11 +5,9 @@
 #ifndef PINSHIM_BENCH_SUBJECT_H
 #define PINSHIM_BENCH_SUBJECT_H
 
-#include "cli/require.h"
+#include <pthread.h>
 
-enum {
-    SUBJECT_MAX_KEPT = 64
-};
+#include "cli/require.h"
 
 /* How the memory reaches the GPU. */
 enum access {
@@ -22,28 +20,26 @@ enum access {
 };
 
 enum shape {
-    SHAPE_PAGES = BUFFER_WHOLE_PAGES,
-    SHAPE_MALLOC = BUFFER_LIKE_MALLOC,
-    SHAPE_NUMPY = BUFFER_LIKE_NUMPY,
+    SHAPE_MALLOC,
+    SHAPE_PAGES,  /* whole private pages */
+    SHAPE_EDGES,  /* private, with a partial page at each end, which the shim mirrors */
     SHAPE_SHARED, /* whole pages of shared memory, which the shim can only mirror */
 };
 
 struct subject {
     enum access access;
-    /* The pattern that the buffer holds. */
+    /* Each is registered alone, and holds the pattern that starts with `seed` plus its index. */
+    struct buffer *ranges;
+    size_t range_count;
     uint32_t seed;
-    /* The buffer is cut into this many ranges, `stride` bytes apart, each registered alone. */
-    size_t ranges, range_size, stride;
-    struct buffer buffer;
+    /* An operation has written something else than that pattern, and has checked it itself. */
+    bool overwritten;
     /* The pinned block of ACCESS_UNASKED, ACCESS_STAGED and ACCESS_PINNED. */
     void *block;
-    /* Where kernels find the buffer, or the block. */
+    /* Where kernels find the first range, or the block. */
     CUdeviceptr mapped;
-    /* Device memory of the buffer's size; see subject_device_memory(). */
+    /* See subject_device_memory(). */
     CUdeviceptr device;
-    /* Further ranges that an operation registered, and left so until the subject closes. */
-    struct buffer kept[SUBJECT_MAX_KEPT];
-    size_t kept_count;
 };
 
 struct gpu {
@@ -54,9 +50,6 @@ struct gpu {
 
 extern struct gpu gpu;
 
-/* Starts the GPU at the first call. */
-void gpu_start(void);
-
 /* Queues one thread that stores `value` at `word`. */
 void gpu_queue_store(CUdeviceptr word, uint32_t value);
 
@@ -66,22 +59,22 @@ void gpu_store(CUdeviceptr word, uint32_t value);
 /* Gets the GPU to switch to this process, which takes longer than many operations do. */
 void gpu_wake(void);
 
-/* Keeps the stream busy until gpu_release(), but for no longer than `patience_ns`. */
-void gpu_hold(uint64_t patience_ns);
-
-/* Returns once the stream's work is done, which it learns with no call that waits. */
-void gpu_release(void);
-
-/* The result of the first registration that failed, after which there is nothing to close. */
+/* Starts the GPU too. Returns the result of the first registration that failed. */
 CUresult subject_open(struct subject *subject, enum access access, enum shape shape,
-                      size_t range_size, size_t ranges);
+                      size_t range_size, size_t range_count);
 void subject_close(struct subject *subject);
 
-void *subject_range(const struct subject *subject, size_t index);
+/* Writes a new pattern into every range. */
+void subject_refill(struct subject *subject);
+void subject_check(const struct subject *subject, const char *when);
+
+/* Zeroed device memory, as large as all the ranges together. */
 CUdeviceptr subject_device_memory(struct subject *subject);
 
-/* Registers one more range of the subject's size, has a kernel use it, and keeps it. */
-void subject_keep_another(struct subject *subject);
+pthread_t start_thread(void *(*body)(void *), void *argument);
+
+/* An operation's further figure, beside the one that it returns. */
+void reply_with(const char *quantity, double value);
 
 /* An operation repeats `count` times, checks its data, and returns the seconds that one
  * repetition took, or a number of bytes. Each list ends with a row whose name is NULL. */
@@ -92,6 +85,7 @@ struct operation {
 
 extern const struct operation data_operations[];
 extern const struct operation call_operations[];
+extern const struct operation live_operations[];
 extern const struct operation registration_operations[];
 extern const struct operation process_operations[];
 

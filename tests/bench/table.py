@@ -4,64 +4,50 @@ from typing import Any, Dict, List, Optional
 
 from measure import Result
 
+HEADING = "case,shim,baseline,median,quartiles,target,verdict,pinned read,also"
 SCALES = {
     "s": ((1, "s"), (1e-3, "ms"), (1e-6, "us"), (1e-9, "ns")),
     "B": ((1 << 20, "MiB"), (1 << 10, "KiB"), (1, "B")),
+    "core": ((0.01, "%"),),
+    "": ((1, ""),),
 }
 
 
 def amount(value: float, unit: str, sign: str = "") -> str:
     scales = SCALES[unit]
     scale, name = next((pair for pair in scales if abs(value) >= pair[0]), scales[-1])
-    digits = 0 if abs(value) >= 100 * scale or name == "B" else 2
-    return f"{value / scale:{sign}.{digits}f} {name}"
+    digits = 0 if abs(value) >= 100 * scale or name in ("B", "%", "") else 2
+    return f"{value / scale:{sign}.{digits}f} {name}".strip().replace(" %", "%")
 
 
 def side_text(result: Result, label: str) -> str:
-    median = result["sides"][label]["median"]
-    if result["metric"] == "rate":
-        return f"{result['bytes'] / median / 1e9:.1f} GB/s"
-    return amount(median, result["unit"])
+    return amount(result["sides"][label]["median"], result["unit"])
 
 
 def figure_text(result: Result, value: float) -> str:
-    if result["metric"] == "extra":
-        return amount(value, result["unit"], "+")
-    return f"{value:.3f}x"
-
-
-def target_text(result: Result) -> str:
-    if result["target"] is None:
-        return ""
-    return (">= " if result["metric"] == "rate" else "<= ") + figure_text(result, result["target"])
+    if result["metric"] == "ratio":
+        return f"{value:.2f}x"
+    return amount(value, result["unit"], "+" if result["metric"] == "extra" else "")
 
 
 def cells(result: Result) -> List[str]:
-    if result["verdict"] == "skipped":
-        return [result["name"], "", "", "", "", "", "skipped", result["reason"]]
-    baseline, figure = result["baseline"], result["figure"]
+    """Under HEADING."""
+    if "sides" not in result:
+        return [result["name"], "", "", "", "", "", result["verdict"], "", ""]
+    baseline, figure, target = result["baseline"], result["figure"], result["target"]
     others = [label for label in result["sides"] if label not in ("shim", baseline)]
+    read = result["pinned_bytes_read"]
     return [
         result["name"],
         side_text(result, "shim"),
         f"{side_text(result, baseline)} {baseline}" if baseline else "",
         figure_text(result, figure["median"]) if figure else "",
         " to ".join(figure_text(result, figure[key]) for key in ("q1", "q3")) if figure else "",
-        target_text(result),
-        result["verdict"] if result["target"] is not None else "",
+        "" if target is None else "<= " + figure_text(result, target),
+        "" if target is None else result["verdict"],
+        "" if read is None else amount(read, "B"),
         ", ".join(f"{side_text(result, label)} {label}" for label in others),
     ]
-
-
-def count_cells(count: Result) -> List[str]:
-    sizes = [
-        amount(count[key], "B") for key in ("bytes", "pinned_bytes_read", "pinned_bytes_written")
-    ]
-    rates = [f"{count[key]:.2f}" for key in ("sweeps", "block_reuses")]
-    if count["target"] is None:
-        return [count["name"], *sizes, *rates, "", ""]
-    verdict = "met" if count["pinned_bytes_read"] <= count["target"] else "missed"
-    return [count["name"], *sizes, *rates, "<= " + amount(count["target"], "B"), verdict]
 
 
 def columns(heading: List[str], lines: List[List[str]]) -> str:
@@ -89,12 +75,8 @@ def render(run: Dict[str, Any]) -> str:
     parts = [provenance(run["machine"])]
     if run["quick"]:
         parts.append("A quick run has too few rounds for its verdicts to count.")
-    if run["rows"]:
-        heading = ["case", "shim", "baseline", "median", "quartiles", "target", "verdict", "also"]
-        parts.append(columns(heading, [cells(result) for result in run["rows"]]))
-    if run["pinned_reads"]:
-        heading = ["per operation", "buffer", "pinned read", "pinned written", "sweeps", "reuses"]
-        heading += ["target", "verdict"]
-        parts.append(columns(heading, [count_cells(count) for count in run["pinned_reads"]]))
-    parts.append(f"All data checked. Alias route: {run['alias_route']}. {run['seconds']:.0f} s.")
-    return "\n\n".join(parts)
+    parts.append(columns(HEADING.split(","), [cells(result) for result in run["rows"]]))
+    reasons = [f"{row['name']}: {row['reason']}" for row in run["rows"] if "reason" in row]
+    parts.append("\n".join(reasons))
+    parts.append(f"The data of every measured row was checked. {run['seconds']:.0f} s.")
+    return "\n\n".join(filter(None, parts))

@@ -2,11 +2,9 @@
  * pinshim-bench: one side of a comparison. scripts/bench starts several, with and without the
  * shim, and has them take turns. Each line on stdin gets one line in reply:
  *
- *   describe                              "gpu INTEGRATED REGISTERS VERSION NAME", or "none WHY"
- *   start                                 "ok", once the GPU is ready
- *   open SLOT ACCESS SHAPE BYTES RANGES   "ok", or "refused CODE"
- *   run SLOT OPERATION COUNT              a number: seconds for one repetition, or bytes
- *   close SLOT                            "ok"
+ *   describe                         "gpu INTEGRATED REGISTERS VERSION NAME", or "none WHY"
+ *   open ACCESS SHAPE BYTES RANGES   "ok", or "refused CODE"; once
+ *   run OPERATION COUNT              any QUANTITY=NUMBER, then seconds for one repetition, or bytes
  *
  * Wrong data or a failed call ends the process, with the reason on stderr.
  */
@@ -25,11 +23,11 @@ static const char *const access_names[] = {
 static const char *const shape_names[] = {
     [SHAPE_PAGES] = "pages",
     [SHAPE_MALLOC] = "malloc",
-    [SHAPE_NUMPY] = "numpy",
+    [SHAPE_EDGES] = "edges",
     [SHAPE_SHARED] = "shared",
 };
 
-static struct subject subjects[8];
+static struct subject subject;
 
 static int index_of(const char *name, const char *const *names, size_t count)
 {
@@ -41,8 +39,8 @@ static int index_of(const char *name, const char *const *names, size_t count)
 
 static const struct operation *find_operation(const char *name)
 {
-    const struct operation *lists[] = {data_operations, call_operations, registration_operations,
-                                       process_operations};
+    const struct operation *lists[] = {data_operations, call_operations, live_operations,
+                                       registration_operations, process_operations};
 
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         for (const struct operation *operation = lists[i]; operation->name; operation++)
@@ -51,16 +49,8 @@ static const struct operation *find_operation(const char *name)
     give_up("unknown operation '%s'", name);
 }
 
-static struct subject *subject_in(size_t slot)
-{
-    if (slot >= COUNT_OF(subjects))
-        give_up("there is no slot %zu", slot);
-    return &subjects[slot];
-}
-
 static void describe(void)
 {
-    struct subject trial;
     char name[128];
     int version = 0;
     CUresult result = client_start(NULL);
@@ -70,23 +60,20 @@ static void describe(void)
         return;
     }
 
-    bool registers = subject_open(&trial, ACCESS_MAPPED, SHAPE_PAGES, MIB, 1) == 0;
-    if (registers)
-        subject_close(&trial);
+    bool registers = subject_open(&subject, ACCESS_MAPPED, SHAPE_PAGES, MIB, 1) == CUDA_SUCCESS;
     REQUIRE_CU(DeviceGetName, name, sizeof name, 0);
     REQUIRE_CU(DriverGetVersion, &version);
     printf("gpu %d %d %d %s\n", client_attribute(CU_DEVICE_ATTRIBUTE_INTEGRATED) == 1, registers,
            version, name);
 }
 
-static void open_subject(size_t slot, const char *access, const char *shape, size_t size,
-                         size_t ranges)
+static void open_subject(const char *access, const char *shape, size_t size, size_t ranges)
 {
     if (size < sizeof(uint32_t) || ranges == 0)
         give_up("a subject needs at least one range of one word");
 
     CUresult result =
-        subject_open(subject_in(slot), index_of(access, access_names, COUNT_OF(access_names)),
+        subject_open(&subject, index_of(access, access_names, COUNT_OF(access_names)),
                      index_of(shape, shape_names, COUNT_OF(shape_names)), size, ranges);
     if (result == CUDA_SUCCESS)
         puts("ok");
@@ -118,25 +105,17 @@ static void obey(const char *line)
 {
     char word[32];
     char shape[32];
-    size_t slot = 0;
     size_t size = 0;
     size_t ranges = 0;
     long count = 0;
 
     if (strcmp(line, "describe") == 0) {
         describe();
-    } else if (strcmp(line, "start") == 0) {
-        gpu_start();
-        puts("ok");
-    } else if (sscanf(line, "open %zu %31s %31s %zu %zu", &slot, word, shape, &size, &ranges) ==
-               5) {
-        open_subject(slot, word, shape, size, ranges);
-    } else if (sscanf(line, "run %zu %31s %ld", &slot, word, &count) == 3 && count > 0) {
+    } else if (sscanf(line, "open %31s %31s %zu %zu", word, shape, &size, &ranges) == 4) {
+        open_subject(word, shape, size, ranges);
+    } else if (sscanf(line, "run %31s %ld", word, &count) == 2 && count > 0) {
         move_to_common_core();
-        printf("%.9g\n", find_operation(word)->run(subject_in(slot), count));
-    } else if (sscanf(line, "close %zu", &slot) == 1) {
-        subject_close(subject_in(slot));
-        puts("ok");
+        printf("%.9g\n", find_operation(word)->run(&subject, count));
     } else {
         give_up("cannot understand '%s'. This program is meant to be run by scripts/bench", line);
     }
@@ -151,5 +130,6 @@ int main(void)
         obey(line);
         fflush(stdout);
     }
+    subject_close(&subject);
     return EXIT_SUCCESS;
 }
