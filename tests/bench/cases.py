@@ -117,7 +117,7 @@ def temporaries() -> Group:
         return against_native(f"temporaries/{name}", shim, "ratio", target, shim.port(COPY_PORT))
 
     rows = [row("256K", 256 * KIB, 2.0), row("6M", FRAME_1080P, 4.0)]
-    return Group(rows, 11, repetitions=8)
+    return Group(rows, 11, repetitions=20)
 
 
 def copy_rows(name: str, row: Row, download_target: float) -> List[Row]:
@@ -208,7 +208,7 @@ def lookups(many: int) -> Group:
 def copies(size: int) -> Iterator[Group]:
     rows = []
     for role, target in (("merged", 1.02), ("mapped", 1.02), ("chunked", 1.05)):
-        shim = Side("shim", role, "copies", "registered", size)
+        shim = Side("shim", role, "copies", "registered", size, "numpy")
         row = against_native("", shim, "ratio", target, shim.port(COPY_PORT))
         rows += copy_rows(f"copy/{role}", row, target)
     yield Group(rows, 15)

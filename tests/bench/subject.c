@@ -48,9 +48,8 @@ static void *allocate(size_t size)
 
 static struct buffer buffer_of_shape(size_t size, enum shape shape)
 {
-    if (shape == SHAPE_PAGES || shape == SHAPE_EDGES)
-        return require_buffer(size, shape == SHAPE_PAGES ? BUFFER_WHOLE_PAGES : BUFFER_LIKE_MALLOC,
-                              0);
+    if (shape < SHAPE_MALLOC)
+        return require_buffer(size, (enum buffer_shape)shape, 0);
 
     void *words = shape == SHAPE_MALLOC
                       ? allocate(max_size(size, SMALLEST_ALLOCATION))

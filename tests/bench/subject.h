@@ -20,9 +20,10 @@ enum access {
 };
 
 enum shape {
+    SHAPE_PAGES = BUFFER_WHOLE_PAGES,
+    SHAPE_EDGES = BUFFER_LIKE_MALLOC, /* with partial pages at its ends, which the shim mirrors */
+    SHAPE_NUMPY = BUFFER_LIKE_NUMPY,
     SHAPE_MALLOC,
-    SHAPE_PAGES,  /* whole private pages */
-    SHAPE_EDGES,  /* private, with a partial page at each end, which the shim mirrors */
     SHAPE_SHARED, /* whole pages of shared memory, which the shim can only mirror */
 };
 

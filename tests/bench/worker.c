@@ -21,10 +21,8 @@ static const char *const access_names[] = {
     [ACCESS_UNASKED] = "unasked", [ACCESS_STAGED] = "staged",         [ACCESS_PINNED] = "pinned",
 };
 static const char *const shape_names[] = {
-    [SHAPE_PAGES] = "pages",
-    [SHAPE_MALLOC] = "malloc",
-    [SHAPE_EDGES] = "edges",
-    [SHAPE_SHARED] = "shared",
+    [SHAPE_PAGES] = "pages", [SHAPE_MALLOC] = "malloc", [SHAPE_EDGES] = "edges",
+    [SHAPE_NUMPY] = "numpy", [SHAPE_SHARED] = "shared",
 };
 
 static struct subject subject;
