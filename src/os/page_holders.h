@@ -16,16 +16,8 @@ enum holder_evidence {
     HOLDER_CERTAIN
 };
 
-enum hold {
-    HOLD_UNKNOWN = HOLDER_UNKNOWN,
-    HOLD_POSSIBLE
-};
-
 struct page_holders {
-    union {
-        enum holder_evidence evidence;
-        enum hold hold;
-    };
+    enum holder_evidence evidence;
     const char *name;     /* a constant for the log, such as "a V4L2 device", or NULL */
     uintptr_t start, end; /* whole pages, around all of the range that may be held */
 };
