@@ -92,6 +92,7 @@ class Doctor(ToolCase):
     def test_a_route_that_is_proved_but_never_swapped_does_not_work(self):
         text = self.screen("--simulate", "--board=nano", before=WITHOUT_PTRACE)
         self.assertIn("Threads cannot be paused: ptrace is refused", text)
+        self.assertIn("add 'SystemCallFilter=ptrace'", text)
         self.assert_says_nothing_is_aliased(text, "threads cannot be paused")
         report = self.report("--simulate", "--board=nano", before=WITHOUT_PTRACE)
         self.assertEqual(report["alias"]["descriptor"], "fails")

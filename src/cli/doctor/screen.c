@@ -15,8 +15,9 @@ static void show_system(void)
         print_labelled("Board", "%s, L4T %s", fact("system.board"), fact("system.l4t"));
     else
         print_labelled("Board", "no sign of a Jetson");
-    print_labelled("System", "%s, Linux %s, glibc %s, %s-byte pages", fact("system.architecture"),
-                   fact("system.kernel"), fact("system.glibc"), fact("system.page_size"));
+    print_labelled("System", "%s, Linux %s, glibc %s, %s-byte pages%s", fact("system.architecture"),
+                   fact("system.kernel"), fact("system.glibc"), fact("system.page_size"),
+                   fact_is("system.seccomp_filter", "true") ? ", seccomp" : "");
 }
 
 static void show_range(const char *label, const char *key)
@@ -93,7 +94,10 @@ static void show_sharing(void)
         snprintf(time, sizeof time, "takes %.1f ms for 8 MiB",
                  strtod(fact("alias.mirror_microseconds"), NULL) / 1e3);
     if (fact_is("threads.can_be_paused", "false"))
-        print_labelled("Threads", "cannot be paused: %s.", fact("threads.obstacle"));
+        print_labelled("Threads", "cannot be paused: %s.%s", fact("threads.obstacle"),
+                       strstr(fact("threads.obstacle"), "seccomp filter")
+                           ? " In a systemd unit, add 'SystemCallFilter=ptrace'."
+                           : "");
     if (fact_is("verdict.large_buffers", "aliased"))
         print_labelled("Sharing", "The GPU shares a mapped buffer with the CPU, at full speed.");
     else if (fact_is("verdict.large_buffers", "mirrored"))

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -67,5 +68,6 @@ void learn_system(void)
     }
     fact_set_text("system.glibc", gnu_get_libc_version());
     fact_set_number("system.page_size", sysconf(_SC_PAGESIZE));
+    fact_set_whether("system.seccomp_filter", prctl(PR_GET_SECCOMP, 0, 0, 0, 0) > 0);
     learn_huge_pages();
 }
