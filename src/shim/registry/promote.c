@@ -1,5 +1,6 @@
 /* Moves a range to the strategy that its own may be promoted to, when a call needs more of it. */
 #include "os/lock.h"
+#include "os/vma.h"
 #include "shim/gpu/poll.h"
 #include "shim/registry/registry.h"
 #include "shim/registry/run.h"
@@ -47,6 +48,7 @@ static bool promote(struct range *range, struct block *block, struct explanation
     explanation->reason = "its pages were unmapped";
     if (!range_has_its_pages(range))
         return false;
+    READ_MAPPINGS_ONCE();
     promotions++;
     request.flags = range->flags;
     request.block = block;

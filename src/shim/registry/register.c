@@ -1,5 +1,6 @@
 /* Registering and unregistering: the order of the checks, the answers, and what the log is told. */
 #include "os/lock.h"
+#include "os/vma.h"
 #include "shim/alias/alias.h"
 #include "shim/gpu/idle_work.h"
 #include "shim/registry/choose.h"
@@ -14,6 +15,7 @@
 /* Ends a claimed range, or gives up the claim. */
 static CUresult unregister(struct range *range, enum ending ending, struct original original)
 {
+    READ_MAPPINGS_ONCE();
     CUresult result = range->backing->strategy->unregister(range->backing, original);
 
     if (!result || result == CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED)
@@ -113,6 +115,7 @@ static CUresult admit(struct request *request, struct original original, struct 
                    ? unless_preempted(result, true)
                    : refuse(original, decision, decision->explanation.reason, result);
 
+    READ_MAPPINGS_ONCE();
     result = choose_backing(request, original, decision);
     if (decision->backing && range_install(range, decision->backing)) {
         decision->strategy = decision->backing->strategy->name;

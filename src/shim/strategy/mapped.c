@@ -163,7 +163,8 @@ static void attach(struct mapped *mapped)
     if (end - start != mapped->plan.size && !(mapped->plan = alias_plan(start, end)).size)
         return;
     mapped->lease.block->was_aliased = true;
-    mapped->alias = alias_attach(&mapped->plan, pinned_for(mapped, mapped->plan.start));
+    mapped->alias =
+        alias_create(&mapped->plan, &mapped->lease, pinned_for(mapped, mapped->plan.start));
 }
 
 static struct lease_request lease_request_of(const struct mapped *mapped)
