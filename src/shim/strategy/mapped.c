@@ -15,13 +15,14 @@
 #include <stdlib.h>
 
 /*
- * An alias costs two pauses and a block of its own, too much for a temporary array. So once many
- * ranges in a row have been brief, one whose edges would be mirrored anyway begins as a mirror.
+ * An alias costs two pauses and a block of its own, too much for a temporary array. So while most
+ * ranges have lately been brief, one whose edges would be mirrored anyway begins as a mirror.
  */
 #define LARGEST_TEMPORARY (16 * MIB)
 enum {
     BRIEF_NS = 100000000,
-    BRIEF_IN_A_ROW = 16,
+    ENOUGH_BRIEF = 16, /* in `briefness`, which a brief range raises by one */
+    COST_OF_LASTING = 4,
     MOST_TEMPORARIES = 8
 };
 
@@ -31,7 +32,7 @@ struct temporary {
 };
 
 NOT_INHERITED static struct temporary temporaries[MOST_TEMPORARIES];
-NOT_INHERITED static atomic_uint brief_in_a_row;
+NOT_INHERITED static atomic_int briefness;
 
 struct mapped {
     struct backing backing;
@@ -172,15 +173,14 @@ static struct lease_request lease_request_of(const struct mapped *mapped)
     const struct request *request = &mapped->backing.request;
 
     return (struct lease_request){request->context, request->host, request->size,
-                                  brief_in_a_row >= BRIEF_IN_A_ROW};
+                                  briefness >= ENOUGH_BRIEF};
 }
 
 static void begin_as_mirror_if_temporary(struct mapped *mapped)
 {
     const struct request *request = &mapped->backing.request;
 
-    if (brief_in_a_row < BRIEF_IN_A_ROW || !mapped->plan.size ||
-        mapped->plan.size == request->size ||
+    if (briefness < ENOUGH_BRIEF || !mapped->plan.size || mapped->plan.size == request->size ||
         request->size > min_size(LARGEST_TEMPORARY, settings()->mirror_limit))
         return;
     for (size_t i = 0; i < MOST_TEMPORARIES && !mapped->temporary; i++) {
@@ -191,6 +191,14 @@ static void begin_as_mirror_if_temporary(struct mapped *mapped)
                 (struct alias_plan){.obstacle = "it may be a temporary, as the last were"};
         }
     }
+}
+
+static void note_lifetime(const struct mapped *mapped)
+{
+    int next = briefness + (nanoseconds() - mapped->began < BRIEF_NS ? 1 : -COST_OF_LASTING);
+
+    if (next <= 2 * ENOUGH_BRIEF)
+        briefness = next > 0 ? next : 0;
 }
 
 static void end_temporary(struct mapped *mapped)
@@ -247,7 +255,7 @@ bool mapped_rebuild(struct backing *backing, struct block *block)
     mapped_suspend(backing);
     if (!block) {
         end_temporary(mapped);
-        brief_in_a_row = 0;
+        note_lifetime(mapped);
         plan_alias(mapped);
     } else if (mapped->alias) {
         pool_give(&lease);
@@ -264,7 +272,7 @@ void mapped_release(struct backing *backing, enum ending ending)
     struct mapped *mapped = mapped_of(backing);
 
     if (ending == ENDING_ORDINARY && (mapped->alias || mapped->temporary))
-        brief_in_a_row = nanoseconds() - mapped->began < BRIEF_NS ? brief_in_a_row + 1 : 0;
+        note_lifetime(mapped);
     end_temporary(mapped);
     close_mirrors(mapped, ending == ENDING_ORDINARY);
     if (mapped->alias)
