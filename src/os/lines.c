@@ -67,6 +67,21 @@ char *lines_next(struct lines *lines)
     return NULL;
 }
 
+const char *lines_find(struct lines *lines, const char *label)
+{
+    for (const char *line; (line = lines_next(lines));)
+        if (!strncmp(line, label, strlen(label)))
+            return line + strlen(label);
+    return NULL;
+}
+
+uint64_t lines_find_signals(struct lines *lines, const char *label)
+{
+    const char *set = lines_find(lines, label);
+
+    return set ? strtoul(set, NULL, 16) : 0;
+}
+
 void lines_close(struct lines *lines)
 {
     if (lines->file >= 0)
@@ -76,14 +91,12 @@ void lines_close(struct lines *lines)
 long read_number(const char *path, const char *label, long absent)
 {
     struct lines lines;
-    const char *line;
 
     lines_open(&lines, path);
-    while ((line = lines_next(&lines)) && strncmp(line, label, strlen(label)) != 0)
-        continue;
+    const char *number = lines_find(&lines, label);
     lines_close(&lines);
-    if (line)
-        return strtol(line + strlen(label), NULL, 10);
+    if (number)
+        return strtol(number, NULL, 10);
     return lines.failed ? -1 : absent;
 }
 

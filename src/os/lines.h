@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 #include <sys/types.h>
 
 struct lines {
@@ -19,6 +20,10 @@ bool lines_open(struct lines *lines, const char *path);
 void lines_open_of_thread(struct lines *lines, pid_t process, pid_t thread, const char *name);
 /* The next line without its newline, cut if it outgrows the buffer; NULL at the end. */
 char *lines_next(struct lines *lines);
+/* What follows `label` in the next line that starts with it, or NULL. */
+const char *lines_find(struct lines *lines, const char *label);
+/* The same for a set of signals in a status file; 0 if it is missing. */
+uint64_t lines_find_signals(struct lines *lines, const char *label);
 void lines_close(struct lines *lines);
 
 /* The number after `label` at a line's start: `absent` if no line has that, -1 if unreadable. */

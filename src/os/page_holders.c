@@ -137,17 +137,13 @@ static void ask_video_device(struct search *search, int descriptor)
 static bool read_fixed_buffers(struct search *search, const char *path)
 {
     struct lines lines;
-    long left = -1;
 
     lines_open(&lines, path);
-    for (const char *line; left && (line = lines_next(&lines));) {
-        const char *count = after(line, "UserBufs:");
+    const char *count = lines_find(&lines, "UserBufs:");
+    long left = count ? strtol(count, NULL, 10) : -1;
+    for (const char *line; left > 0 && (line = lines_next(&lines));) {
         char *rest;
 
-        if (left < 0) {
-            left = count ? strtol(count, NULL, 10) : -1;
-            continue;
-        }
         if (strtol(line, &rest, 10) < 0 || rest == line || *rest != ':')
             break;
         left--;
@@ -204,7 +200,8 @@ static void ask_descriptor(struct search *search, int descriptor)
         return;
     if (after(name, "anon_inode:[io_uring]"))
         ask_ring(search, descriptor);
-    /* Its pages may wait for a stopped thread. It holds none, so they can be swapped back. */
+    /* A copy could wait for its paused thread. It holds no page, so an alias can still be undone.
+     */
     else if (after(name, "anon_inode:[userfaultfd]"))
         suspect(search, HOLDER_UNKNOWN, "a userfaultfd");
     else if (strstr(name, "/dev/infiniband/"))

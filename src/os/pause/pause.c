@@ -62,7 +62,7 @@ static bool has_spare_descriptors(void)
     return count == COUNT_OF(files);
 }
 
-/* In the helper's own copy of the table, and under its own limit. */
+/* For a program that has no descriptor left: only the helper's own table and limit change. */
 static void free_descriptors(void)
 {
     struct rlimit limit;
@@ -122,7 +122,7 @@ __attribute__((noinline)) static void run_task(struct helper_task *task)
     tracer_release(task->pause);
 }
 
-/* The two share thread-local state, a sanitizer's too, so only one runs real code at a time. */
+/* Helper and caller share thread-local state, a sanitizer's too, so they take turns to use it. */
 UNCHECKED static int helper(void *data)
 {
     struct helper_task *task = data;

@@ -1,4 +1,4 @@
-/* The program's cores are idle during a pause, and one core is slow to read uncached memory. */
+/* Copies on four cores, which a pause leaves idle: one of a Nano's is slow on uncached memory. */
 #include "os/pause/pause.h"
 
 #include "os/bare_call.h"

@@ -1,6 +1,6 @@
 /*
- * Here the kernel has settled the call before the thread stops. It has stepped back for a restart,
- * or put the result over the first argument, and it has forgotten that there was a call.
+ * On arm64 the kernel has settled the call before the thread stops. It has stepped back for a
+ * restart, or put the result over the first argument, and it has forgotten that there was a call.
  */
 #include "os/pause/system_call.h"
 
@@ -197,24 +197,17 @@ struct due {
 
 static struct due handlers_due(struct stopped_thread stopped)
 {
-    struct due pending = {.own = stopped.signal ? SIGNAL_BIT(stopped.signal) : 0};
-    uint64_t taken = UINT64_MAX;
     struct lines lines;
 
+    /* In the file's order. */
     lines_open_of_thread(&lines, stopped.process, stopped.thread, "status");
-    for (const char *line; (line = lines_next(&lines));) {
-        const size_t label = strlen("SigPnd:");
-        if (!strncmp(line, "SigPnd:", label))
-            pending.own |= strtoul(line + label, NULL, 16);
-        else if (!strncmp(line, "ShdPnd:", label))
-            pending.shared = strtoul(line + label, NULL, 16);
-        else if (!strncmp(line, "SigBlk:", label))
-            taken &= ~strtoul(line + label, NULL, 16);
-        else if (!strncmp(line, "SigCgt:", label))
-            taken &= strtoul(line + label, NULL, 16);
-    }
+    uint64_t own = lines_find_signals(&lines, "SigPnd:");
+    uint64_t shared = lines_find_signals(&lines, "ShdPnd:");
+    uint64_t taken = ~lines_find_signals(&lines, "SigBlk:");
+    taken &= lines.failed ? UINT64_MAX : lines_find_signals(&lines, "SigCgt:");
     lines_close(&lines);
-    return (struct due){pending.own & taken, pending.shared & taken, taken & ~ALWAYS_HANDLED};
+    own |= stopped.signal ? SIGNAL_BIT(stopped.signal) : 0;
+    return (struct due){own & taken, shared & taken, taken & ~ALWAYS_HANDLED};
 }
 
 /* Lets the thread go on to its next stop. True if that is a call's entry or exit. */

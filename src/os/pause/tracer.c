@@ -9,7 +9,6 @@
 #include <linux/futex.h>
 #include <signal.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/ptrace.h>
 #include <sys/stat.h>
@@ -59,7 +58,8 @@ static bool has_ended(const struct pause *pause, pid_t thread)
     return ended;
 }
 
-/* Such a thread never leaves the kernel, so nothing could restart its request. */
+/* An io_uring's worker never leaves the kernel, so nothing could restart a request that it is in.
+ */
 static bool is_waiting_ring_worker(const struct pause *pause, pid_t thread)
 {
     struct lines lines;
@@ -211,7 +211,7 @@ static bool await_stops(struct search *search, uint64_t silence, uint64_t deadli
                 search->main_has_ended = true;
             } else {
                 running++;
-                /* It only lacks a core, and would stay traced while the others ran. */
+                /* The caller is in wait4 and only lacks a core, so it never counts as slow. */
                 if (tracee->thread == pause->caller)
                     last_news = now;
             }
@@ -306,15 +306,11 @@ enum stop_result tracer_stop_all(struct pause *pause)
 static bool process_has_signal(const struct pause *pause)
 {
     struct lines lines;
-    const char *line;
-    char path[32];
 
-    snprintf(path, sizeof path, "/proc/%d/status", pause->process);
-    lines_open(&lines, path);
-    while ((line = lines_next(&lines)) && strncmp(line, "ShdPnd:", strlen("ShdPnd:")) != 0)
-        continue;
+    lines_open_of_thread(&lines, pause->process, pause->process, "status");
+    bool has_any = lines_find_signals(&lines, "ShdPnd:");
     lines_close(&lines);
-    return line && strtoul(line + strlen("ShdPnd:"), NULL, 16);
+    return has_any;
 }
 
 /*
