@@ -46,8 +46,8 @@ static void preload_shim(const struct child *child, const struct child_request *
         setenv("PINSHIM_STRATEGY", request->strategy, 1);
     if (request->alias_route)
         setenv("PINSHIM_ALIAS_ROUTE", request->alias_route, 1);
-    if (request->host_pointers)
-        setenv("PINSHIM_HOST_POINTERS", request->host_pointers, 1);
+    /* The tools tell what works with no option. */
+    unsetenv("PINSHIM_HOST_POINTERS");
     /* That mode declines all memory but its allocator's, and the tools map their own. */
     unsetenv("PINSHIM_SAME_ADDRESS");
     unsetenv("PINSHIM_PRESET");

@@ -18,7 +18,7 @@ struct child_request {
     const char *job, *detail;
     bool with_shim;
     /* The shim's options. NULL leaves one as the user set it. */
-    const char *strategy, *alias_route, *host_pointers;
+    const char *strategy, *alias_route;
 };
 
 enum child_outcome {

@@ -98,8 +98,10 @@ class Doctor(ToolCase):
         self.assertEqual(report["alias"]["descriptor"], "fails")
         self.assertIs(report["threads"]["can_be_paused"], False)
 
-    def test_an_orin_is_told_the_option_for_host_addresses(self):
-        self.assertIn("--host-pointers always", self.screen("--simulate", "--board=orin"))
+    def test_an_orin_is_told_that_only_host_addresses_need_the_shim(self):
+        text = self.screen("--simulate", "--board=orin")
+        self.assertIn("Host addresses work in kernels: the shim translates them", text)
+        self.assertIn("Only a program that gives kernels host addresses needs it", text)
 
     def test_a_model_is_not_taken_for_the_board(self):
         (self.folder / "libcuda-real.so.1").symlink_to(BUILD / "src/board/sim/libcuda.so.1")

@@ -28,8 +28,6 @@ void probe_pinned_speed(const char *unused);
 
 /* verdict.c: sets the facts of the section "verdict". False if the user has something to mend. */
 bool reach_verdict(void);
-/* Whether kernels can take host addresses here only under --host-pointers always. */
-bool needs_host_pointers_always(void);
 
 /* screen.c: `complaint` is the first of any probe, or empty. */
 void print_screen(const char *complaint);

@@ -17,7 +17,7 @@ struct probe {
     void (*run)(const char *name);
     /* For a probe under the shim: takes facts from the shim's report. */
     void (*note)(const struct probe *probe, const struct child *child);
-    const char *strategy, *alias_route, *host_pointers;
+    const char *strategy, *alias_route;
 };
 
 /* It may hold a path, so it goes on the screen and never into the facts. */
@@ -88,7 +88,7 @@ static const struct probe probes[] = {
     {"alias", probe_alias, note_alias, .strategy = "mapped"},
     {"alias_by_mremap", probe_alias, note_alias_route, "mapped", .alias_route = "mremap"},
     {"alias_by_descriptor", probe_alias, note_alias_route, "mapped", .alias_route = "descriptor"},
-    {"host_addresses", probe_host_address, note_host_address, .host_pointers = "always"},
+    {"host_addresses", probe_host_address, .note = note_host_address},
     {.name = "pinned_speed", .run = probe_pinned_speed},
     {.name = "mirror_cost", .run = probe_mirror_cost, .strategy = "mirror"},
 };
@@ -131,7 +131,6 @@ static void run_together(const struct probe *batch, size_t count)
             .with_shim = needs_shim(&batch[i]),
             .strategy = batch[i].strategy,
             .alias_route = batch[i].alias_route,
-            .host_pointers = batch[i].host_pointers,
         };
         if (can_run(&batch[i]))
             child_start(&children[i], &request);

@@ -113,9 +113,6 @@ static void show_host_addresses(void)
 {
     if (fact_is("shim.host_addresses", "fails"))
         print_labelled("Host addresses", "do not work in kernels here. Use the device pointer.");
-    else if (needs_host_pointers_always())
-        print_labelled("Host addresses",
-                       "work in kernels with 'pinshim run --host-pointers always'.");
     else if (fact_known("shim.host_addresses"))
         print_labelled("Host addresses", "work in kernels%s.",
                        fact_is("shim.host_addresses", "translated") ? ": the shim translates them"

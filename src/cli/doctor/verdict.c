@@ -57,7 +57,7 @@ static bool driver_answered(void)
     return !fact_known("verdict.code");
 }
 
-bool needs_host_pointers_always(void)
+static bool translates_accepted_ranges(void)
 {
     return fact_is("shim.host_addresses", "translated") && fact_is("registration.small", "0") &&
            fact_is("registration.same_address", "false");
@@ -94,7 +94,7 @@ bool reach_verdict(void)
     }
     if (limit)
         conclude_needed(limit);
-    else if (needs_host_pointers_always())
+    else if (translates_accepted_ranges())
         conclude("not-needed", "pinshim is not needed here to register memory: the driver took "
                                "every buffer. Only a program that gives kernels host addresses "
                                "needs it.");
