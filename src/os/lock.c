@@ -117,7 +117,7 @@ void lock_strand_held(void)
 
 bool lock_take_unless_stranded(enum lock lock)
 {
-    while (!lock_take_within(lock, STRANDED_CHECK_NS))
+    while (!lock_take_within(lock, locks[lock].stranded ? 0 : STRANDED_CHECK_NS))
         if (locks[lock].stranded)
             return false;
     return true;

@@ -28,6 +28,7 @@
     X(MIRRORS)           /* every mirror and its twin */                                   \
     X(COMPARERS)         /* the threads that share a large comparison */                   \
     X(ALIASES)           /* every alias; one swap at a time */                             \
+    X(PAGE_MARKS)        /* the marks on registered pages */                               \
     X(TIMELINES)         /* the streams with unfinished work, or a capture */              \
     X(POOL)              /* the pinned blocks */                                           \
     X(CONTEXTS)          /* who holds or borrows each context; its scratch bytes */        \
@@ -36,7 +37,7 @@
     X(REPORT)            /* saving the report */                                           \
     X(SETTINGS)          /* their one reading */                                           \
     X(SYMBOLS)           /* the count of walks over the loaded libraries */                \
-    X(SPAN_MAPS)         /* a change to any span map, for lookups to wait on */
+    X(SPAN_MAPS)         /* every span map */
 
 #define LOCK_ID(name) LOCK_##name,
 enum lock {

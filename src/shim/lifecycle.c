@@ -5,6 +5,7 @@
 #include "os/child_copy.h"
 #include "os/lock.h"
 #include "os/symbols.h"
+#include "os/vma.h"
 #include "report/report.h"
 #include "shim/alias/alias.h"
 #include "shim/gpu/context_refs.h"
@@ -21,6 +22,8 @@
 
 static void allocator_fork(enum fork_step step)
 {
+    READ_MAPPINGS_ONCE();
+
     if (pinshim_alloc_fork)
         pinshim_alloc_fork(step, child_copy_take);
 }

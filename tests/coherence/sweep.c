@@ -6,7 +6,11 @@
 #include "process.h"
 #include "work.h"
 
+#include <dirent.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <time.h>
 
@@ -56,6 +60,80 @@ static void check_rest(struct buffer *buffer)
 TEST(the_sweep_rests_while_no_work_is_outstanding)
 {
     for_each_registered(SHAPE_SMALL, CU_MEMHOSTREGISTER_DEVICEMAP, check_rest);
+}
+
+TEST_ALONE(the_sweep_rests_after_a_kernels_fault)
+{
+    struct buffer buffer = {.host = pages_map_shared(page_size()), .size = page_size()};
+
+    fixture_kernels();
+    sim_require();
+    buffer_register(&buffer, CU_MEMHOSTREGISTER_DEVICEMAP);
+    EXPECT_OK(kernel_launch(fixture_kernels()->fill_u32, NULL, 8, 1, 0, 0));
+    EXPECT_NE(cu.CtxSynchronize(), CUDA_SUCCESS);
+    expect_quiet_soon();
+}
+
+TEST(the_sweep_rests_beside_a_write_that_it_cannot_deliver)
+{
+    struct buffer buffer = {.host = pages_map(page_size()), .size = page_size()};
+
+    fixture_kernels();
+    buffer_register(&buffer, CU_MEMHOSTREGISTER_DEVICEMAP);
+    EXPECT_OK(mprotect(buffer.host, buffer.size, PROT_READ));
+    work_ramp(&buffer, NULL, 1);
+    expect_quiet_soon();
+    EXPECT_OK(mprotect(buffer.host, buffer.size, PROT_READ | PROT_WRITE));
+    EXPECT_OK(cu.CtxSynchronize());
+    EXPECT_EQ(ramp_errors(buffer.host, buffer.size, 1), 0);
+}
+
+static void add_wake_ups(int thread, void *sum)
+{
+    char path[64], line[128];
+
+    snprintf(path, sizeof path, "/proc/self/task/%d/status", thread);
+
+    FILE *file = fopen(path, "r");
+    for (bool ours = false; file && fgets(line, sizeof line, file);) {
+        ours |= !strncmp(line, "Name:\tpinshim-", 14);
+        if (ours && !strncmp(line, "voluntary_ctxt_switches:", 24))
+            *(long *)sum += strtol(line + 24, NULL, 10);
+    }
+    if (file)
+        fclose(file);
+}
+
+static long wake_ups_of_the_shim(void)
+{
+    DIR *threads = opendir("/proc/self/task");
+    long sum = 0;
+
+    for (const struct dirent *entry; threads && (entry = readdir(threads));)
+        add_wake_ups((int)strtol(entry->d_name, NULL, 10), &sum);
+    EXPECT(threads && !closedir(threads));
+    return sum;
+}
+
+TEST(a_loop_at_30_hz_wakes_the_shims_threads_at_most_200_times_a_second)
+{
+    struct buffer buffer = {.host = pages_map_shared(page_size()), .size = page_size()};
+
+    fixture_kernels();
+    buffer_register(&buffer, CU_MEMHOSTREGISTER_DEVICEMAP);
+    for (uint64_t busy = 0; busy <= 20; busy += 10) {
+        long before = wake_ups_of_the_shim();
+        uint64_t start = now_ns();
+        for (uint32_t frame = 0; frame < 15; frame++) {
+            work_ramp(&buffer, NULL, frame);
+            EXPECT_OK(kernel_launch(fixture_kernels()->count_u32, NULL, buffer.device, 1, 2,
+                                    busy * MILLISECOND / 2));
+            EXPECT_OK(cu.CtxSynchronize());
+            sleep_ns((33 - busy) * MILLISECOND);
+        }
+        test_note("%d ms of work in each frame", (int)busy);
+        EXPECT_LE((wake_ups_of_the_shim() - before) * 1000 * MILLISECOND / (now_ns() - start), 200);
+    }
 }
 
 static uint64_t cpu_time_of_others(void)

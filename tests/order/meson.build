@@ -12,6 +12,9 @@ order_programs = [
   ['steps', ['desktop', 'nano'], []],
   ['costs', ['nano'], []],
   ['exchanges', ['nano'], []],
+  ['flags', ['desktop', 'nano'], []],
+  ['losses', ['nano'], []],
+  ['reach', ['nano'], ['PINSHIM_REACH=arguments']],
   ['budget', ['nano', 'xavier-4mb'], ['PINSHIM_TEST_SIM_ONLY=1']],
   ['files', ['nano'], ['PINSHIM_TEST_SIM_ONLY=1']],
   ['scheduling', ['nano'], []],
@@ -23,6 +26,9 @@ foreach program : order_programs
   foreach board : program[1]
     name = program[0] + ' ' + board
     options = ['--log', program[0] == 'steps' ? 'info' : 'warn']
+    if program[0] == 'losses'
+      options = []
+    endif
     if board == 'desktop'
       options = ['--no-shim']
     elif program[0] != 'scheduling'
@@ -37,6 +43,10 @@ foreach program : order_programs
     test(name, run, env: program[2], suite: 'order', timeout: 300,
       args: ['--simulate', '--board', board] + options + ['--', exe] + only)
   endforeach
+  if program[0] == 'flags'
+    test('flags by arguments', run, suite: ['order', 'once'], timeout: 300,
+      args: ['--simulate', '--board', 'nano', '--reach', 'arguments', '--', exe])
+  endif
   if program[0] == 'steps'
     # Today's real driver refuses the memory operations of that time, by which the cases hold streams.
     test('steps on CUDA 10.2', run, env: ['PINSHIM_BOARD_API=10020', 'PINSHIM_TEST_SIM_ONLY=1'],

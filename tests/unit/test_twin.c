@@ -6,29 +6,35 @@
 #include <string.h>
 
 enum {
-    BYTES = 8 * TWIN_LINE,
-    FORMS = 3
+    BYTES = 8 * TWIN_LINE
 };
 
 static struct sides {
     _Alignas(TWIN_LINE) uint8_t host[BYTES], twin[BYTES], pinned[BYTES];
 } live;
 
-/* Each form that this CPU has; the fastest stands in for one that it lacks. */
-static struct twin_pass run(int form, enum twin_way way, size_t from, size_t to)
-{
-    const struct twin_pass whole = {.way = way,
-                                    .host = (uintptr_t)live.host,
-                                    .twin = (uintptr_t)live.twin,
-                                    .pinned = (uintptr_t)live.pinned};
-    struct twin_pass pass = twin_pass_part(&whole, from, to);
+static uint8_t gpu_bytes[BYTES / TWIN_WORD];
+static struct twin_flags flags;
+static struct twin_sides sides;
 
-    if (form == 0)
-        twin_carry_scalar(&pass);
-    else if (form == 1)
-        twin_carry_vector(&pass);
-    else
-        twin_carry(&pass);
+/* A pass that lists possible flags, and stores none of them. */
+static struct twin_pass list_flags(struct twin_flags *list, enum twin_way way, size_t from,
+                                   size_t to)
+{
+    struct twin_pass pass = {.way = way, .sides = &sides, .from = from, .to = to, .flags = list};
+
+    sides = (struct twin_sides){(uintptr_t)live.host, (uintptr_t)live.twin, (uintptr_t)live.pinned,
+                                BYTES, gpu_bytes};
+    twin_carry(&pass);
+    return pass;
+}
+
+static struct twin_pass run(int with_flags, enum twin_way way, size_t from, size_t to)
+{
+    flags.count = 0;
+
+    struct twin_pass pass = list_flags(with_flags ? &flags : NULL, way, from, to);
+    twin_flags_store(&flags);
     return pass;
 }
 
@@ -42,17 +48,17 @@ static void scatter(uint8_t *bytes, uint64_t *seed)
 }
 
 /* The definition, a byte at a time. */
-static void reference(struct sides *sides, enum twin_way way, size_t from, size_t to)
+static void reference(struct sides *all, enum twin_way way, size_t from, size_t to)
 {
-    const uint8_t *source = way == TWIN_PULL ? sides->pinned : sides->host;
-    uint8_t *target = way == TWIN_PULL ? sides->host : sides->pinned;
+    const uint8_t *source = way == TWIN_PULL ? all->pinned : all->host;
+    uint8_t *target = way == TWIN_PULL ? all->host : all->pinned;
 
     for (size_t i = from; i < to; i++)
-        if (source[i] != sides->twin[i])
-            target[i] = sides->twin[i] = source[i];
+        if (source[i] != all->twin[i])
+            target[i] = all->twin[i] = source[i];
 }
 
-START_TEST(every_form_moves_exactly_the_changed_bytes)
+START_TEST(a_pass_moves_exactly_the_changed_bytes)
 {
     uint64_t seed = 3;
 
@@ -130,7 +136,7 @@ UNCHECKED static void *watch_a_word(void *word)
 
 START_TEST(no_word_is_seen_torn)
 {
-    enum twin_way way = _i / FORMS;
+    enum twin_way way = _i / 2;
     uint8_t *source = way == TWIN_PULL ? live.pinned : live.host;
     pthread_t watcher;
     void *torn;
@@ -140,7 +146,7 @@ START_TEST(no_word_is_seen_torn)
                      0);
     for (int step = 0; step < STEPS; step++) {
         memcpy(source + WORD_AT, &values[step % 2], sizeof values[0]);
-        run(_i % FORMS, way, WORD_AT, WORD_AT + TWIN_LINE);
+        run(_i % 2, way, WORD_AT, WORD_AT + TWIN_LINE);
     }
     done = true;
     pthread_join(watcher, &torn);
@@ -148,9 +154,63 @@ START_TEST(no_word_is_seen_torn)
 }
 END_TEST
 
+START_TEST(the_ends_of_a_run_and_lone_changes_wait_and_are_left_alone_once_known)
+{
+    memset(live.pinned + 64, 1, 128);
+    live.pinned[300] = 1;
+    list_flags(&flags, TWIN_PULL, 0, BYTES);
+    for (size_t i = 0; i < BYTES; i++)
+        ck_assert_uint_eq(live.host[i], i >= 80 && i < 176);
+
+    flags.known = flags.count;
+    memset(live.pinned + 256, 2, 128);
+    list_flags(&flags, TWIN_PULL, 0, BYTES);
+    ck_assert_uint_eq(live.host[300], 0);
+    twin_flags_store(&flags);
+    ck_assert_uint_eq(live.host[300], 1);
+    ck_assert_uint_eq(live.host[64] + live.host[191], 2);
+}
+END_TEST
+
+/* Counts in a byte, as a kernel would. A store over it with an older count shows at the next step.
+ */
+UNCHECKED static void *count_on_the_gpu(void *lost)
+{
+    volatile uint8_t *counter = live.pinned + WORD_AT + 1;
+
+    while (!done) {
+        uint8_t before = *counter;
+        *counter = before + 1;
+        for (int look = 0; look < 200; look++)
+            *(size_t *)lost += *counter == before;
+    }
+    return NULL;
+}
+
+START_TEST(a_push_never_undoes_a_byte_of_the_gpus_between_two_of_the_hosts)
+{
+    pthread_t gpu;
+    size_t lost = 0;
+
+    live.pinned[WORD_AT + 1] = 1;
+    run(0, TWIN_PULL, WORD_AT, WORD_AT + TWIN_LINE);
+    ck_assert_int_eq(pthread_create(&gpu, NULL, count_on_the_gpu, &lost), 0);
+    for (int step = 1; step <= STEPS; step++) {
+        live.host[WORD_AT] = live.host[WORD_AT + 2] = (uint8_t)step;
+        run(0, TWIN_PULL, WORD_AT, WORD_AT + TWIN_WORD);
+        run(0, TWIN_PUSH_SHARED, WORD_AT, WORD_AT + TWIN_WORD);
+    }
+    done = true;
+    pthread_join(gpu, NULL);
+    ck_assert_uint_eq(lost, 0);
+}
+END_TEST
+
 void add_twin_tests(TCase *tests)
 {
-    tcase_add_loop_test(tests, every_form_moves_exactly_the_changed_bytes, 0, FORMS);
-    tcase_add_loop_test(tests, a_pull_never_undoes_a_neighbouring_write, 0, FORMS);
-    tcase_add_loop_test(tests, no_word_is_seen_torn, 0, 3 * FORMS);
+    tcase_add_test(tests, the_ends_of_a_run_and_lone_changes_wait_and_are_left_alone_once_known);
+    tcase_add_test(tests, a_push_never_undoes_a_byte_of_the_gpus_between_two_of_the_hosts);
+    tcase_add_loop_test(tests, a_pass_moves_exactly_the_changed_bytes, 0, 2);
+    tcase_add_loop_test(tests, a_pull_never_undoes_a_neighbouring_write, 0, 2);
+    tcase_add_loop_test(tests, no_word_is_seen_torn, 0, 3 * 2);
 }

@@ -8,7 +8,7 @@
 
 enum {
     CROWD = 32,
-    
+
     NAP_MICROSECONDS = 100,
     EXIT_PATIENCE_NS = 200000000
 };
@@ -50,19 +50,24 @@ static CUresult check(struct timeline *timeline, uint64_t ticket, bool wait)
     return result;
 }
 
-static CUresult query(struct timeline *timeline, void *unused)
+static CUresult query(struct timeline *timeline, void *may_run)
 {
-    (void)unused;
-    return check(timeline, timeline->queued, false);
+    CUresult result = check(timeline, timeline->queued, false);
+
+    *(bool *)may_run |= result < CUDA_ERROR_ILLEGAL_ADDRESS;
+    return result;
 }
 
-void poll_timelines(void)
+bool poll_finds_only_faults(void)
 {
+    bool may_run = false;
+
     if (!timelines.busy || stopped || !lock_take_within(LOCK_POLLING, 0))
-        return;
-    if (!stopped)
-        timeline_examine(NULL, query, NULL);
+        return false;
+
+    bool faulted = !stopped && timeline_examine(NULL, query, &may_run) && !may_run;
     lock_drop(LOCK_POLLING);
+    return faulted;
 }
 
 void poll_if_crowded(void)

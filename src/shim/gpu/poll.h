@@ -7,8 +7,14 @@
 
 #include "shim/gpu/timeline.h"
 
-/* Never waits for the GPU. */
-void poll_timelines(void);
+/* Never waits for the GPU. True if all the unfinished work has met a fault, and will never run. */
+bool poll_finds_only_faults(void);
+
+static inline void poll_timelines(void)
+{
+    poll_finds_only_faults();
+}
+
 /* Only once many are busy: a program need never wait in a way that passes their tickets. */
 void poll_if_crowded(void);
 /* Waits for the timelines that timeline_branch gave the owner. */

@@ -1,57 +1,42 @@
 #include "shim/mirror/coherence.h"
 
-#include "os/fault.h"
 #include "os/lifecycle.h"
-#include "os/lock.h"
-#include "os/pages.h"
-#include "report/report.h"
 #include "shim/gpu/timeline.h"
-#include "util/size.h"
 
-#define SMALL_MIRROR (64 * KIB)
 /* What comparing a mirror costs, however few its bytes. */
 #define COST_OF_A_MIRROR 64
 
-struct use_list {
-    LIST_HEAD(, mirror) mirrors;
-    struct mirror *cursor; /* the sweep's place */
-    size_t offset;
+static const struct stretch nothing;
+
+struct task {
+    struct round round;
+    const struct stream_id *stream;
+    enum mirror_class swept;
+    struct stretch touched; /* by a copy, which `writes` */
+    bool writes, was_polled;
+    bool gpu_was_idle, is_whole;
 };
 
 NOT_INHERITED struct coherence coherence;
-NOT_INHERITED static struct {
-    LIST_HEAD(, mirror) kernel_reachable;
-    struct use_list in_gpu_use[MIRROR_CLASSES];
-    /* Of the thread that has entered. */
-    struct fault_scope faults;
-    uint64_t entered_at;
-} state;
 
-static bool enter(void)
+static struct task *task_of(const struct round *round)
 {
-    if (!lock_take_unless_stranded(LOCK_MIRRORS))
-        return false;
-    state.entered_at = nanoseconds();
-    fault_scope_open(&state.faults);
-    return true;
+    return CONTAINER_OF(round, struct task, round);
 }
 
-static void leave(enum counter counter)
+static void run(struct task *task, enum counter counter)
 {
-    fault_scope_close(&state.faults);
-    report_count(counter, 1);
-    report_count(COUNT_compare_nanoseconds, nanoseconds() - state.entered_at);
-    lock_drop(LOCK_MIRRORS);
-}
+    struct fault_scope scope;
 
-static struct use_list *use_list_of(const struct mirror *mirror)
-{
-    return &state.in_gpu_use[mirror->size <= SMALL_MIRROR ? SMALL_MIRRORS : LARGE_MIRRORS];
+    if (!rounds_enter(&scope))
+        return;
+    round_run(&task->round, counter);
+    rounds_leave(&scope);
 }
 
 static struct stretch whole(const struct mirror *mirror)
 {
-    return (struct stretch){0, mirror->size};
+    return (struct stretch){0, mirror->sides.size};
 }
 
 /* Before GPU work. A later push of a word's other bytes could undo what that work has written. */
@@ -60,25 +45,17 @@ static struct stretch in_whole_words(const struct mirror *mirror, struct stretch
     uintptr_t from = max_size(round_down(mirror->host + stretch.from, TWIN_WORD), mirror->host);
     uintptr_t to = round_up(mirror->host + stretch.to, TWIN_WORD);
 
-    return (struct stretch){from - mirror->host, min_size(to - mirror->host, mirror->size)};
+    if (stretch_is_empty(stretch))
+        return nothing;
+    return (struct stretch){from - mirror->host, min_size(to - mirror->host, mirror->sides.size)};
 }
 
-/* Returns whether anything had changed. */
-static bool push(struct mirror *mirror, struct stretch stretch)
+static void begin_gpu_use(struct mirror *mirror, struct stretch stretch, bool writes)
 {
-    bool shared = !stretch_is_empty(stretch_within(stretch, mirror->gpu_may_write));
-
-    return mirror_carry(mirror, shared ? TWIN_PUSH_SHARED : TWIN_PUSH, stretch).changed;
-}
-
-static void note_gpu_use(struct mirror *mirror, struct stretch stretch, bool writes)
-{
-    if (stretch_is_empty(mirror->in_use)) {
-        LIST_INSERT_HEAD(&use_list_of(mirror)->mirrors, mirror, use_link);
+    if (stretch_is_empty(mirror->in_use))
         coherence.in_gpu_use++;
-    }
     stretch_widen(&mirror->in_use, stretch);
-    mirror->quiet = false;
+    mirror->uses++;
     if (!writes || !mirror->gpu_writes)
         return;
     if (stretch_is_empty(mirror->gpu_may_write))
@@ -86,200 +63,310 @@ static void note_gpu_use(struct mirror *mirror, struct stretch stretch, bool wri
     stretch_widen(&mirror->gpu_may_write, stretch);
 }
 
-/* A destination is pushed too: the GPU may write the very value that the twin still holds. */
-static void begin_gpu_use(struct mirror *mirror, struct stretch stretch, bool writes)
-{
-    push(mirror, in_whole_words(mirror, stretch));
-    note_gpu_use(mirror, stretch, writes);
-}
-
 static void end_gpu_use(struct mirror *mirror)
 {
-    struct use_list *list = use_list_of(mirror);
-
-    if (list->cursor == mirror) {
-        list->cursor = LIST_NEXT(mirror, use_link);
-        list->offset = 0;
-    }
-    LIST_REMOVE(mirror, use_link);
-    coherence.in_gpu_use--;
+    if (!stretch_is_empty(mirror->in_use))
+        coherence.in_gpu_use--;
     if (!stretch_is_empty(mirror->gpu_may_write))
         coherence.gpu_may_write--;
-    mirror->in_use = mirror->gpu_may_write = (struct stretch){0};
+    mirror->in_use = mirror->gpu_may_write = nothing;
 }
 
-void coherence_publish(struct mirror *mirror, bool writes)
+/* Changes whenever a mirror's one user may have got company; and is never 0. */
+static uint64_t joins(void)
 {
-    if (!enter())
-        return;
-    mirror->kernels_write |= writes;
-    if (!mirror->kernel_reachable) {
-        mirror->kernel_reachable = true;
-        LIST_INSERT_HEAD(&state.kernel_reachable, mirror, reachable_link);
-        coherence.reachable_bytes += mirror->size + COST_OF_A_MIRROR;
+    return coherence.joins + coherence.demands[LARGE_MIRRORS] + 1;
+}
+
+static bool has_one_user(const struct mirror *mirror)
+{
+    return mirror->joins && mirror->joins == joins();
+}
+
+static bool is_anothers(const struct mirror *mirror, const struct stream_id *stream)
+{
+    return stream && has_one_user(mirror) && !stream_same(mirror->user, *stream);
+}
+
+static enum follow_up follow_its_users(const struct round *round, const struct mirror *mirror)
+{
+    const struct stream_id *stream = task_of(round)->stream;
+
+    return stream && has_one_user(mirror) && !is_anothers(mirror, stream) ? FOLLOW_OWN : FOLLOW_ALL;
+}
+
+static uint64_t demand_for(const struct mirror *mirror)
+{
+    return coherence.demands[mirror_class(mirror)] + mirror->namings;
+}
+
+size_t coherence_demand_small(void)
+{
+    coherence.demands[SMALL_MIRRORS]++;
+    return coherence.reachable_bytes[SMALL_MIRRORS];
+}
+
+size_t coherence_demand_all(void)
+{
+    coherence.demands[LARGE_MIRRORS]++;
+    return coherence_demand_small() + coherence.reachable_bytes[LARGE_MIRRORS];
+}
+
+size_t coherence_demand_named(uintptr_t start, uintptr_t end, struct stream_id stream, bool *in_use)
+{
+    struct fault_scope scope;
+    size_t bytes = 0;
+
+    if (!coherence.reachable_bytes[LARGE_MIRRORS] || !rounds_enter(&scope))
+        return 0;
+    for (struct mirror *mirror = rounds_first(LARGE_MIRRORS); mirror;
+         mirror = LIST_NEXT(mirror, link)) {
+        if (!mirror->kernel_reachable || mirror->host >= end ||
+            mirror->host + mirror->sides.size <= start)
+            continue;
+        if (stretch_is_empty(mirror->in_use) && mirror->pushed_for == demand_for(mirror)) {
+            mirror->user = stream;
+            mirror->joins = joins();
+        } else {
+            mirror->joins = stream_same(mirror->user, stream) ? mirror->joins : 0;
+            *in_use = true;
+        }
+        mirror->namings++;
+        mirror->uses++;
+        bytes += mirror->sides.size;
     }
-    /* A kernel that is already running may yet be handed the address. */
-    if (timelines.busy)
+    rounds_leave(&scope);
+    return bytes;
+}
+
+/* The last push may have come to the mirror only after the last launch. */
+static bool is_demanded(struct round *round, struct mirror *mirror)
+{
+    uint64_t demand = demand_for(mirror);
+
+    if (!mirror->kernel_reachable || mirror->pushed_for == demand ||
+        is_anothers(mirror, task_of(round)->stream))
+        return false;
+    mirror->last_round = round->number;
+    mirror->seen = demand;
+    return true;
+}
+
+static struct stretch select_demanded(struct round *round, struct mirror *mirror)
+{
+    return is_demanded(round, mirror) ? whole(mirror) : nothing;
+}
+
+static void begin_use_by_kernels(struct round *round, struct mirror *mirror)
+{
+    (void)round;
+    if (mirror->kernel_reachable)
         begin_gpu_use(mirror, whole(mirror), mirror->kernels_write);
-    leave(COUNT_pushes);
 }
 
-void coherence_forget(struct mirror *mirror, bool pull)
+/* Only now, since a launch that finds its demand met does not wait for this round's flags. */
+static void meet_demand(struct round *round, struct mirror *mirror)
 {
-    if (!enter())
-        return;
-    if (pull)
-        mirror_carry(mirror, TWIN_PULL, mirror->gpu_may_write);
-    if (!stretch_is_empty(mirror->in_use))
-        end_gpu_use(mirror);
-    if (mirror->kernel_reachable) {
-        LIST_REMOVE(mirror, reachable_link);
-        coherence.reachable_bytes -= mirror->size + COST_OF_A_MIRROR;
-    }
-    leave(COUNT_pulls);
+    if (mirror->last_round == round->number)
+        mirror->pushed_for = mirror->seen;
 }
 
-static bool is_small_and_unchanged(const struct mirror *mirror)
+static struct round round_for_kernels(struct stretch (*select)(struct round *, struct mirror *))
 {
-    return mirror->size <= SMALL_MIRROR && stretch_is_empty(mirror->gone) &&
-           pages_are_equal(mirror->host, mirror->twin, mirror->size);
+    return (struct round){.select = select,
+                          .follow_up = follow_its_users,
+                          .passed = begin_use_by_kernels,
+                          .finish = meet_demand};
 }
 
-/* Between two launches most mirrors are edges that have not changed, and one guard serves all. */
-static void pass_unchanged(void *data)
+void coherence_push_for_kernels(const struct stream_id *stream)
 {
-    struct mirror *volatile *next = data;
-
-    for (struct mirror *mirror; (mirror = *next) && is_small_and_unchanged(mirror);) {
-        note_gpu_use(mirror, whole(mirror), mirror->kernels_write);
-        *next = LIST_NEXT(mirror, reachable_link);
-    }
+    run(&(struct task){round_for_kernels(select_demanded), .stream = stream}, COUNT_pushes);
 }
 
-static void push_reachable(void)
+static struct stretch select_queued(struct round *round, struct mirror *mirror)
 {
-    struct fault fault;
+    bool has_use = !stretch_is_empty(mirror->in_use);
 
-    for (struct mirror *mirror = LIST_FIRST(&state.kernel_reachable); mirror;
-         mirror = LIST_NEXT(mirror, reachable_link)) {
-        fault_try(pass_unchanged, &mirror, &fault);
-        if (!mirror)
-            break;
-
-        /* The previous push may have come to it only after the last launch. */
-        uint64_t demands = coherence.demands;
-        if (mirror->pushed_for != demands)
-            push(mirror, whole(mirror));
-        mirror->pushed_for = demands;
-        note_gpu_use(mirror, whole(mirror), mirror->kernels_write);
-    }
+    return is_demanded(round, mirror) || (has_use && mirror->kernel_reachable)
+               ? whole(mirror)
+               : in_whole_words(mirror, mirror->in_use);
 }
 
-void coherence_push_for_kernels(void)
+void coherence_push_for_queued(void)
 {
-    if (!enter())
-        return;
-    push_reachable();
-    leave(COUNT_pushes);
+    if (coherence_is_in_play())
+        run(&(struct task){.round = round_for_kernels(select_queued)}, COUNT_pushes);
+}
+
+/* A destination is pushed too: the GPU may write the very value that the twin still holds. */
+static struct stretch select_touched(struct round *round, struct mirror *mirror)
+{
+    rounds_add(mirror);
+    task_of(round)->was_polled = mirror->kernel_reachable && !stretch_is_empty(mirror->in_use);
+    return in_whole_words(mirror, task_of(round)->touched);
+}
+
+static enum follow_up follow_if_polled(const struct round *round, const struct mirror *mirror)
+{
+    (void)mirror;
+    return task_of(round)->was_polled ? FOLLOW_ALL : FOLLOW_NONE;
+}
+
+static void begin_use_by_copy(struct round *round, struct mirror *mirror)
+{
+    begin_gpu_use(mirror, task_of(round)->touched, task_of(round)->writes);
+    mirror->joins = 0;
+}
+
+static struct task task_to_touch(struct mirror *mirror, struct stretch stretch, bool writes)
+{
+    return (struct task){{.only = mirror,
+                          .select = select_touched,
+                          .follow_up = follow_if_polled,
+                          .passed = begin_use_by_copy},
+                         .touched = stretch,
+                         .writes = writes};
 }
 
 void coherence_push_for_copy(struct mirror *mirrors, size_t count, uintptr_t start, size_t size,
                              bool writes)
 {
-    bool entered = false;
-
     for (struct mirror *mirror = mirrors; mirror < mirrors + count; mirror++) {
         uintptr_t from = max_size(start, mirror->host);
-        uintptr_t to = min_size(start + size, mirror->host + mirror->size);
-        if (mirror->twin && from < to && (entered || (entered = enter())))
-            begin_gpu_use(mirror, (struct stretch){from - mirror->host, to - mirror->host}, writes);
+        uintptr_t to = min_size(start + size, mirror->host + mirror->sides.size);
+        struct task task =
+            task_to_touch(mirror, (struct stretch){from - mirror->host, to - mirror->host}, writes);
+        if (mirror->twin && from < to)
+            run(&task, COUNT_pushes);
     }
-    if (entered)
-        leave(COUNT_pushes);
 }
 
-void coherence_push_for_queued(void)
+void coherence_publish(struct mirror *mirror, bool writes)
 {
-    struct mirror *mirror;
+    struct fault_scope scope;
 
-    if (!coherence_is_in_play() || !enter())
+    if (!rounds_enter(&scope))
         return;
-    coherence.demands++;
-    for (size_t i = 0; i < MIRROR_CLASSES; i++)
-        LIST_FOREACH (mirror, &state.in_gpu_use[i].mirrors, use_link)
-            if (!mirror->kernel_reachable)
-                push(mirror, in_whole_words(mirror, mirror->in_use));
-    push_reachable();
-    leave(COUNT_pushes);
+    mirror->kernels_write |= writes;
+    if (!mirror->kernel_reachable) {
+        mirror->kernel_reachable = true;
+        mirror->pushed_for = demand_for(mirror);
+        rounds_add(mirror);
+        coherence.reachable_bytes[mirror_class(mirror)] += mirror->sides.size + COST_OF_A_MIRROR;
+    }
+
+    /* A kernel that is already running may yet be handed the address. */
+    struct task task = task_to_touch(mirror, whole(mirror), mirror->kernels_write);
+    if (timelines.busy)
+        round_run(&task.round, COUNT_pushes);
+    rounds_leave(&scope);
 }
 
-void coherence_pull(void)
+/* Whether the work that uses the mirror had finished when this pull came to it, and has no heir. */
+static bool is_quiet(const struct round *round, const struct mirror *mirror)
 {
-    bool complete = true;
+    return mirror->last_round == round->number && mirror->seen == mirror->uses;
+}
 
-    if (!coherence.gpu_may_write || !enter())
+static struct stretch select_to_pull(struct round *round, struct mirror *mirror)
+{
+    struct task *task = task_of(round);
+
+    if (stretch_is_empty(mirror->in_use) ||
+        (round->is_sweep && mirror_class(mirror) != task->swept))
+        return nothing;
+    if (is_anothers(mirror, task->stream)) {
+        task->is_whole = false;
+        return nothing;
+    }
+
+    /* Under the lock, since work that begins later must take it to push, and so counts as a use. */
+    bool finished = (task->gpu_was_idle && !timelines.busy) ||
+                    (has_one_user(mirror) && !timeline_is_busy(mirror->user));
+    mirror->last_round = round->number;
+    mirror->seen = finished ? mirror->uses : 0;
+    mirror->incomplete = false;
+    return mirror->gpu_may_write;
+}
+
+static enum follow_up follow_unless_quiet(const struct round *round, const struct mirror *mirror)
+{
+    return is_quiet(round, mirror) && !round->is_sweep ? FOLLOW_NONE
+                                                       : follow_its_users(round, mirror);
+}
+
+/* A page that is read-only at a sweep may be writable again before anybody looks. */
+static void finish_pull(struct round *round, struct mirror *mirror)
+{
+    if (mirror->last_round != round->number)
         return;
+    if (!mirror->being_compared && (!round->is_sweep || !mirror->incomplete))
+        mirror_tell_loss(mirror, mirror->gpu_may_write);
+    if (mirror->incomplete)
+        task_of(round)->is_whole = false;
+    else if (is_quiet(round, mirror))
+        end_gpu_use(mirror);
+}
 
-    /* Work that begins after this must take the lock to push, and so takes off anew. */
+static struct task task_to_pull(void)
+{
+    return (struct task){{.pulls = true,
+                          .select = select_to_pull,
+                          .follow_up = follow_unless_quiet,
+                          .finish = finish_pull},
+                         .gpu_was_idle = !timelines.busy,
+                         .is_whole = true};
+}
+
+void coherence_pull_for(const struct stream_id *stream)
+{
     uint64_t progress = timelines.progress;
-    bool idle = !timelines.busy;
-    for (size_t i = 0; i < MIRROR_CLASSES; i++) {
-        for (struct mirror *mirror = LIST_FIRST(&state.in_gpu_use[i].mirrors), *next; mirror;
-             mirror = next) {
-            next = LIST_NEXT(mirror, use_link);
-            if (!mirror_carry(mirror, TWIN_PULL, mirror->gpu_may_write).complete)
-                complete = false;
-            else if (idle)
-                end_gpu_use(mirror);
-        }
-    }
-    coherence.pulled_at = complete ? progress : 0;
-    leave(COUNT_pulls);
-}
+    struct task task = task_to_pull();
 
-/*
- * Returns the cost of the step. Steps end on a line, so that no word is read in two parts. A mirror
- * lands once a whole pass over it, begun with the GPU idle, has brought its last writes across.
- */
-static size_t sweep_step(struct use_list *list, size_t budget, struct sweep_outcome *outcome)
-{
-    struct mirror *mirror = list->cursor;
-    size_t from = max_size(list->offset, mirror->in_use.from);
-    size_t limit = round_up(mirror->host + from + budget, TWIN_LINE) - mirror->host;
-    struct stretch step = {from, min_size(limit, mirror->in_use.to)};
-    bool busy = timelines.busy;
-
-    if (!list->offset)
-        mirror->quiet = !busy;
-
-    struct carried pull =
-        mirror_carry(mirror, TWIN_PULL, stretch_within(step, mirror->gpu_may_write));
-    mirror->quiet &= pull.complete;
-    outcome->pulled |= pull.changed && mirror->kernel_reachable;
-    if (busy)
-        outcome->pushed |= push(mirror, step) && mirror->kernel_reachable;
-
-    list->offset = step.to;
-    if (step.to == mirror->in_use.to) {
-        list->cursor = LIST_NEXT(mirror, use_link);
-        list->offset = 0;
-        if (mirror->quiet)
-            end_gpu_use(mirror);
-    }
-    return step.to - step.from + COST_OF_A_MIRROR;
-}
-
-void coherence_sweep(enum mirror_class which, size_t budget, struct sweep_outcome *outcome)
-{
-    struct use_list *list = &state.in_gpu_use[which];
-
-    outcome->more = false;
-    if (!enter())
+    if (!coherence.in_gpu_use)
         return;
-    if (!list->cursor)
-        list->cursor = LIST_FIRST(&list->mirrors);
-    for (size_t done = 0; list->cursor && done < budget;)
-        done += sweep_step(list, budget - done, outcome);
-    outcome->more = list->cursor != NULL;
-    leave(COUNT_sweeps);
+    task.stream = stream;
+    run(&task, COUNT_pulls);
+    coherence.pulled_at = task.is_whole ? progress : 0;
+    if (task.round.changed)
+        coherence.waits_that_pulled++;
+}
+
+void coherence_forget(struct mirror *mirror, bool pull)
+{
+    struct task task = task_to_pull();
+    struct fault_scope scope;
+
+    if (!rounds_enter(&scope))
+        return;
+    /* Of every mirror, since a flag in this one may announce data in another. */
+    if (pull && !stretch_is_empty(mirror->gpu_may_write))
+        round_run(&task.round, COUNT_pulls);
+    rounds_remove(mirror);
+    end_gpu_use(mirror);
+    if (mirror->kernel_reachable)
+        coherence.reachable_bytes[mirror_class(mirror)] -= mirror->sides.size + COST_OF_A_MIRROR;
+    rounds_leave(&scope);
+}
+
+static struct stretch select_to_sweep(struct round *round, struct mirror *mirror)
+{
+    return mirror_class(mirror) == task_of(round)->swept ? mirror->in_use : nothing;
+}
+
+struct sweep_outcome coherence_sweep(enum mirror_class which)
+{
+    struct task pull = task_to_pull();
+    struct task push = {
+        {.is_sweep = true, .select = select_to_sweep, .follow_up = follow_its_users},
+        .swept = which};
+
+    pull.round.is_sweep = true;
+    pull.swept = which;
+    run(&pull, COUNT_sweeps);
+    if (timelines.busy)
+        run(&push, COUNT_sweeps);
+    return (struct sweep_outcome){push.round.changed, pull.round.changed,
+                                  pull.round.stored_lone_flag};
 }

@@ -19,23 +19,27 @@ enum {
 NOT_INHERITED static struct {
     bool started;
     struct twin_pass *pass;
-    size_t taken;     /* bytes of it */
+    size_t taken;     /* up to this offset */
     unsigned working; /* threads within a slice */
     bool faulted;
 } state;
 
 static bool has_slices(void)
 {
-    return state.pass && state.taken < state.pass->size;
+    return state.pass && state.taken < state.pass->to;
 }
 
 /* Slices end on a line, so that no word is read in two parts. Drops the lock meanwhile. */
 static void compare_slice(void)
 {
     struct twin_pass *pass = state.pass;
-    size_t from = state.taken;
-    size_t to = min_size(round_down(pass->host + from + SLICE, TWIN_LINE) - pass->host, pass->size);
-    struct twin_pass slice = twin_pass_part(pass, from, to);
+    uintptr_t twin = pass->sides->twin;
+    size_t to = min_size(round_down(twin + state.taken + SLICE, TWIN_LINE) - twin, pass->to);
+    struct twin_pass slice = {.way = pass->way,
+                              .sides = pass->sides,
+                              .from = state.taken,
+                              .to = to,
+                              .flags = pass->flags};
     struct fault fault;
 
     state.taken = to;
@@ -53,6 +57,7 @@ static void compare_slice(void)
 
 static void *helper(void *unused)
 {
+    report_own_thread();
     HOLD(LOCK_COMPARERS);
 
     for (;;) {
@@ -62,7 +67,8 @@ static void *helper(void *unused)
         uint64_t started = nanoseconds();
         while (has_slices())
             compare_slice();
-        report_count(COUNT_compare_nanoseconds, nanoseconds() - started);
+        report_comparing(nanoseconds() - started);
+        report_own_thread();
     }
     return unused;
 }
@@ -70,18 +76,20 @@ static void *helper(void *unused)
 bool comparers_share(struct twin_pass *pass)
 {
     /* A real-time thread must not wait for ours, which any other thread can keep from running. */
-    if (pass->size < SMALLEST_SHARED || sched_getscheduler(0) != SCHED_OTHER)
+    if (pass->to - pass->from < SMALLEST_SHARED || sched_getscheduler(0) != SCHED_OTHER)
+        return false;
+
+    HOLD(LOCK_COMPARERS);
+    if (state.pass)
         return false;
     if (!state.started) {
-        size_t helpers = min_size((size_t)sysconf(_SC_NPROCESSORS_ONLN) / 2, MOST_HELPERS);
+        size_t helpers = min_size((size_t)sysconf(_SC_NPROCESSORS_ONLN) - 1, MOST_HELPERS);
         for (size_t i = 0; i < helpers; i++)
             thread_start(helper, "pinshim-compare");
         state.started = true;
     }
-
-    HOLD(LOCK_COMPARERS);
     state.pass = pass;
-    state.taken = 0;
+    state.taken = pass->from;
     state.faulted = false;
     lock_notify(LOCK_COMPARERS);
     while (has_slices())

@@ -1,7 +1,7 @@
 /*
  * Threads that share a large comparison with its caller, since one core cannot use a machine's
  * memory bandwidth. They start at the first such comparison. LOCK_COMPARERS guards the one under
- * way; callers take turns by LOCK_MIRRORS.
+ * way.
  */
 #ifndef PINSHIM_MIRROR_COMPARERS_H
 #define PINSHIM_MIRROR_COMPARERS_H
@@ -9,8 +9,8 @@
 #include "shim/mirror/twin.h"
 
 /*
- * Within a fault scope. False if the pass is not worth sharing or met a fault: the caller then
- * makes it alone, which repeats nothing that was done.
+ * Within a fault scope. False if the pass is not worth sharing, the threads have another, or it met
+ * a fault: the caller then makes it alone.
  */
 bool comparers_share(struct twin_pass *pass);
 

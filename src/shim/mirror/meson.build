@@ -2,6 +2,7 @@ core_sources += files(
   'coherence.c',
   'comparers.c',
   'mirror.c',
+  'round.c',
   'sweep.c',
   'twin.c',
 )

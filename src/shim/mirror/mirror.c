@@ -1,16 +1,18 @@
 #include "shim/mirror/mirror.h"
 
-#include "os/fault.h"
 #include "os/lifecycle.h"
 #include "os/pages.h"
+#include "os/vma.h"
 #include "report/report.h"
 #include "shim/alias/alias.h"
 #include "shim/mirror/comparers.h"
 #include "util/log.h"
+#include "util/page_mark.h"
 #include "util/size.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 
 /* Twins this large get pages of their own, which go back to the system when they are freed. */
@@ -24,35 +26,73 @@ bool mirror_any(void)
     return open_mirrors;
 }
 
+static size_t line_bytes(const struct mirror *mirror)
+{
+    return round_up(mirror->host % TWIN_LINE + mirror->sides.size, TWIN_LINE);
+}
+
+/* The record of the GPU's bytes follows the twin. */
 static size_t twin_bytes(const struct mirror *mirror)
 {
-    return round_up(mirror->host % TWIN_LINE + mirror->size, TWIN_LINE);
+    return round_up(line_bytes(mirror) + line_bytes(mirror) / TWIN_WORD, TWIN_LINE);
 }
 
 /* Pinned memory is filled from the twin, so that the two agree whatever the host does meanwhile. */
 static void seed(void *data)
 {
-    const struct mirror *mirror = data;
+    const struct twin_sides *sides = data;
 
-    for (size_t at = 0; at < mirror->size; at += SEED_STEP) {
-        size_t size = min_size(SEED_STEP, mirror->size - at);
-        pages_copy(mirror->twin + at, mirror->host + at, size);
-        pages_copy(mirror->pinned + at, mirror->twin + at, size);
+    for (size_t at = 0; at < sides->size; at += SEED_STEP) {
+        size_t size = min_size(SEED_STEP, sides->size - at);
+        pages_copy(sides->twin + at, sides->host + at, size);
+        pages_copy(sides->pinned + at, sides->twin + at, size);
     }
 }
 
-static uintptr_t twin_allocate(size_t bytes)
+static uintptr_t twin_allocate(const struct mirror *mirror)
 {
-    if (bytes < LARGE_TWIN)
-        return (uintptr_t)aligned_alloc(TWIN_LINE, bytes);
+    size_t bytes = twin_bytes(mirror);
 
-    uintptr_t twin = pages_map(bytes, PROT_READ | PROT_WRITE);
+    if (bytes < LARGE_TWIN) {
+        void *twin = aligned_alloc(TWIN_LINE, bytes);
+        return (uintptr_t)(twin ? memset(twin, 0, bytes) : NULL);
+    }
+
+    uintptr_t twin = pages_map(bytes, READ_WRITE);
     if (twin) {
         pages_advise(twin, twin + bytes, MADV_DONTFORK);
-        pages_advise(twin, twin + bytes, MADV_HUGEPAGE);
-        pages_populate(twin, bytes);
+        pages_advise(twin, twin + line_bytes(mirror), MADV_HUGEPAGE);
+        pages_populate(twin, page_up(line_bytes(mirror)));
     }
     return twin;
+}
+
+uintptr_t mirror_map_again(uintptr_t host, size_t bytes)
+{
+    const uintptr_t start = page_down(host), size = page_up(host + bytes) - start;
+    uintptr_t copy = 0, at = start;
+    struct vma_reader reader;
+    struct vma vma;
+
+    vma_open(&reader, start, start + size);
+    while (vma_next(&reader, &vma) && vma.shared && (copy || (copy = pages_map(size, PROT_NONE)))) {
+        size_t part = min_size(vma.end, start + size) - at;
+        if (mremap((void *)at, 0, part, MREMAP_MAYMOVE | MREMAP_FIXED, copy + (at - start)) ==
+            MAP_FAILED)
+            break;
+        at += part;
+    }
+    vma_close(&reader);
+    if (at == start + size && pages_advise(copy, copy + size, MADV_DONTFORK))
+        return copy + (host - start);
+    pages_unmap(copy, size);
+    return host;
+}
+
+void mirror_unmap_again(uintptr_t again, uintptr_t host, size_t bytes)
+{
+    if (again != host)
+        pages_unmap(page_down(again), page_up(again + bytes) - page_down(again));
 }
 
 bool mirror_open(struct mirror *mirror, uintptr_t host, uintptr_t pinned, size_t size,
@@ -61,16 +101,17 @@ bool mirror_open(struct mirror *mirror, uintptr_t host, uintptr_t pinned, size_t
     struct fault_scope scope;
     struct fault fault;
 
-    *mirror =
-        (struct mirror){.host = host, .pinned = pinned, .size = size, .gpu_writes = gpu_writes};
-    uintptr_t twin = fault_handler_ensure() ? twin_allocate(twin_bytes(mirror)) : 0;
-    if (!twin)
+    *mirror = (struct mirror){
+        .host = host, .sides = {.pinned = pinned, .size = size}, .gpu_writes = gpu_writes};
+    if (!fault_handler_ensure() || !(mirror->twin = twin_allocate(mirror)))
         return false;
-    mirror->twin = twin + host % TWIN_LINE;
+    mirror->sides.host = mirror_map_again(host, size);
+    mirror->sides.twin = mirror->twin + host % TWIN_LINE;
+    mirror->sides.gpu_bytes = (uint8_t *)mirror->twin + line_bytes(mirror);
     open_mirrors++;
 
     fault_scope_open(&scope);
-    bool seeded = fault_try(seed, mirror, &fault);
+    bool seeded = fault_try(seed, &mirror->sides, &fault);
     fault_scope_close(&scope);
     if (!seeded) {
         mirror_close(mirror);
@@ -83,99 +124,135 @@ bool mirror_open(struct mirror *mirror, uintptr_t host, uintptr_t pinned, size_t
 
 void mirror_close(struct mirror *mirror)
 {
-    uintptr_t twin = round_down(mirror->twin, TWIN_LINE);
-
     if (twin_bytes(mirror) < LARGE_TWIN)
-        free((void *)twin);
+        free((void *)mirror->twin);
     else
-        pages_unmap(twin, twin_bytes(mirror));
+        pages_unmap(mirror->twin, twin_bytes(mirror));
+    mirror_unmap_again(mirror->sides.host, mirror->host, mirror->sides.size);
     mirror->twin = 0;
     open_mirrors--;
 }
 
-static struct twin_pass pass_over(const struct mirror *mirror, enum twin_way way,
-                                  struct stretch stretch)
+/* The bytes of the mirror in the page of this address; empty for any other address. */
+static struct stretch page_around(const struct mirror *mirror, uintptr_t address)
 {
-    const struct twin_pass whole = {
-        .way = way, .host = mirror->host, .twin = mirror->twin, .pinned = mirror->pinned};
+    uintptr_t start = mirror->sides.host, end = start + mirror->sides.size;
+    uintptr_t page = page_down(address);
 
-    return twin_pass_part(&whole, stretch.from, stretch.to);
+    if (page + page_size() <= start || page >= end)
+        return (struct stretch){0};
+    return (struct stretch){max_size(page, start) - start,
+                            min_size(page + page_size(), end) - start};
 }
 
-static bool try_pass(const struct mirror *mirror, enum twin_way way, struct stretch stretch,
-                     struct carried *carried, struct fault *fault)
+size_t mirror_note_fault(struct mirror *mirror, enum twin_way way, const struct fault *fault)
 {
-    struct twin_pass pass = pass_over(mirror, way, stretch);
-    bool finished =
-        (carried->complete && stretch_is_empty(mirror->gone) && comparers_share(&pass)) ||
-        fault_try(twin_carry, &pass, fault);
+    struct stretch page = page_around(mirror, fault->address);
 
-    carried->changed |= pass.changed;
+    if (fault->unmapped && page.to)
+        stretch_widen(&mirror->gone, page);
+    else if (way == TWIN_PULL)
+        mirror->incomplete = true;
+    return page.to;
+}
+
+static bool try_pass(struct twin_pass pass, bool may_share, bool *changed, struct fault *fault)
+{
+    bool finished = (may_share && comparers_share(&pass)) || fault_try(twin_carry, &pass, fault);
+
+    *changed |= pass.changed;
     report_count(COUNT_pinned_bytes_read, pass.pinned_read);
     report_count(COUNT_pinned_bytes_written, pass.pinned_written);
     return finished;
 }
 
 /* A fault costs only its own page. */
-static void carry_around_faults(struct mirror *mirror, enum twin_way way, struct stretch rest,
-                                struct carried *carried)
+static bool carry_around_faults(struct mirror *mirror, enum twin_way way, struct stretch rest,
+                                struct twin_flags *flags)
 {
+    struct twin_pass pass = {
+        .way = way, .sides = &mirror->sides, .from = rest.from, .to = rest.to, .flags = flags};
+    bool changed = false;
     struct fault fault;
 
-    while (!stretch_is_empty(rest) && !try_pass(mirror, way, rest, carried, &fault)) {
-        uintptr_t page = page_down(fault.address);
-        if (page + page_size() <= mirror->host + rest.from || page >= mirror->host + rest.to) {
-            carried->complete = false;
-            return;
-        }
-
-        struct stretch lost = {max_size(page, mirror->host) - mirror->host,
-                               min_size(page + page_size() - mirror->host, mirror->size)};
-        if (fault.unmapped)
-            stretch_widen(&mirror->gone, lost);
-        carried->complete &= fault.unmapped;
-        rest.from = lost.to;
+    while (pass.from < pass.to && !try_pass(pass, pass.from == rest.from, &changed, &fault)) {
+        size_t end = mirror_note_fault(mirror, way, &fault);
+        /* The pass had not yet stored the last vector before that page. */
+        struct twin_pass before = pass;
+        before.to = page_around(mirror, fault.address).from;
+        before.from = max_size(pass.from, before.to - min_size(before.to, TWIN_VECTOR));
+        if (before.from < before.to && !try_pass(before, false, &changed, &fault))
+            mirror_note_fault(mirror, way, &fault);
+        pass.from = end > pass.from ? end : pass.to;
     }
+    return changed;
 }
 
 static void compare_with_twin(void *data)
 {
     struct twin_pass *pass = data;
 
-    pass->changed = !pages_are_equal(pass->pinned, pass->twin, pass->size);
+    pass->changed = !pages_are_equal(pass->sides->pinned + pass->from,
+                                     pass->sides->twin + pass->from, pass->to - pass->from);
 }
 
-/* What a pull has delivered is in the twin too. Pinned memory may have ended with its context. */
-static void tell_loss(struct mirror *mirror, struct stretch stretch)
+/* False too if the pinned memory has ended with its context. */
+static bool gpu_has_written(struct mirror *mirror, struct stretch stretch)
 {
-    size_t size = stretch.to - stretch.from;
-    struct twin_pass pass = pass_over(mirror, TWIN_PULL, stretch);
+    struct twin_pass pass = {.sides = &mirror->sides, .from = stretch.from, .to = stretch.to};
     struct fault fault;
 
-    if (mirror->loss_told || stretch_is_empty(stretch) ||
-        !fault_try(compare_with_twin, &pass, &fault) || !pass.changed)
-        return;
-    mirror->loss_told = true;
-    log_range(LOG_ERROR, mirror->host + stretch.from, size,
-              "the GPU's writes cannot be delivered: the pages are unmapped or not writable");
+    return !stretch_is_empty(stretch) && fault_try(compare_with_twin, &pass, &fault) &&
+           pass.changed;
 }
 
-struct carried mirror_carry(struct mirror *mirror, enum twin_way way, struct stretch stretch)
+/* The program may have unmapped the range, and mapped other memory there that no write may reach.
+ */
+static void find_foreign_pages(struct mirror *mirror, struct stretch rest)
 {
-    struct carried carried = {.complete = true};
-
-    if (stretch_is_empty(stretch))
-        return carried;
-    if (way == TWIN_PULL && mirror->alias && !alias_still_at(mirror->alias, mirror->aliased_line)) {
-        mirror->gone = (struct stretch){0, mirror->size};
+    if (mirror->alias && !alias_still_at(mirror->alias, mirror->aliased_line)) {
+        mirror->gone = (struct stretch){0, mirror->sides.size};
         mirror->alias = NULL;
     }
+    while (!stretch_is_empty(rest)) {
+        if (rest.from >= mirror->gone.from && rest.from < mirror->gone.to) {
+            rest.from = mirror->gone.to;
+            continue;
+        }
+        rest.from += page_mark_intact(mirror->host + rest.from, rest.to - rest.from);
+        if (!stretch_is_empty(rest))
+            stretch_widen(&mirror->gone, page_around(mirror, mirror->host + rest.from));
+    }
+}
 
-    struct stretch below = {0, mirror->gone.from};
-    struct stretch above = {mirror->gone.to, mirror->size};
-    carry_around_faults(mirror, way, stretch_within(stretch, below), &carried);
-    carry_around_faults(mirror, way, stretch_within(stretch, above), &carried);
-    if (way == TWIN_PULL)
-        tell_loss(mirror, carried.complete ? stretch_within(stretch, mirror->gone) : stretch);
-    return carried;
+bool mirror_carry(struct mirror *mirror, enum twin_way way, struct stretch stretch,
+                  struct twin_flags *flags)
+{
+    if (way == TWIN_PULL && mirror->sides.host == mirror->host) {
+        /* Asking the kernel costs more than comparing a small mirror twice. */
+        if (stretch.to - stretch.from < LARGE_TWIN && !gpu_has_written(mirror, stretch)) {
+            report_count(COUNT_pinned_bytes_read, stretch.to - stretch.from);
+            return false;
+        }
+        find_foreign_pages(mirror, stretch);
+    }
+
+    struct stretch below = stretch_within(stretch, (struct stretch){0, mirror->gone.from});
+    struct stretch above = stretch_within(stretch, (struct stretch){mirror->gone.to, SIZE_MAX});
+    bool changed = carry_around_faults(mirror, way, below, flags);
+    return carry_around_faults(mirror, way, above, flags) || changed;
+}
+
+void mirror_tell_loss(struct mirror *mirror, struct stretch stretch)
+{
+    if (!mirror->incomplete)
+        stretch = stretch_within(stretch, mirror->gone);
+    if (mirror->loss_told || !gpu_has_written(mirror, stretch))
+        return;
+    mirror->loss_told = true;
+    report_count(COUNT_lost_writes, 1);
+    log_notice(NOTICE_DATA_LOST,
+               "%s at %#zx: the GPU's writes cannot be delivered: the pages were unmapped or made "
+               "read-only while they were registered",
+               size_format(stretch.to - stretch.from).text, (size_t)(mirror->host + stretch.from));
 }

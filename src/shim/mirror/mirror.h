@@ -5,6 +5,8 @@
 #ifndef PINSHIM_MIRROR_MIRROR_H
 #define PINSHIM_MIRROR_MIRROR_H
 
+#include "os/fault.h"
+#include "shim/gpu/stream.h"
 #include "shim/mirror/twin.h"
 
 #include <sys/queue.h>
@@ -32,24 +34,45 @@ static inline void stretch_widen(struct stretch *stretch, struct stretch by)
 }
 
 struct mirror {
-    uintptr_t host, twin, pinned;
-    size_t size;
+    uintptr_t host; /* the program's address */
+    /* For shared memory, `sides.host` is in a second mapping, which the program cannot drop. */
+    struct twin_sides sides;
     bool gpu_writes; /* false for a range that is read-only to the GPU: it is never pulled */
     bool loss_told;
     struct stretch gone; /* found unmapped: whatever is there later belongs to someone else */
-
     /* For the edge of an alias, which is the program's only for as long as the alias is. */
     const struct alias *alias;
     uintptr_t aliased_line;
+    uintptr_t twin; /* the allocation; 0 while the mirror is closed */
 
-    /* The rest is coherence.c's. */
-    LIST_ENTRY(mirror) reachable_link, use_link;
+    /* round.c's */
+    LIST_ENTRY(mirror) link;
+    bool listed, being_compared;
+    bool incomplete; /* the latest pull had to leave bytes behind, because of protection */
+
+    /* coherence.c's */
     bool kernel_reachable, kernels_write;
-    struct stretch in_use; /* what queued work may read or write; empty unless it is in list */
-    struct stretch gpu_may_write; /* what the GPU may have written since the last pull */
-    uint64_t pushed_for;          /* the demands when its last push for kernels began */
-    bool quiet;                   /* the GPU has been idle since the sweep began its pass */
+    struct stretch in_use;        /* what queued work may read or write */
+    struct stretch gpu_may_write; /* what that work may have written since the last pull */
+    uint64_t uses, namings;       /* by any work, and by launches under --reach arguments */
+    uint64_t pushed_for;          /* the demand that its last push for kernels has met */
+    uint64_t last_round, seen;    /* the last round to come to it, and the demand or uses then */
+    struct stream_id user;        /* the one stream that has named it, unless `joins` is old */
+    uint64_t joins;
 };
+
+static inline struct mirror *mirror_of(const struct twin_sides *sides)
+{
+    return CONTAINER_OF(sides, struct mirror, sides);
+}
+
+/*
+ * A second mapping of shared memory. A driver would hold the pages themselves, so another process
+ * gets the GPU's result even if this one has unmapped or protected them. Returns where the first
+ * byte is in that mapping; or `host` itself, unless all of it is shared.
+ */
+uintptr_t mirror_map_again(uintptr_t host, size_t bytes);
+void mirror_unmap_again(uintptr_t again, uintptr_t host, size_t bytes);
 
 /* Allocates the twin and copies the host's bytes across. False if either fails. */
 bool mirror_open(struct mirror *mirror, uintptr_t host, uintptr_t pinned, size_t size,
@@ -57,11 +80,12 @@ bool mirror_open(struct mirror *mirror, uintptr_t host, uintptr_t pinned, size_t
 void mirror_close(struct mirror *mirror);
 bool mirror_any(void);
 
-struct carried {
-    bool changed;
-    bool complete; /* false if some bytes had to be left for later, because of protection */
-};
-/* Within a fault scope. */
-struct carried mirror_carry(struct mirror *mirror, enum twin_way way, struct stretch stretch);
+/* The rest need a fault scope. This one returns whether any byte was carried. */
+bool mirror_carry(struct mirror *mirror, enum twin_way way, struct stretch stretch,
+                  struct twin_flags *flags);
+/* Returns the offset at which the page of the fault ends. */
+size_t mirror_note_fault(struct mirror *mirror, enum twin_way way, const struct fault *fault);
+/* After a pull: tells the user if the GPU's writes among these bytes have not arrived. */
+void mirror_tell_loss(struct mirror *mirror, struct stretch stretch);
 
 #endif

@@ -7,115 +7,145 @@
 #include "shim/gpu/poll.h"
 #include "shim/mirror/coherence.h"
 #include "util/log.h"
-#include "util/size.h"
+
+#include <semaphore.h>
 
 enum {
-    TICK_NS = 2000000,
-    BURST = 16,        /* pieces of work within one tick */
-    LONGEST_TICK = 4,  /* in plain ticks, during a burst */
-    LINGER_TICKS = 25, /* so that a loop of launches never has to wake anybody */
-    CORE_SHARE = 16,   /* one part in this, so that with waking and querying it is under a tenth */
+    /* The tick doubles from the first to the longest, which a 30 Hz loop on a battery can afford.
+     */
+    FIRST_TICK_NS = 2000000,
+    LONGEST_TICK_NS = 8000000,
+    /* While a kernel's notices come this close together, the host is taken to be polling. */
+    NOTICE_GAP_NS = 20000000,
+    POLLED_TICK_NS = 20000,
+    /* Each class of mirrors gets one part in so many of a core. */
+    CORE_SHARE = 16,
+    POLLED_CORE_SHARE = 3,
+    WATCH_NS = 50000000,
 };
-#define SMALL_BUDGET (96 * KIB)
-#define SLICE (128 * KIB)
 
 NOT_INHERITED static struct {
     bool has_sweeper, has_watcher;
-    atomic_int sleepers;
+    sem_t watch_is_due;
+    atomic_bool asleep;
+    _Atomic uint64_t faulted_at; /* the clock, when all that was unfinished had met a fault */
 } state;
 
-static void count_exchange(void)
-{
-    report_count(COUNT_unordered_exchanges, 1);
-    LOG_ONCE(LOG_WARN, "mirrored memory changed while a kernel was running. If the kernel and the "
-                       "host signal each other there, a flag can show before its data: wait with a "
-                       "CUDA call, or use whole pages of a private buffer");
-}
-
-/* A thread that keeps queueing work is not polling, and a sweep or a query would only delay it. */
-static void sleep_a_tick(void)
-{
-    for (int tick = 0; tick < LONGEST_TICK; tick++) {
-        uint64_t clock = timelines.clock;
-        nanosleep(&(struct timespec){.tv_nsec = TICK_NS}, NULL);
-        if (timelines.clock - clock < BURST)
-            break;
-    }
-}
-
-/* Returns at the next tick that has something to do. */
-static void await_tick(void)
-{
-    for (unsigned idle = 0;; idle++) {
-        sleep_a_tick();
-        if (coherence.in_gpu_use)
-            return;
-        if (idle < LINGER_TICKS)
-            continue;
-
-        HOLD(LOCK_SWEEP);
-        state.sleepers++;
-        if (!coherence.in_gpu_use)
-            lock_wait(LOCK_SWEEP);
-        state.sleepers--;
-        idle = 0;
-    }
-}
-
-static int64_t cpu_time(void)
-{
-    return (int64_t)nanoseconds_on(CLOCK_THREAD_CPUTIME_ID);
-}
-
-/*
- * Small mirrors that fit one tick's budget are swept at every tick. Everything else is paid for
- * from a credit of CPU time, which grows with the clock and cannot be saved up.
- */
-static bool sweep_once(int64_t *credit, struct sweep_outcome *outcome)
-{
-    int64_t start = cpu_time();
-
-    coherence_sweep(SMALL_MIRRORS, SMALL_BUDGET, outcome);
-    bool backlog = outcome->more;
-    if (!backlog)
-        start = cpu_time();
-    for (bool more = *credit > 0; more; more = outcome->more && cpu_time() - start < *credit)
-        coherence_sweep(LARGE_MIRRORS, SLICE, outcome);
-    *credit -= cpu_time() - start;
-    return backlog;
-}
-
-static void *sweeper(void *unused)
-{
-    const int64_t most_credit = TICK_NS / CORE_SHARE;
-    int64_t credit = 0;
-    bool backlog = false;
-
-    for (uint64_t last = nanoseconds(), now;; last = now) {
-        struct sweep_outcome outcome = {0};
-
-        await_tick();
-        now = nanoseconds();
-        credit += (int64_t)(now - last) / CORE_SHARE;
-        credit = credit < most_credit ? credit : most_credit;
-        if (backlog && credit <= 0)
-            continue;
-
-        backlog = sweep_once(&credit, &outcome);
-        if (outcome.pushed && outcome.pulled)
-            count_exchange();
-    }
-    return unused;
-}
+struct pace {
+    uint64_t tick;
+    uint64_t due[MIRROR_CLASSES], longest_rest;
+    uint64_t settled_at[MIRROR_CLASSES]; /* the clock, at a sweep that began with the GPU at rest */
+    uint64_t notice_at, polled_until, watched_at;
+    unsigned waits;
+};
 
 static void *watcher(void *unused)
 {
     for (;;) {
-        await_tick();
+        report_own_thread();
+        while (sem_wait(&state.watch_is_due))
+            continue;
 
-        poll_timelines();
+        uint64_t clock = timelines.clock;
+        if (poll_finds_only_faults())
+            state.faulted_at = clock;
         report_refresh();
-        nanosleep(&(struct timespec){.tv_nsec = TICK_NS}, NULL);
+    }
+    return unused;
+}
+
+static void wake_watcher(struct pace *pace)
+{
+    int due = 0;
+
+    pace->watched_at = nanoseconds();
+    if (!sem_getvalue(&state.watch_is_due, &due) && !due)
+        sem_post(&state.watch_is_due);
+}
+
+/* A wait that finds changes of its own shows a program that does not poll. */
+static void note_notice(struct pace *pace)
+{
+    uint64_t now = nanoseconds(), gap = NOTICE_GAP_NS + 2 * pace->longest_rest;
+
+    if (now - pace->notice_at < gap && pace->waits == coherence.waits_that_pulled)
+        pace->polled_until = now + gap;
+    else
+        wake_watcher(pace); /* it may be the kernel's last word */
+    pace->notice_at = now;
+    pace->waits = coherence.waits_that_pulled;
+}
+
+static bool is_polled(const struct pace *pace)
+{
+    return nanoseconds() < pace->polled_until && pace->waits == coherence.waits_that_pulled;
+}
+
+static void sweep_class(struct pace *pace, enum mirror_class which)
+{
+    uint64_t clock = timelines.clock;
+    bool at_rest = !timelines.busy || state.faulted_at == clock;
+    uint64_t started = nanoseconds_on(CLOCK_THREAD_CPUTIME_ID);
+    struct sweep_outcome outcome = coherence_sweep(which);
+    uint64_t cost = nanoseconds_on(CLOCK_THREAD_CPUTIME_ID) - started;
+
+    if (outcome.notice)
+        note_notice(pace);
+    if (outcome.pushed && outcome.pulled) {
+        report_count(COUNT_unordered_exchanges, 1);
+        LOG_ONCE(LOG_WARN, "a running kernel and the host both changed mirrored memory. Each sees "
+                           "the other's writes late, and atomics do not work between them");
+    }
+    /* A flag among the small mirrors has the large ones compared too, and must not wait long. */
+    bool hurries =
+        is_polled(pace) || (which == SMALL_MIRRORS && (outcome.pushed || outcome.pulled));
+    pace->due[which] = nanoseconds() + cost * ((hurries ? POLLED_CORE_SHARE : CORE_SHARE) - 1);
+    if (which == LARGE_MIRRORS)
+        pace->longest_rest = cost * CORE_SHARE;
+    if (at_rest)
+        pace->settled_at[which] = clock;
+}
+
+/* Mirrors stay in use after a fault, and while a page that the GPU has written is read-only. */
+static bool has_nothing_to_do(const struct pace *pace)
+{
+    uint64_t clock = timelines.clock;
+
+    return !coherence.in_gpu_use ||
+           (pace->settled_at[SMALL_MIRRORS] == clock && pace->settled_at[LARGE_MIRRORS] == clock &&
+            (!timelines.busy || state.faulted_at == clock));
+}
+
+/* Not if work was queued during the last tick, so that a loop of launches never has to wake it. */
+static void sleep_if_idle(struct pace *pace, uint64_t clock_before)
+{
+    HOLD(LOCK_SWEEP);
+    state.asleep = timelines.clock == clock_before && !is_polled(pace);
+    if (state.asleep && has_nothing_to_do(pace)) {
+        lock_wait(LOCK_SWEEP);
+        pace->tick = FIRST_TICK_NS;
+    }
+    state.asleep = false;
+}
+
+static void *sweeper(void *unused)
+{
+    struct pace pace = {.tick = FIRST_TICK_NS};
+
+    for (uint64_t clock = timelines.clock;;) {
+        report_own_thread();
+        sleep_if_idle(&pace, clock);
+        clock = timelines.clock;
+        nanosleep(
+            &(struct timespec){.tv_nsec = is_polled(&pace) ? POLLED_TICK_NS : (long)pace.tick},
+            NULL);
+        pace.tick = min_size(2 * pace.tick, LONGEST_TICK_NS);
+        for (enum mirror_class which = 0; which < MIRROR_CLASSES; which++)
+            if (coherence.in_gpu_use && nanoseconds() >= pace.due[which])
+                sweep_class(&pace, which);
+        if (nanoseconds() - pace.watched_at >= WATCH_NS &&
+            (coherence.in_gpu_use || settings()->report_file))
+            wake_watcher(&pace);
     }
     return unused;
 }
@@ -123,9 +153,10 @@ static void *watcher(void *unused)
 bool sweep_start(void)
 {
     HOLD(LOCK_SWEEP);
-
-    if (!state.has_watcher)
+    if (!state.has_sweeper && !state.has_watcher) {
+        sem_init(&state.watch_is_due, 0, 0);
         lifecycle_expect_exit();
+    }
     state.has_sweeper = state.has_sweeper || thread_start(sweeper, "pinshim-sweep");
     state.has_watcher = state.has_watcher || thread_start(watcher, "pinshim-watch");
     return state.has_sweeper && state.has_watcher;
@@ -133,7 +164,7 @@ bool sweep_start(void)
 
 void sweep_wake(void)
 {
-    if (!state.sleepers || !coherence.in_gpu_use || !lock_take_unless_stranded(LOCK_SWEEP))
+    if (!state.asleep || !coherence.in_gpu_use || !lock_take_unless_stranded(LOCK_SWEEP))
         return;
     lock_notify(LOCK_SWEEP);
     lock_drop(LOCK_SWEEP);

@@ -1,12 +1,5 @@
 #include "shim/mirror/twin.h"
 
-#include <stdatomic.h>
-
-#if defined(__x86_64__)
-#include <cpuid.h>
-#include <immintrin.h>
-#endif
-
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "byte masks assume a little-endian CPU");
 
 #define INLINE static inline __attribute__((always_inline)) UNCHECKED
@@ -14,13 +7,13 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "byte masks assume a l
 
 enum {
     WORD = TWIN_WORD,
-    VECTOR = 16,
-    PREFETCH = 16 * TWIN_LINE
+    VECTOR = TWIN_VECTOR,
+    PREFETCH = 16 * TWIN_LINE,
+    BORDER = 4 * TWIN_LINE,
+    KEPT_FOR_BORDERS = MOST_FLAGS / 4
 };
 
-/* One SSE2 or NEON register. Both load and store each aligned half in one piece. */
-typedef uint64_t vector __attribute__((vector_size(VECTOR)));
-
+typedef twin_vector vector;
 typedef uint8_t byte_vector __attribute__((vector_size(VECTOR)));
 
 /* 0xFF in each byte in which two words differ. */
@@ -76,20 +69,50 @@ UNCHECKED static void store_around(uintptr_t word, uint64_t value, uint64_t mask
     }
 }
 
+INLINE uint8_t *gpu_bytes_of(const struct twin_sides *sides, size_t at)
+{
+    return &sides->gpu_bytes[(sides->twin % TWIN_LINE + at) / WORD];
+}
+
+/* Bit n of the result is set if byte n of the mask is. */
+INLINE uint8_t bits_of(uint64_t mask)
+{
+    return (uint8_t)((mask & 0x8040201008040201ULL) * 0x0101010101010101ULL >> 56);
+}
+
+/*
+ * The bytes of a word that a push must not store over, or it could undo a write from nanoseconds
+ * before: those that the GPU has ever changed. But where the host changes one of those too, the two
+ * share a value, which must land whole.
+ */
+INLINE uint64_t bytes_of_gpu(struct twin_pass *pass, size_t at, uint64_t twin, uint64_t mask)
+{
+    uint8_t *bits = gpu_bytes_of(pass->sides, at);
+
+    if (*bits & bits_of(mask))
+        *bits = 0;
+    pass->pinned_read += WORD;
+    return changed_bytes(*bits * 0x0101010101010101ULL & 0x8040201008040201ULL, 0) |
+           changed_bytes(AT(uint64_t, pass->sides->pinned + at), twin);
+}
+
 /* Carries the bytes of `valid` in the word at `at` bytes from the start. */
 INLINE void carry_word(struct twin_pass *pass, enum twin_way way, size_t at, uint64_t value,
                        uint64_t valid)
 {
-    uint64_t twin = AT(uint64_t, pass->twin + at);
+    const struct twin_sides *sides = pass->sides;
+    uint64_t twin = AT(uint64_t, sides->twin + at);
     uint64_t mask = changed_bytes(value, twin) & valid;
 
     if (!mask)
         return;
 
-    uintptr_t word = (way == TWIN_PULL ? pass->host : pass->pinned) + at;
+    uintptr_t word = (way == TWIN_PULL ? sides->host : sides->pinned) + at;
     uint64_t blended = (value & mask) | (twin & ~mask);
     struct unit unit = unit_around(mask);
 
+    if (way == TWIN_PULL)
+        *gpu_bytes_of(sides, at) |= bits_of(mask);
     if (unit.mask == mask) {
         store_unit(word, unit, value);
     } else if (way == TWIN_PULL) {
@@ -98,33 +121,17 @@ INLINE void carry_word(struct twin_pass *pass, enum twin_way way, size_t at, uin
                                                       (value & mask) | (host & ~mask),
                                                       memory_order_relaxed, memory_order_relaxed))
             continue;
-    } else if (way == TWIN_PUSH) {
-        store_around(word, blended, mask, ~valid);
     } else {
-        pass->pinned_read += WORD;
-        store_around(word, blended, mask, changed_bytes(AT(uint64_t, word), twin) | ~valid);
+        store_around(word, blended, mask,
+                     (way == TWIN_PUSH ? 0 : bytes_of_gpu(pass, at, twin, mask)) | ~valid);
     }
     /* Last, so that a fault on the destination leaves the change to be found again. */
-    AT(uint64_t, pass->twin + at) = blended;
-    pass->changed = true;
-    pass->pinned_written += way == TWIN_PULL ? 0 : WORD;
+    AT(uint64_t, sides->twin + at) = blended;
 }
 
-INLINE uintptr_t source_of(const struct twin_pass *pass, enum twin_way way)
+INLINE uintptr_t source_of(const struct twin_sides *sides, enum twin_way way)
 {
-    return way == TWIN_PULL ? pass->pinned : pass->host;
-}
-
-UNCHECKED static void carry_words(struct twin_pass *pass, size_t from, size_t to)
-{
-    for (size_t at = from; at < to;) {
-        size_t skip = (pass->host + at) % WORD;
-        size_t count = to - at < WORD - skip ? to - at : WORD - skip;
-        uint64_t value = AT(uint64_t, source_of(pass, pass->way) + at - skip);
-
-        carry_word(pass, pass->way, at - skip, value, ~0ULL >> (64 - 8 * count) << (8 * skip));
-        at += count;
-    }
+    return way == TWIN_PULL ? sides->pinned : sides->host;
 }
 
 /* Gives the masked bytes of two aligned host words new values, in one atomic step. */
@@ -157,161 +164,234 @@ INLINE void blend_pair(uintptr_t address, vector value, vector mask)
 #endif
 }
 
-INLINE void pull_vector(uintptr_t host, uintptr_t twin, vector value)
+INLINE void pull_vector(const struct twin_sides *sides, size_t at, vector value)
 {
-    vector mask = (vector)((byte_vector)value != (byte_vector)AT(vector, twin));
+    vector mask = (vector)((byte_vector)value != (byte_vector)AT(vector, sides->twin + at));
 
-    if (!(mask[0] | mask[1]))
-        return;
-    if (~(mask[0] & mask[1]))
-        blend_pair(host, value, mask);
-    else
-        AT(vector, host) = value;
-    AT(vector, twin) = value;
+    if (~(mask[0] & mask[1])) {
+        blend_pair(sides->host + at, value, mask);
+        gpu_bytes_of(sides, at)[0] |= bits_of(mask[0]);
+        gpu_bytes_of(sides, at)[1] |= bits_of(mask[1]);
+    } else {
+        AT(vector, sides->host + at) = value;
+    }
+    AT(vector, sides->twin + at) = value;
 }
 
-INLINE void vector_lines_going(struct twin_pass *pass, enum twin_way way, size_t from, size_t to)
+INLINE void carry_vector(struct twin_pass *pass, enum twin_way way, size_t at, vector value)
 {
-    const uintptr_t source = source_of(pass, way);
-    const uintptr_t twin = pass->twin;
-    const uintptr_t host = pass->host;
+    if (way == TWIN_PULL) {
+        pull_vector(pass->sides, at, value);
+    } else if (way == TWIN_PUSH) {
+        AT(vector, pass->sides->pinned + at) = value;
+        AT(vector, pass->sides->twin + at) = value;
+    } else {
+        carry_word(pass, way, at, value[0], ~0ULL);
+        carry_word(pass, way, at + WORD, value[1], ~0ULL);
+    }
+    pass->pinned_written += way == TWIN_PULL ? 0 : VECTOR;
+    pass->changed = true;
+}
 
-    for (size_t at = from; at < to; at += TWIN_LINE) {
-        vector line[TWIN_LINE / VECTOR];
-        vector difference = {0, 0};
+/* Offsets before the first byte wrap around, and adding them to an address wraps back. */
+INLINE size_t aligned_down(const struct twin_sides *sides, size_t at, size_t alignment)
+{
+    return at - (sides->twin + at) % alignment;
+}
 
-        line[0] = AT(vector, source + at);
-        line[1] = AT(vector, source + at + VECTOR);
-        line[2] = AT(vector, source + at + 2 * VECTOR);
-        line[3] = AT(vector, source + at + 3 * VECTOR);
-        difference |= line[0] ^ AT(vector, twin + at);
-        difference |= line[1] ^ AT(vector, twin + at + VECTOR);
-        difference |= line[2] ^ AT(vector, twin + at + 2 * VECTOR);
-        difference |= line[3] ^ AT(vector, twin + at + 3 * VECTOR);
-        if (!(difference[0] | difference[1]))
-            continue;
-        pass->changed = true;
-        if (way == TWIN_PULL)
-            __builtin_prefetch((const void *)(host + at + PREFETCH), 1);
+/* 0xFF in the bytes from `from` to `to`, of the aligned vector that holds them. */
+INLINE vector valid_bytes(const struct twin_sides *sides, size_t from, size_t to)
+{
+    const byte_vector places = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    uint8_t first = (uint8_t)((sides->twin + from) % VECTOR), size = (uint8_t)(to - from);
 
-        for (size_t i = 0, part = at; i < TWIN_LINE / VECTOR; i++, part += VECTOR) {
-            if (way == TWIN_PUSH) {
-                AT(vector, pass->pinned + part) = line[i];
-                AT(vector, twin + part) = line[i];
-                pass->pinned_written += VECTOR;
-            } else if (way == TWIN_PULL) {
-                pull_vector(host + part, twin + part, line[i]);
-            } else {
-                carry_word(pass, way, part, line[i][0], ~0ULL);
-                carry_word(pass, way, part + WORD, line[i][1], ~0ULL);
-            }
+    return (vector)(places - first < size);
+}
+
+/* Carries a vector of which only some bytes may be the mirror's. */
+UNCHECKED static void carry_part(struct twin_pass *pass, size_t from, size_t to, vector value)
+{
+    size_t at = aligned_down(pass->sides, from, VECTOR);
+    vector valid = valid_bytes(pass->sides, from, to);
+
+    if (to - from == VECTOR) {
+        carry_vector(pass, pass->way, at, value);
+        return;
+    }
+    carry_word(pass, pass->way, at, value[0], valid[0]);
+    carry_word(pass, pass->way, at + WORD, value[1], valid[1]);
+    pass->pinned_written += pass->way == TWIN_PULL ? 0 : to - from;
+    pass->changed = true;
+}
+
+/* Lists a changed vector as a possible flag, or carries it if the list has no room. */
+UNCHECKED static void list_flag(struct twin_pass *pass, size_t at, vector value, bool lone)
+{
+    struct twin_sides *sides = pass->sides;
+    size_t from = (ptrdiff_t)at < (ptrdiff_t)pass->from ? pass->from : at;
+    size_t to = min_size(at + VECTOR, pass->to);
+    bool at_border = from < BORDER || sides->size - to < BORDER;
+    enum flag_rank rank = (lone ? RANK_LONE : RANK_END) + at_border;
+
+    if (rank == RANK_END && (from == pass->from || to == pass->to))
+        rank = RANK_CUT;
+    for (size_t count = pass->flags ? pass->flags->count : MOST_FLAGS;
+         count < MOST_FLAGS - (at_border ? 0U : KEPT_FOR_BORDERS);) {
+        if (atomic_compare_exchange_weak(&pass->flags->count, &count, count + 1)) {
+            pass->flags->items[count] = (struct twin_flag){
+                value, AT(vector, sides->twin + at), sides, from, to, rank, pass->way};
+            return;
         }
+    }
+    carry_part(pass, from, to, value);
+}
+
+/* A run of changed vectors. Its latest one waits until the next shows whether it is the last. */
+struct run {
+    size_t length;
+    vector latest;
+};
+
+INLINE void advance(struct twin_pass *pass, enum twin_way way, struct run *run, size_t at,
+                    vector value, vector difference)
+{
+    bool changed = difference[0] | difference[1];
+
+    if (changed && run->length > 1)
+        carry_vector(pass, way, at - VECTOR, run->latest);
+    else if (run->length)
+        list_flag(pass, at - VECTOR, run->latest, !changed && run->length == 1);
+    run->length = changed ? run->length + 1 : 0;
+    run->latest = value;
+}
+
+INLINE void advance_over_part(struct twin_pass *pass, enum twin_way way, struct run *run,
+                              size_t from, size_t to)
+{
+    const struct twin_sides *sides = pass->sides;
+
+    for (size_t end; from < to; from = end) {
+        size_t at = aligned_down(sides, from, VECTOR);
+        vector value = AT(vector, source_of(sides, way) + at);
+        end = min_size(at + VECTOR, to);
+        advance(pass, way, run, at, value,
+                (value ^ AT(vector, sides->twin + at)) & valid_bytes(sides, from, end));
     }
 }
 
-UNCHECKED static void vector_lines(struct twin_pass *pass, size_t from, size_t to)
+INLINE void carry_going(struct twin_pass *pass, enum twin_way way)
 {
-    if (pass->way == TWIN_PULL)
-        vector_lines_going(pass, TWIN_PULL, from, to);
-    else if (pass->way == TWIN_PUSH)
-        vector_lines_going(pass, TWIN_PUSH, from, to);
-    else
-        vector_lines_going(pass, TWIN_PUSH_SHARED, from, to);
-}
+    const uintptr_t source = source_of(pass->sides, way);
+    const uintptr_t twin = pass->sides->twin;
+    const size_t head = min_size(round_up(twin + pass->from, TWIN_LINE) - twin, pass->to);
+    const size_t tail = head + round_down(pass->to - head, TWIN_LINE);
+    struct run run = {0};
 
-static void carry_with(struct twin_pass *pass, void (*lines)(struct twin_pass *, size_t, size_t))
-{
-    size_t head = min_size(round_up(pass->host, TWIN_LINE) - pass->host, pass->size);
-    size_t tail = head + round_down(pass->size - head, TWIN_LINE);
-
-    carry_words(pass, 0, head);
-    lines(pass, head, tail);
-    carry_words(pass, tail, pass->size);
-    if (pass->way == TWIN_PULL)
-        pass->pinned_read += pass->size;
-}
-
-void twin_carry_scalar(struct twin_pass *pass)
-{
-    carry_with(pass, carry_words);
-}
-
-void twin_carry_vector(struct twin_pass *pass)
-{
-    carry_with(pass, vector_lines);
-}
-
-#if defined(__x86_64__)
-/* A store under a byte mask leaves the other bytes alone by itself, and needs no atomic. */
-__attribute__((target("avx512f,avx512bw"))) UNCHECKED static void
-masked_lines(struct twin_pass *pass, size_t from, size_t to)
-{
-    const enum twin_way way = pass->way;
-    const uintptr_t source = source_of(pass, way);
-    const uintptr_t target = way == TWIN_PULL ? pass->host : pass->pinned;
-    const uintptr_t twin = pass->twin;
-    size_t written = 0;
-
-    for (size_t at = from; at < to; at += TWIN_LINE) {
-        __m512i line = AT(__m512i, source + at);
-        __mmask64 mask = _mm512_cmpneq_epi8_mask(line, AT(__m512i, twin + at));
+    advance_over_part(pass, way, &run, pass->from, head);
+    for (size_t at = head; at < tail; at += TWIN_LINE) {
+        vector a = AT(vector, source + at), b = AT(vector, source + at + VECTOR);
+        vector c = AT(vector, source + at + 2 * VECTOR), d = AT(vector, source + at + 3 * VECTOR);
+        vector in_a = a ^ AT(vector, twin + at), in_b = b ^ AT(vector, twin + at + VECTOR);
+        vector in_c = c ^ AT(vector, twin + at + 2 * VECTOR);
+        vector in_d = d ^ AT(vector, twin + at + 3 * VECTOR);
+        vector in_any = in_a | in_b | in_c | in_d;
 
         __builtin_prefetch((const void *)(source + at + PREFETCH));
         __builtin_prefetch((const void *)(twin + at + PREFETCH));
-        if (!mask)
+        if (!(in_any[0] | in_any[1] | run.length))
             continue;
-        if (way == TWIN_PUSH) {
-            _mm512_stream_si512((void *)(target + at), line);
-        } else {
-            __builtin_prefetch((const void *)(target + at + PREFETCH), 1);
-            __asm__ volatile("vmovdqu8 %1, (%0)%{%2%}" ::"r"(target + at), "v"(line), "Yk"(mask)
-                             : "memory");
-        }
-        AT(__m512i, twin + at) = line;
-        written += TWIN_LINE;
+        if (way == TWIN_PULL)
+            __builtin_prefetch((const void *)(pass->sides->host + at + PREFETCH), 1);
+        advance(pass, way, &run, at, a, in_a);
+        advance(pass, way, &run, at + VECTOR, b, in_b);
+        advance(pass, way, &run, at + 2 * VECTOR, c, in_c);
+        advance(pass, way, &run, at + 3 * VECTOR, d, in_d);
     }
-    _mm_sfence();
-    pass->changed |= written != 0;
-    pass->pinned_written += way == TWIN_PULL ? 0 : written;
+    advance_over_part(pass, way, &run, tail, pass->to);
+    if (run.length)
+        list_flag(pass, aligned_down(pass->sides, pass->to - 1, VECTOR), run.latest,
+                  run.length == 1);
 }
 
-/* Not __builtin_cpu_supports, whose constructor would slow the start of every process. */
-static bool has_masked_stores(void)
+/* The first known flag that ends after the pass's start; else nothing, at its end. */
+static struct twin_flag next_known(const struct twin_pass *pass, size_t end)
 {
-    enum {
-        UNKNOWN,
-        YES,
-        NO,
-        SAVES_AVX512_STATE = 0xe6
-    };
-    static atomic_int known;
-    unsigned a = 0, b = 0, c = 0, d = 0;
+    struct twin_flag next = {.from = end, .to = end};
 
-    if (known == UNKNOWN) {
-        bool yes = __get_cpuid(1, &a, &b, &c, &d) && (c & bit_OSXSAVE) &&
-                   __get_cpuid_count(7, 0, &a, &b, &c, &d) && (b & bit_AVX512BW);
-        if (yes)
-            __asm__ volatile("xgetbv" : "=a"(a), "=d"(d) : "c"(0));
-        known = yes && (a & SAVES_AVX512_STATE) == SAVES_AVX512_STATE ? YES : NO;
+    for (size_t i = 0; pass->flags && i < pass->flags->known; i++) {
+        const struct twin_flag *flag = &pass->flags->items[i];
+        if (flag->sides == pass->sides && flag->to > pass->from && flag->from < next.from)
+            next = *flag;
     }
-    return known == YES;
-}
-#endif
-
-bool twin_carry_masked(struct twin_pass *pass)
-{
-#if defined(__x86_64__)
-    if (has_masked_stores()) {
-        carry_with(pass, masked_lines);
-        return true;
-    }
-#endif
-    (void)pass;
-    return false;
+    return next;
 }
 
-void twin_carry(void *pass)
+UNCHECKED void twin_carry(void *data)
 {
-    if (!twin_carry_masked(pass))
-        twin_carry_vector(pass);
+    struct twin_pass *pass = data;
+    const size_t from = pass->from, to = pass->to;
+
+    if (pass->way == TWIN_PULL)
+        pass->pinned_read += to - from;
+    while (pass->from < to) {
+        struct twin_flag known = next_known(pass, to);
+        pass->to = max_size(known.from, pass->from);
+        if (pass->way == TWIN_PULL)
+            carry_going(pass, TWIN_PULL);
+        else if (pass->way == TWIN_PUSH)
+            carry_going(pass, TWIN_PUSH);
+        else
+            carry_going(pass, TWIN_PUSH_SHARED);
+        pass->from = known.to;
+    }
+    pass->from = from;
+    pass->to = to;
+}
+
+UNCHECKED void twin_flag_read(void *data)
+{
+    struct twin_flag *flag = data;
+    size_t at = aligned_down(flag->sides, flag->from, VECTOR);
+
+    flag->value = AT(vector, source_of(flag->sides, flag->way) + at);
+    flag->twin = AT(vector, flag->sides->twin + at);
+}
+
+UNCHECKED bool twin_flag_is_current(const struct twin_flag *flag)
+{
+    const struct twin_sides *sides = flag->sides;
+    vector difference =
+        flag->twin ^ AT(vector, sides->twin + aligned_down(sides, flag->from, VECTOR));
+
+    return !(difference[0] | difference[1]);
+}
+
+UNCHECKED void twin_flag_prepare(void *data)
+{
+    const struct twin_flag *flag = data;
+    size_t at = aligned_down(flag->sides, flag->from, VECTOR);
+
+    if (flag->way == TWIN_PULL)
+        blend_pair(flag->sides->host + at, flag->value, (vector){0, 0});
+    else
+        __builtin_prefetch((const void *)(flag->sides->pinned + at), 1);
+}
+
+UNCHECKED void twin_flags_store(void *data)
+{
+    const struct twin_flags *flags = data;
+    const size_t count = flags->count;
+    uint16_t order[MOST_FLAGS];
+    size_t sorted = 0;
+
+    for (enum flag_rank rank = 0; rank < FLAG_RANKS; rank++)
+        for (size_t i = 0; i < count; i++)
+            if (flags->items[i].rank == rank)
+                order[sorted++] = (uint16_t)i;
+    for (size_t i = 0; i < sorted; i++) {
+        const struct twin_flag *flag = &flags->items[order[i]];
+        twin_fence();
+        carry_part(&(struct twin_pass){.way = flag->way, .sides = flag->sides}, flag->from,
+                   flag->to, flag->value);
+    }
 }

@@ -1,19 +1,29 @@
 /*
- * Carries to one side only the bytes in which the other differs from the twin,
- * the last contents that both agreed on. Pure: no lock, no state, no system call.
+ * Carries to one side only the bytes in which the other differs from the twin, the last contents
+ * that both agreed on. Pure: no lock, no state, no system call.
  *
- * The three addresses must be equal modulo TWIN_LINE, and the whole lines around them readable.
  * Each source word is read once, and all of its changed bytes land in one store, so no word tears.
+ *
+ * A flag that announces data is a short change with none beside it, or lies at either end of the
+ * data. So a pass can leave the first and last 16 bytes of each run of changes uncarried, and list
+ * them as possible flags. round.h decides when to store those.
  */
 #ifndef PINSHIM_MIRROR_TWIN_H
 #define PINSHIM_MIRROR_TWIN_H
 
 #include "os/basics.h"
 
+#include <stdatomic.h>
+
 enum {
     TWIN_WORD = 8,
-    TWIN_LINE = 64
+    TWIN_VECTOR = 16,
+    TWIN_LINE = 64,
+    MOST_FLAGS = 768
 };
+
+/* One SSE2 or NEON register. Both load and store each aligned half in one piece. */
+typedef uint64_t twin_vector __attribute__((vector_size(TWIN_VECTOR)));
 
 enum twin_way {
     TWIN_PUSH,        /* host to pinned, while the pinned bytes are known to equal the twin */
@@ -21,29 +31,71 @@ enum twin_way {
     TWIN_PULL,        /* pinned to host */
 };
 
-struct twin_pass {
-    enum twin_way way;
+/* The three addresses are equal modulo TWIN_LINE, and the whole lines around them are readable. */
+struct twin_sides {
     uintptr_t host, twin, pinned;
     size_t size;
+    uint8_t
+        *gpu_bytes; /* a byte for each word of those lines: which of its bytes the GPU changes */
+};
+
+/* In rising order of how much it looks like a flag. */
+enum flag_rank {
+    RANK_CUT, /* the run may go on beyond the pass */
+    RANK_END,
+    RANK_END_AT_BORDER, /* near the start or the end of all the bytes, where headers are */
+    RANK_LONE,
+    RANK_LONE_AT_BORDER,
+    FLAG_RANKS
+};
+
+struct twin_flag {
+    twin_vector value, twin; /* as they were read */
+    struct twin_sides *sides;
+    size_t from, to;
+    enum flag_rank rank;
+    enum twin_way way;
+};
+
+/* Passes on several threads can add to one list. When it is full, they carry everything. */
+struct twin_flags {
+    atomic_size_t count;
+    size_t known; /* a pass leaves the first so many alone */
+    struct twin_flag items[MOST_FLAGS];
+};
+
+struct twin_pass {
+    enum twin_way way;
+    struct twin_sides *sides;
+    size_t from, to;
+    struct twin_flags *flags;           /* or NULL */
     size_t pinned_read, pinned_written; /* added to */
     bool changed;                       /* set if any byte was carried */
 };
 
-static inline struct twin_pass twin_pass_part(const struct twin_pass *pass, size_t from, size_t to)
+/*
+ * Keeps loads in order, and stores, also as a GPU sees them. x86 does that by itself, and the
+ * compiler's fences on Arm reach no device.
+ */
+static inline void twin_fence(void)
 {
-    return (struct twin_pass){.way = pass->way,
-                              .host = pass->host + from,
-                              .twin = pass->twin + from,
-                              .pinned = pass->pinned + from,
-                              .size = to - from};
+#ifdef __aarch64__
+    __asm__ volatile("dmb sy" ::: "memory");
+#else
+    __asm__ volatile("" ::: "memory");
+#endif
 }
 
-/* Makes a `struct twin_pass`, in the fastest form that this CPU has. */
+/* Makes a `struct twin_pass`. */
 void twin_carry(void *pass);
 
-/* The forms, for tests: word by word; SSE2 or NEON; and AVX-512, false where there is none. */
-void twin_carry_scalar(struct twin_pass *pass);
-void twin_carry_vector(struct twin_pass *pass);
-bool twin_carry_masked(struct twin_pass *pass);
+/* Reads a `struct twin_flag` anew. */
+void twin_flag_read(void *flag);
+/* False if another pass has carried any of its bytes, either way, since it was read. */
+bool twin_flag_is_current(const struct twin_flag *flag);
+/* Takes the page fault and the cache miss that storing it would. */
+void twin_flag_prepare(void *flag);
+/* Stores a `struct twin_flags` by rank, within nanoseconds of each other. */
+void twin_flags_store(void *flags);
 
 #endif

@@ -5,6 +5,7 @@
 #include "shim/mirror/coherence.h"
 #include "shim/mirror/sweep.h"
 #include "shim/order/stream_order.h"
+#include "shim/registry/registry.h"
 #include "util/log.h"
 
 #include <search.h>
@@ -41,6 +42,7 @@ static void push(void *data)
 
     if (timeline)
         order_of(timeline)->pushes_begun++;
+    snapshots_refresh();
     coherence_push_for_queued();
     sweep_wake();
 }

@@ -29,7 +29,7 @@ static void run_push(CUstream stream, CUresult status, void *number)
     /* First, so that a launch which still finds it waiting has its writes seen. */
     state.begun = (uintptr_t)number;
     if (!status) {
-        coherence_push_for_kernels();
+        coherence_push_for_kernels(NULL);
         sweep_wake();
     }
     state.ended = (uintptr_t)number;
@@ -112,21 +112,25 @@ static bool is_behind_a_push(struct timeline *timeline)
     return (int)(queued - order_of(timeline)->pushes_begun) > 0;
 }
 
-void push_for_kernel(struct timeline *timeline)
+void push_for_kernel(struct timeline *timeline, const struct named_ranges *named)
 {
-    size_t bytes = coherence.reachable_bytes;
-
-    if (!bytes)
+    if (!coherence_reachable_bytes())
         return;
-    coherence.demands++;
-    if (bytes > ALWAYS_ON_CALLER) {
-        if (is_behind_a_push(timeline))
-            return;
-        if (atomic_fetch_add(&state.pushed_on_caller, bytes) + bytes > ON_CALLER_BETWEEN_WAITS &&
-            await_fresh_push(timeline))
-            return;
-    }
-    coherence_push_for_kernels();
+
+    size_t bytes = named ? coherence_demand_small() : coherence_demand_all();
+    /* Streams that each begin to use ranges of their own push those side by side. */
+    bool is_worth_sharing = bytes > ALWAYS_ON_CALLER;
+
+    for (size_t i = 0; named && i < named->count; i++)
+        bytes += coherence_demand_named(named->spans[i].start, named->spans[i].end, timeline->id,
+                                        &is_worth_sharing);
+    if (!bytes || (bytes > ALWAYS_ON_CALLER && is_behind_a_push(timeline)))
+        return;
+    if (is_worth_sharing && bytes > ALWAYS_ON_CALLER &&
+        atomic_fetch_add(&state.pushed_on_caller, bytes) + bytes > ON_CALLER_BETWEEN_WAITS &&
+        await_fresh_push(timeline))
+        return;
+    coherence_push_for_kernels(&timeline->id);
 }
 
 void push_make_way_for_callback(struct timeline *timeline)

@@ -12,10 +12,10 @@
 #ifndef PINSHIM_ORDER_PUSH_H
 #define PINSHIM_ORDER_PUSH_H
 
-#include "shim/gpu/timeline.h"
+#include "shim/order/work.h"
 
 /* Call both within the timeline's bracket, before the driver's call. */
-void push_for_kernel(struct timeline *timeline);
+void push_for_kernel(struct timeline *timeline, const struct named_ranges *named);
 /* Counts it in `program_callbacks`, until the wrapper takes it off or the stream runs dry. */
 void push_make_way_for_callback(struct timeline *timeline);
 

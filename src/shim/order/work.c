@@ -7,6 +7,7 @@
 #include "shim/order/host_function.h"
 #include "shim/order/push.h"
 #include "shim/order/stream_order.h"
+#include "shim/registry/registry.h"
 
 bool work_is_followed(void)
 {
@@ -48,12 +49,19 @@ static CUresult queue_in_order(struct work *work, enum work_kind kind, work_fn *
     bool calls_back = kind == WORK_CALLBACK || (kind == WORK_GRAPH && host_function_in_any_graph);
     CUresult result = pay_owed_push(timeline);
 
-    if (result || (kind == WORK_SIGNAL && (result = pull_before_signal(timeline))))
+    bool signals = kind == WORK_SIGNAL || kind == WORK_FLAG;
+
+    if (result || (signals && (result = pull_before_signal(timeline))))
         return result;
-    if (kind != WORK_SIGNAL && order->is_pulled)
+    if (!signals && order->is_pulled)
         order->is_pulled = false;
+    if ((kind == WORK_JOIN || kind == WORK_AWAIT || work->stream == CU_STREAM_LEGACY) &&
+        mirror_any())
+        coherence.joins++;
     if (kind == WORK_KERNEL || kind == WORK_GRAPH)
-        push_for_kernel(timeline);
+        push_for_kernel(timeline, work->named);
+    if ((kind == WORK_FLAG || kind == WORK_FLAG_FOR_GPU) && timelines.busy > 1)
+        push_for_kernel(timeline, NULL);
     if (calls_back) {
         host_function_let_steps_pass(timeline);
         push_make_way_for_callback(timeline);
@@ -78,6 +86,8 @@ CUresult work_submit(struct work *work, enum work_kind kind, work_fn *queue, voi
 
     if (work->captured)
         return queue(work, data);
+    if (is_kernel)
+        snapshots_refresh();
     if (!(work->timeline = timeline_begin(work->stream, is_kernel)))
         return CUDA_ERROR_OUT_OF_MEMORY;
 
@@ -120,16 +130,20 @@ CUresult work_touched(const struct work *work, struct range *range)
 
 bool work_has_news(void)
 {
-    return coherence.gpu_may_write || (coherence.reachable_bytes && timelines.busy);
+    return coherence.gpu_may_write || (coherence_reachable_bytes() && timelines.busy);
+}
+
+static void pull_after_wait(const struct stream_id *stream)
+{
+    /* If everything has finished, this pull is the last until more work is queued. */
+    poll_timelines();
+    coherence_pull_for(stream);
 }
 
 void work_awaited(void)
 {
-    if (!coherence.gpu_may_write)
-        return;
-    /* If everything has finished, this pull is the last until more work is queued. */
-    poll_timelines();
-    coherence_pull();
+    if (coherence.gpu_may_write)
+        pull_after_wait(NULL);
 }
 
 static bool may_block_others(const struct timeline *timeline, const void *unused)
@@ -161,10 +175,15 @@ CUresult work_wait(struct wait wait, struct original original)
         timeline_passed((struct stream_id){.context = wait.context}, ticket, false);
     if (!result && wait.blocks)
         push_host_has_waited();
-    if (!result && coherence.gpu_may_write && !tells_nothing_new(wait))
-        work_awaited();
+    if (!result && coherence.in_gpu_use && !tells_nothing_new(wait)) {
+        /* A wait for the legacy stream is one for every blocking stream. */
+        struct stream_id stream = stream_name(wait.stream);
+        pull_after_wait(wait.stream && wait.stream != CU_STREAM_LEGACY ? &stream : NULL);
+    }
 
-    if (!result && wait.blocks)
+    if (!result && wait.blocks) {
         idle_work_run_if_idle();
+        registry_alias_lasting();
+    }
     return result;
 }

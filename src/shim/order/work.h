@@ -16,7 +16,9 @@ enum work_kind {
     WORK_SIGNAL,   /* tells a host that makes no CUDA call, or another process, that earlier work is
                       done */
     WORK_AWAIT,    /* waits for such a signal */
-    WORK_JOIN,     /* waits for another stream of this process */
+    WORK_FLAG_FOR_GPU, /* may tell a running kernel that the host has written */
+    WORK_FLAG,         /* may be that, or a signal */
+    WORK_JOIN,         /* waits for another stream of this process */
 };
 
 /* For --reach arguments: the rescued ranges that a launch's arguments lie in, by host address. */

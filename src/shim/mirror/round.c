@@ -1,0 +1,268 @@
+#include "shim/mirror/round.h"
+
+#include "os/lifecycle.h"
+#include "os/lock.h"
+#include "report/report.h"
+
+#include <stdlib.h>
+
+/* What a sweep compares before it lets a launch or a wait have the lock. */
+#define SWEEP_SLICE (256 * KIB)
+/* A writer that never rests must not hold up a launch. Two passes are made whatever they cost. */
+#define FOLLOW_UP_BYTES (32 * MIB)
+enum {
+    MOST_PASSES = 16
+};
+
+struct progress {
+    struct round *round;
+    struct twin_flags *flags; /* NULL without memory */
+    size_t compared;
+};
+
+NOT_INHERITED static struct {
+    LIST_HEAD(, mirror) mirrors[MIRROR_CLASSES];
+    uint64_t last_number;
+    unsigned under_way, closing;
+} state;
+
+/* For one round at a time, which is the usual case. */
+static struct twin_flags first_flags;
+static THREAD_LOCAL bool is_in_round;
+
+bool rounds_enter(struct fault_scope *scope)
+{
+    if (is_in_round || !lock_take_unless_stranded(LOCK_MIRRORS))
+        return false;
+    while (state.closing)
+        lock_wait(LOCK_MIRRORS);
+    fault_scope_open(scope);
+    return true;
+}
+
+void rounds_leave(const struct fault_scope *scope)
+{
+    fault_scope_close(scope);
+    lock_drop(LOCK_MIRRORS);
+}
+
+void rounds_add(struct mirror *mirror)
+{
+    if (!mirror->listed)
+        LIST_INSERT_HEAD(&state.mirrors[mirror_class(mirror)], mirror, link);
+    mirror->listed = true;
+}
+
+void rounds_remove(struct mirror *mirror)
+{
+    if (!mirror->listed)
+        return;
+    state.closing++;
+    while (state.under_way)
+        lock_wait(LOCK_MIRRORS);
+    LIST_REMOVE(mirror, link);
+    mirror->listed = false;
+    if (!--state.closing)
+        lock_notify(LOCK_MIRRORS);
+}
+
+struct mirror *rounds_first(enum mirror_class which)
+{
+    return LIST_FIRST(&state.mirrors[which]);
+}
+
+static bool gives_up(const struct round *round)
+{
+    return round->is_sweep && state.closing;
+}
+
+static enum twin_way way_for(const struct round *round, const struct mirror *mirror,
+                             struct stretch stretch)
+{
+    if (round->pulls)
+        return TWIN_PULL;
+    return stretch_is_empty(stretch_within(stretch, mirror->gpu_may_write)) ? TWIN_PUSH
+                                                                            : TWIN_PUSH_SHARED;
+}
+
+/* Under --reach arguments, threads compare different large mirrors side by side. */
+static void carry(struct progress *progress, struct mirror *mirror, struct stretch stretch)
+{
+    struct round *round = progress->round;
+    bool is_large = mirror_class(mirror) == LARGE_MIRRORS;
+    bool aside = is_large && settings()->reach == REACH_ARGUMENTS;
+
+    while (!stretch_is_empty(stretch) && !gives_up(round)) {
+        /* A slice ends on a line, so that no word is read in two parts. */
+        size_t end =
+            round_down(mirror->host + stretch.from + SWEEP_SLICE, TWIN_LINE) - mirror->host;
+        struct stretch slice = {stretch.from,
+                                round->is_sweep ? min_size(end, stretch.to) : stretch.to};
+
+        while (mirror->being_compared)
+            lock_wait(LOCK_MIRRORS);
+        enum twin_way way = way_for(round, mirror, slice);
+        if ((mirror->being_compared = aside))
+            lock_drop(LOCK_MIRRORS);
+        round->changed |= mirror_carry(mirror, way, slice, progress->flags);
+        if (!aside && is_large && round->is_sweep)
+            lock_drop(LOCK_MIRRORS);
+        if (!lock_is_mine(LOCK_MIRRORS))
+            lock_take(LOCK_MIRRORS);
+        if (aside) {
+            mirror->being_compared = false;
+            lock_notify(LOCK_MIRRORS);
+        }
+        progress->compared += slice.to - slice.from;
+        stretch.from = slice.to;
+    }
+}
+
+/* Small mirrors come first, so that their flags find room in the list. */
+static struct mirror *next_mirror(const struct mirror *only, const struct mirror *mirror)
+{
+    struct mirror *next = mirror ? LIST_NEXT(mirror, link) : rounds_first(SMALL_MIRRORS);
+
+    if (only)
+        return mirror ? NULL : (struct mirror *)only;
+    return next || (mirror && mirror_class(mirror) == LARGE_MIRRORS) ? next
+                                                                     : rounds_first(LARGE_MIRRORS);
+}
+
+#define EACH_MIRROR(mirror, only) \
+    for (struct mirror *mirror = NULL; (mirror = next_mirror(only, mirror));)
+
+static size_t flag_count(const struct progress *progress)
+{
+    return progress->flags ? progress->flags->count : 0;
+}
+
+/* Waits until no other round is comparing a mirror in which a flag lies. */
+static void await_flags(const struct progress *progress)
+{
+    for (size_t i = 0; i < flag_count(progress); i++) {
+        if (mirror_of(progress->flags->items[i].sides)->being_compared) {
+            lock_wait(LOCK_MIRRORS);
+            i = SIZE_MAX;
+        }
+    }
+}
+
+/* Calls `access` on each flag, or only on those that are not current. One that faults is dropped.
+ */
+static void each_flag(const struct progress *progress, void (*access)(void *), bool only_stale)
+{
+    struct twin_flags *flags = progress->flags;
+    struct fault fault;
+
+    for (size_t i = flag_count(progress); i--;) {
+        struct twin_flag *flag = &flags->items[i];
+        if ((only_stale && twin_flag_is_current(flag)) || fault_try(access, flag, &fault))
+            continue;
+        mirror_note_fault(mirror_of(flag->sides), flag->way, &fault);
+        *flag = flags->items[--flags->count];
+    }
+}
+
+/* What the flags call for that the last pass found, or that another round has meddled with. */
+static enum follow_up follow_up_needed(const struct progress *progress)
+{
+    enum follow_up most = FOLLOW_NONE;
+
+    await_flags(progress);
+    for (size_t i = 0; i < flag_count(progress); i++) {
+        const struct twin_flag *flag = &progress->flags->items[i];
+        if (i >= progress->flags->known || !twin_flag_is_current(flag))
+            most =
+                max_size(most, progress->round->follow_up(progress->round, mirror_of(flag->sides)));
+    }
+    return most;
+}
+
+static struct stretch stretch_to_follow(const struct round *round, const struct mirror *mirror,
+                                        enum follow_up reach)
+{
+    if (reach == FOLLOW_OWN && mirror_class(mirror) == LARGE_MIRRORS &&
+        round->follow_up(round, mirror) != FOLLOW_OWN)
+        return (struct stretch){0};
+    return round->pulls ? mirror->gpu_may_write : mirror->in_use;
+}
+
+static void follow_up(struct progress *progress)
+{
+    enum follow_up reach = FOLLOW_NONE;
+
+    for (int pass = 1; pass < MOST_PASSES && (pass < 2 || progress->compared < FOLLOW_UP_BYTES);
+         pass++) {
+        enum follow_up needed = follow_up_needed(progress);
+        if (needed == FOLLOW_NONE)
+            return;
+        reach = max_size(reach, needed);
+        each_flag(progress, twin_flag_read, false);
+        progress->flags->known = progress->flags->count;
+        twin_fence();
+        EACH_MIRROR(mirror, NULL)
+        carry(progress, mirror, stretch_to_follow(progress->round, mirror, reach));
+    }
+}
+
+static void store_flags(const struct progress *progress)
+{
+    struct round *round = progress->round;
+    struct fault fault;
+
+    await_flags(progress);
+    each_flag(progress, twin_flag_read, true);
+    each_flag(progress, twin_flag_prepare, false);
+    for (size_t i = 0; i < flag_count(progress); i++) {
+        struct twin_flag *flag = &progress->flags->items[i];
+        flag->way = way_for(round, mirror_of(flag->sides), (struct stretch){flag->from, flag->to});
+        round->changed = true;
+        round->stored_lone_flag |= flag->rank >= RANK_LONE;
+        report_count(COUNT_pinned_bytes_written, round->pulls ? 0 : flag->to - flag->from);
+    }
+    twin_fence();
+    /* If a page was taken away just now, the next round finds what is left. */
+    if (flag_count(progress) && !fault_try(twin_flags_store, progress->flags, &fault))
+        for (size_t i = 0; i < flag_count(progress); i++)
+            mirror_of(progress->flags->items[i].sides)->incomplete = round->pulls;
+}
+
+void round_run(struct round *round, enum counter counter)
+{
+    NOT_INHERITED static bool first_is_taken;
+    struct progress progress = {round, first_is_taken ? malloc(sizeof first_flags) : &first_flags,
+                                0};
+    uint64_t started = nanoseconds();
+
+    first_is_taken = is_in_round = true;
+    if (progress.flags)
+        progress.flags->known = progress.flags->count = 0;
+    round->number = ++state.last_number;
+    state.under_way++;
+
+    EACH_MIRROR(mirror, round->only)
+    {
+        struct stretch stretch = round->select(round, mirror);
+        carry(&progress, mirror, stretch);
+        if (round->passed && !stretch_is_empty(stretch))
+            round->passed(round, mirror);
+    }
+    follow_up(&progress);
+    if (!gives_up(round)) {
+        store_flags(&progress);
+        EACH_MIRROR(mirror, round->only)
+        if (round->finish)
+            round->finish(round, mirror);
+    }
+
+    if (!--state.under_way && state.closing)
+        lock_notify(LOCK_MIRRORS);
+    is_in_round = false;
+    if (progress.flags == &first_flags)
+        first_is_taken = false;
+    else
+        free(progress.flags);
+    report_count(counter, 1);
+    report_comparing(nanoseconds() - started);
+}
