@@ -25,19 +25,11 @@ static void register_at_same_address(uint8_t *memory, size_t size)
     expect_same_address(memory, size);
 }
 
-/* Where the driver's own registration has one address, as on a desktop, it stands. */
-static void expect_declined_unless_equal(void *memory, size_t size)
+static void expect_rescued(uint8_t *memory, size_t size)
 {
     expect_unknown(memory);
-    if (cu.MemHostRegister(memory, size, FLAGS) != CUDA_SUCCESS) {
-        EXPECT(!setting_is("PINSHIM_BOARD", "desktop"));
-        expect_unknown(memory);
-        EXPECT_EQ(cu.MemHostUnregister(memory), CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED);
-        return;
-    }
-    EXPECT(!sim_is_present() || setting_is("PINSHIM_BOARD", "desktop"));
-    EXPECT_EQ(fixture_device_pointer(memory), client_address(memory));
-    expect_same_address(memory, size);
+    EXPECT_OK(cu.MemHostRegister(memory, size, FLAGS));
+    expect_kernel_reaches(memory, size);
     EXPECT_OK(cu.MemHostUnregister(memory));
 }
 
@@ -73,14 +65,14 @@ TEST(registration_of_a_part_reports_that_part)
     heap.free(memory);
 }
 
-TEST(registration_of_other_memory_is_declined)
+TEST(registration_of_other_memory_works_as_without_the_mode)
 {
     fixture_context();
     const size_t sizes[] = {8, UNLISTED, 8 * MIB};
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
         test_note("%zu bytes", sizes[i]);
         uint8_t *memory = ordinary_malloc(sizes[i], 1);
-        expect_declined_unless_equal(memory, sizes[i]);
+        expect_rescued(memory, sizes[i]);
         heap.free(memory);
     }
     if (sim_is_present())
@@ -112,11 +104,16 @@ TEST(realm_sequence)
     register_at_same_address(replicated, 16 * MIB);
 
     void *buffers = heap.malloc(64 * MIB);
-    expect_declined_unless_equal(buffers, 64 * MIB);
+    EXPECT_OK(cu.MemHostRegister(buffers, 64 * MIB, FLAGS));
+    EXPECT_OK(cu.MemHostUnregister(buffers));
     size_t size = 32 * MIB;
     void *system = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     EXPECT(system != MAP_FAILED);
-    expect_declined_unless_equal(system, size);
+    CUresult result = cu.MemHostRegister(system, size, FLAGS);
+    if (setting_is("PINSHIM_BOARD", "nano"))
+        EXPECT_EQ(result, CUDA_ERROR_NOT_SUPPORTED);
+    if (!result)
+        EXPECT_OK(cu.MemHostUnregister(system));
 
     CUdeviceptr device = fixture_device_memory(16 * MIB);
     pattern_fill(system, 16 * MIB, 5);

@@ -2,6 +2,7 @@
 
 #include "shim/gpu/timeline.h"
 #include "shim/pinned/block.h"
+#include "shim/registry/known.h"
 #include "shim/registry/neighbours.h"
 #include "shim/registry/validate.h"
 
@@ -12,9 +13,14 @@ static bool has(const struct request *request, int attribute, bool otherwise)
     return driver_attribute(request->device, attribute, otherwise);
 }
 
+static bool is_left_to_copy(const struct request *request)
+{
+    return request->memory.kind == MEMORY_SHARED && known_program_copies_shared(request->flags);
+}
+
 static bool may_stand_in(const struct request *request)
 {
-    return !settings()->same_address && request->memory.kind != MEMORY_DMA_BUF &&
+    return request->memory.kind != MEMORY_DMA_BUF && !is_left_to_copy(request) &&
            strategy_may_stand_in(request->device, false);
 }
 
@@ -94,8 +100,7 @@ static bool try_standing_in(const struct request *request, struct decision *deci
 
 static bool try_copy_only(const struct request *request, struct decision *decision)
 {
-    if (!settings()->copy_only || settings()->same_address ||
-        !attempt(BY_PAGEABLE, request, decision))
+    if (!settings()->copy_only || !attempt(BY_PAGEABLE, request, decision))
         return false;
     decision->backing->promotable = false;
     snprintf(decision->explanation.detail, sizeof decision->explanation.detail, "for copies only");
@@ -118,6 +123,11 @@ static CUresult rescue(struct request *request, struct decision *decision)
     bool shares_page = decision->answer == CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED;
     if (shares_page ? try_sharing_pages(request, decision) : try_registering(*request, decision))
         return CUDA_SUCCESS;
+    if (is_left_to_copy(request))
+        return decline(decision,
+                       "this program copies shared memory faster than a mirror would serve it "
+                       "(--preset none mirrors it)",
+                       decision->answer);
     if (request->memory.kind == MEMORY_DMA_BUF && !settings()->copy_only)
         return decline(decision, "a dma-buf is never mirrored (--copy-only accepts it)",
                        decision->answer);
@@ -148,12 +158,14 @@ static bool is_worth_rescuing(const struct request *request, const struct decisi
            !driver_pointer_facts(request->host + request->size - 1).type;
 }
 
-static CUresult choose(struct request *request, struct original original, struct decision *decision)
+CUresult choose_backing(struct request *request, struct original original,
+                        struct decision *decision)
 {
     bool from_allocator = !(request->flags & CU_MEMHOSTREGISTER_IOMEMORY) &&
                           same_address_owns(request->host, request->size);
     CUresult result;
 
+    *decision = (struct decision){.answer = CUDA_ERROR_NOT_SUPPORTED};
     if (!from_allocator && strategy_is_allowed(BY_NATIVE)) {
         result = ask_driver(request, original, decision);
         if (!result || strategy_forced() || !is_worth_rescuing(request, decision))
@@ -173,25 +185,4 @@ static CUresult choose(struct request *request, struct original original, struct
     if (scope.failure)
         return decline(decision, "its context cannot be entered", scope.failure);
     return rescue(request, decision);
-}
-
-CUresult choose_backing(struct request *request, struct original original,
-                        struct decision *decision)
-{
-    *decision = (struct decision){.answer = CUDA_ERROR_NOT_SUPPORTED};
-
-    CUresult result = choose(request, original, decision);
-    if (!settings()->same_address)
-        return result;
-    if (decision->backing && backing_device_address(decision->backing) != request->host) {
-        backing_release(decision->backing, ENDING_UNDONE);
-        decision->backing = NULL;
-        result = decision->answer ? decision->answer : CUDA_ERROR_NOT_SUPPORTED;
-    }
-    if (result == CUDA_ERROR_NOT_SUPPORTED)
-        return decline(decision,
-                       "its host address would not work in a kernel: list its size in "
-                       "--same-address, with --same-address-early if it comes before cuInit",
-                       result);
-    return result;
 }
