@@ -1,5 +1,6 @@
 #include "alloc/driver_memory.h"
 
+#include "alloc/for_shim.h"
 #include "os/lock.h"
 #include "shim/gpu/driver.h"
 
@@ -19,6 +20,22 @@ static CUcontext context;
 
 static atomic_bool attached, closed;
 static atomic_int threads_in_driver;
+
+NOT_INHERITED static _Atomic uint64_t pinned_bytes, *_Atomic shown_bytes;
+
+/* Again if another thread has changed the total, or an older one could be stored last. */
+static void count(uint64_t change)
+{
+    pinned_bytes += change;
+    while (shown_bytes && *shown_bytes != pinned_bytes)
+        *shown_bytes = pinned_bytes;
+}
+
+void pinshim_alloc_count_in(_Atomic uint64_t *bytes)
+{
+    shown_bytes = bytes;
+    count(0);
+}
 
 void driver_memory_start_early(void)
 {
@@ -117,15 +134,18 @@ bool driver_memory_allocate(struct block_shape shape, struct block *block)
     leave_driver();
 
     size_t padding = -(uintptr_t)base & (shape.alignment - 1);
-    if (base)
-        *block = (struct block){base + padding, shape.length, base};
-    return base != NULL;
+    if (!base)
+        return false;
+    *block = (struct block){base + padding, shape.length, base};
+    count(block->length);
+    return true;
 }
 
-void driver_memory_free(void *base)
+void driver_memory_free(const struct block *block)
 {
     if (enter_driver()) {
-        DRIVER(MemFreeHost, base);
+        DRIVER(MemFreeHost, block->base);
+        count(-block->length);
         leave_driver();
     }
 }

@@ -18,7 +18,7 @@ bool driver_memory_is_in_reach(void);
 
 bool driver_memory_allocate(struct block_shape shape, struct block *block);
 /* May wait for all GPU work. */
-void driver_memory_free(void *base);
+void driver_memory_free(const struct block *block);
 
 void driver_memory_forked(void);
 

@@ -1,5 +1,5 @@
 /*
- * What libpinshim-alloc.so exports for libpinshim.so, which finds both as weak symbols: they are
+ * What libpinshim-alloc.so exports for libpinshim.so, which finds these as weak symbols: they are
  * NULL in a process without the allocator. No lock.
  */
 #ifndef PINSHIM_ALLOC_FOR_SHIM_H
@@ -15,6 +15,9 @@
 
 /* Whether the bytes lie in one pinned allocation that the program holds. */
 FOR_SHIM bool pinshim_born_pinned(const void *start, size_t size);
+
+/* From now on, but not in a forked child, `bytes` follows all the pinned memory that it holds. */
+FOR_SHIM void pinshim_alloc_count_in(_Atomic uint64_t *bytes);
 
 /* Has the child of the fork under way get a private copy of these pages. */
 typedef bool child_copy_fn(uintptr_t start, size_t size);

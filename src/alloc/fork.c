@@ -45,6 +45,7 @@ void pinshim_alloc_fork(enum fork_step step, child_copy_fn *copy)
         lock_drop(LOCK_ALLOCATIONS);
         break;
     case FORK_CHILD:
+        symbols_fork(step);
         lifecycle_start_afresh();
         held_blocks_visit_pinned(fill_hole);
         held_blocks_mark_as_copies();

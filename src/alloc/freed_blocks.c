@@ -78,7 +78,7 @@ static bool release_one_beyond(struct cache_limit limit)
         excess_is_claimed = false;
     if (!unwrap_and_unlock(entry, &block))
         return false;
-    driver_memory_free(block.base);
+    driver_memory_free(&block);
     return true;
 }
 

@@ -42,7 +42,7 @@ static void *serve(void *argument)
     if (atomic_exchange(&request->one_side_done, true)) {
         overdue--;
         if (request->succeeded)
-            driver_memory_free(request->block.base);
+            driver_memory_free(&request->block);
         pages_unmap((uintptr_t)request, sizeof *request);
     }
     return NULL;

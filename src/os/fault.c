@@ -1,16 +1,12 @@
 #include "os/fault.h"
 
 #include "os/fault_chain.h"
+#include "os/symbols.h"
 
 #include <errno.h>
 #include <setjmp.h>
 #include <stdatomic.h>
 #include <ucontext.h>
-
-/* Another thread may replace the handler at any time, so an early look must be recent. */
-enum {
-    LOOK_LASTS_NS = 250000
-};
 
 struct trial {
     sigjmp_buf escape;
@@ -19,13 +15,22 @@ struct trial {
 
 static THREAD_LOCAL struct trial *trial;
 static THREAD_LOCAL fault_remedy_fn *volatile thread_remedy;
-static THREAD_LOCAL uint64_t ready_until;
+static fault_hole_fn *_Atomic hole_remedy;
+
+/* The kernel kills a thread that faults with the signal blocked, whatever handler there is. */
+static THREAD_LOCAL volatile bool known_unblocked;
+static atomic_bool masks_are_hidden, in_front;
 
 static bool on_fault(int number, const siginfo_t *info, void *context)
 {
-    int saved = errno;
-    bool remedied = thread_remedy && thread_remedy();
+    /* The program's handler may run next, with the signal blocked, and never return. */
+    known_unblocked = false;
+    if (!info || info->si_code <= 0)
+        return false;
 
+    int saved = errno;
+    fault_hole_fn *fill = number == SIGSEGV && info->si_code == SEGV_MAPERR ? hole_remedy : NULL;
+    bool remedied = (thread_remedy && thread_remedy()) || (fill && fill((uintptr_t)info->si_addr));
     errno = saved;
     if (remedied || !trial)
         return remedied;
@@ -37,7 +42,7 @@ static bool on_fault(int number, const siginfo_t *info, void *context)
 
 bool fault_handler_ensure(void)
 {
-    return fault_chain_lead(on_fault);
+    return in_front = fault_chain_lead(on_fault);
 }
 
 void fault_set_remedy(fault_remedy_fn *remedy)
@@ -45,23 +50,31 @@ void fault_set_remedy(fault_remedy_fn *remedy)
     thread_remedy = remedy;
 }
 
-static bool blocks_faults(sigset_t *mask)
+void fault_set_hole_remedy(fault_hole_fn *remedy)
 {
-    return !pthread_sigmask(SIG_BLOCK, NULL, mask) &&
-           (sigismember(mask, SIGSEGV) || sigismember(mask, SIGBUS));
+    hole_remedy = remedy;
 }
 
-void fault_scope_anticipate(void)
+EARLY void fault_mask_changed(void)
 {
-    uint64_t until = nanoseconds() + LOOK_LASTS_NS;
-    sigset_t mask;
-
-    ready_until = fault_handler_ensure() && !blocks_faults(&mask) ? until : 0;
+    known_unblocked = false;
 }
 
-void fault_scope_unanticipate(void)
+EARLY void fault_mask_is_hidden(void)
 {
-    ready_until = 0;
+    masks_are_hidden = true;
+}
+
+/* Not by sigismember, which a sanitizer may intercept before it is ready. */
+EARLY static bool has_faults(const sigset_t *mask)
+{
+    return mask->__val[0] & (1UL << (SIGSEGV - 1) | 1UL << (SIGBUS - 1));
+}
+
+EARLY void fault_note_handler_mask(const sigset_t *mask)
+{
+    if (has_faults(mask))
+        fault_mask_is_hidden();
 }
 
 void fault_scope_open(struct fault_scope *scope)
@@ -69,22 +82,24 @@ void fault_scope_open(struct fault_scope *scope)
     sigset_t faults;
 
     scope->restore = false;
-    if (ready_until && nanoseconds() < ready_until)
+    if (known_unblocked && !masks_are_hidden)
         return;
-    fault_handler_ensure();
-    scope->restore = blocks_faults(&scope->mask);
-    if (!scope->restore)
-        return;
+    if (!in_front)
+        fault_handler_ensure();
     sigemptyset(&faults);
     sigaddset(&faults, SIGSEGV);
     sigaddset(&faults, SIGBUS);
-    pthread_sigmask(SIG_UNBLOCK, &faults, NULL);
+    scope->restore =
+        !pthread_sigmask(SIG_UNBLOCK, &faults, &scope->mask) && has_faults(&scope->mask);
+    known_unblocked = true;
 }
 
 void fault_scope_close(const struct fault_scope *scope)
 {
-    if (scope->restore)
-        pthread_sigmask(SIG_SETMASK, &scope->mask, NULL);
+    if (!scope->restore)
+        return;
+    known_unblocked = false;
+    pthread_sigmask(SIG_SETMASK, &scope->mask, NULL);
 }
 
 bool fault_try(void (*access)(void *), void *data, struct fault *fault)

@@ -1,4 +1,4 @@
-/* Lets a thread touch memory that the program may have unmapped. All state is the thread's own. */
+/* Lets a thread touch memory that the program may have unmapped. No lock. */
 #ifndef PINSHIM_OS_FAULT_H
 #define PINSHIM_OS_FAULT_H
 
@@ -6,22 +6,23 @@
 
 #include <signal.h>
 
-/* Puts the handler back in front if the program has replaced it. */
+/* Puts the handler in front; again, if a raw system call has replaced it. */
 bool fault_handler_ensure(void);
 
-/* Brackets a series of fault_try calls. Three system calls, so take one for many. */
+/* Brackets a series of fault_try calls. No system call, unless the thread may block faults. */
 struct fault_scope {
     sigset_t mask;
     bool restore;
 };
 void fault_scope_open(struct fault_scope *scope);
 void fault_scope_close(const struct fault_scope *scope);
-/*
- * Makes those calls now, while the GPU works, for a scope that this thread opens very soon. Undo it
- * before the program's code runs again, since that may change the mask or the handlers.
- */
-void fault_scope_anticipate(void);
-void fault_scope_unanticipate(void);
+
+/* The thread's signal mask may be about to change, or has just changed. */
+void fault_mask_changed(void);
+/* A handler will run with these signals blocked, and no call will tell of it. */
+void fault_note_handler_mask(const sigset_t *mask);
+/* From now on any thread's mask may change unseen. */
+void fault_mask_is_hidden(void);
 
 struct fault {
     uintptr_t address;
@@ -33,5 +34,9 @@ bool fault_try(void (*access)(void *), void *data, struct fault *fault);
 /* Until it is set to NULL, this hears of the thread's faults first. True retries the access. */
 typedef bool fault_remedy_fn(void);
 void fault_set_remedy(fault_remedy_fn *remedy);
+
+/* Hears first of every thread's fault on unmapped memory, the program's too. True retries. */
+typedef bool fault_hole_fn(uintptr_t address);
+void fault_set_hole_remedy(fault_hole_fn *remedy);
 
 #endif

@@ -1,68 +1,25 @@
 #include "os/fault_chain.h"
 
-#include "os/lock.h"
+#include "os/bare_call.h"
+#include "os/symbols.h"
 
 #include <stdatomic.h>
 
-/*
- * A program that replaces our handler often chains back to it. If we then went in front again
- * with the same function, the two would call each other for ever. So each handler that we
- * displace gets an entry point of its own, which passes faults to that handler and no other.
- */
+#define EIGHT(X, n) X(n##0) X(n##1) X(n##2) X(n##3) X(n##4) X(n##5) X(n##6) X(n##7)
+/* 00 to 077. Once a program has used more handlers than that, new ones stand alone. */
 #define ENTRIES(X) \
-    X(0) X(1) X(2) X(3) X(4) X(5) X(6) X(7) X(8) X(9) X(10) X(11) X(12) X(13) X(14) X(15)
-enum {
-    ENTRY_COUNT = 16
-};
+    EIGHT(X, 00)   \
+    EIGHT(X, 01) EIGHT(X, 02) EIGHT(X, 03) EIGHT(X, 04) EIGHT(X, 05) EIGHT(X, 06) EIGHT(X, 07)
+
+/* In the bits above a handler's address: the two flags that the kernel cannot keep for it. */
+#define TAKEN (1ULL << 63)
+#define WANTS_INFO (1ULL << 62)
+#define ONE_SHOT (1ULL << 61)
+#define HANDLER_IN(word) ((void *)(uintptr_t)((word) & (ONE_SHOT - 1)))
 
 typedef void handler_fn(int, siginfo_t *, void *);
 
-static struct chain {
-    struct sigaction displaced[ENTRY_COUNT];
-    atomic_bool spent[ENTRY_COUNT]; /* SA_RESETHAND has fired */
-    unsigned count;
-} chains[2];
-
-static fault_filter_fn *_Atomic our_filter;
-
-static void pass_on(struct chain *chain, unsigned entry, int number, siginfo_t *info, void *context)
-{
-    const struct sigaction *action = &chain->displaced[entry];
-    bool sent = info && info->si_code <= 0;
-    bool spent = (action->sa_flags & SA_RESETHAND) && atomic_exchange(&chain->spent[entry], true);
-
-    if (action->sa_handler == SIG_IGN && sent)
-        return;
-    if (spent || action->sa_handler == SIG_DFL || action->sa_handler == SIG_IGN) {
-        /* A real fault repeats on return, and the core dump shows where. */
-        sigaction(number, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
-        if (sent)
-            raise(number);
-        return;
-    }
-
-    sigset_t mask = action->sa_mask;
-    if (!(action->sa_flags & SA_NODEFER))
-        sigaddset(&mask, number);
-    pthread_sigmask(SIG_BLOCK, &mask, NULL);
-    if (action->sa_flags & SA_SIGINFO)
-        action->sa_sigaction(number, info, context);
-    else
-        action->sa_handler(number);
-}
-
-static void handle(unsigned entry, int number, siginfo_t *info, void *context)
-{
-    struct chain *chain = &chains[number == SIGBUS];
-    struct sigaction front;
-
-    /* Called by a handler in front of ours, perhaps with no `info`, the fault is not ours. */
-    sigaction(number, NULL, &front);
-    bool is_fault = (front.sa_flags & SA_SIGINFO) && info && info->si_code > 0;
-
-    if (!is_fault || !atomic_load(&our_filter)(number, info, context))
-        pass_on(chain, entry, number, info, context);
-}
+static void handle(unsigned entry, int number, siginfo_t *info, void *context);
 
 #define DEFINE_ENTRY(n)                                               \
     static void entry_##n(int number, siginfo_t *info, void *context) \
@@ -70,67 +27,132 @@ static void handle(unsigned entry, int number, siginfo_t *info, void *context)
         handle(n, number, info, context);                             \
     }
 ENTRIES(DEFINE_ENTRY)
+#define LIST_ENTRY_POINT(n) entry_##n,
+static handler_fn *const entries[] = {ENTRIES(LIST_ENTRY_POINT)};
 
-static handler_fn *entry_point(unsigned entry)
+/* The handler that each entry point stands for. Once set, it never changes. */
+static _Atomic uint64_t handlers[COUNT_OF(entries)];
+static fault_filter_fn *_Atomic our_filter;
+/* Going in front reads an action and writes it back, which would undo a change in between. */
+NOT_INHERITED static atomic_int leading, changing;
+
+EARLY static int next_sigaction(int number, const struct sigaction *action, struct sigaction *old)
 {
-#define RETURN_ENTRY(n) \
-    if (entry == (n))   \
-        return entry_##n;
-    ENTRIES(RETURN_ENTRY)
-    return NULL;
+    return NEXT(sigaction)(number, action, old);
 }
 
-static bool is_in_front(int number, struct sigaction *front)
+EARLY static struct sigaction *wrap(struct sigaction *action)
 {
-    if (sigaction(number, NULL, front))
-        return false;
-    for (unsigned entry = 0; entry < ENTRY_COUNT; entry++)
-        if (front->sa_sigaction == entry_point(entry))
-            return front->sa_flags & SA_SIGINFO;
+    uint64_t word = (uintptr_t)action->sa_handler | TAKEN |
+                    (action->sa_flags & SA_SIGINFO ? WANTS_INFO : 0) |
+                    (action->sa_flags & SA_RESETHAND ? ONE_SHOT : 0);
+
+    for (size_t i = 0; i < COUNT_OF(entries); i++) {
+        uint64_t seen = 0;
+        if (atomic_compare_exchange_strong(&handlers[i], &seen, word) || seen == word) {
+            action->sa_sigaction = entries[i];
+            action->sa_flags = (int)((action->sa_flags | SA_SIGINFO) & ~SA_RESETHAND);
+            break;
+        }
+    }
+    return action;
+}
+
+/* False if it is no entry point of ours. */
+EARLY static bool unwrap(struct sigaction *action)
+{
+    for (size_t i = 0; i < COUNT_OF(entries); i++) {
+        if (action->sa_sigaction != entries[i])
+            continue;
+        action->sa_handler = HANDLER_IN(handlers[i]);
+        action->sa_flags =
+            (int)((action->sa_flags & ~SA_SIGINFO) | (handlers[i] & WANTS_INFO ? SA_SIGINFO : 0) |
+                  (handlers[i] & ONE_SHOT ? SA_RESETHAND : 0));
+        return true;
+    }
     return false;
 }
 
-static unsigned entry_for(struct chain *chain, const struct sigaction *front)
+/* For a second at most: the other side may be the very code that a signal handler interrupted. */
+EARLY static void wait_for(const atomic_int *count)
 {
-    unsigned entry = 0;
+    static const struct timespec millisecond = {0, 1000000};
 
-    /* signal() hands our handler back without SA_SIGINFO: that entry is still right. */
-    for (; entry < chain->count; entry++)
-        if (front->sa_sigaction == entry_point(entry))
-            return entry;
-    for (entry = 0; entry < chain->count; entry++)
-        if (chain->displaced[entry].sa_handler == front->sa_handler)
-            break;
-    if (entry == ENTRY_COUNT)
-        entry--;
-    else if (entry == chain->count)
-        chain->count++;
-    chain->displaced[entry] = *front;
-    chain->spent[entry] = false;
-    return entry;
+    for (int i = 0; i < 1000 && *count > 0; i++)
+        bare_call(SYS_nanosleep, (long)&millisecond, 0, 0, 0);
 }
 
-static bool install(int number)
+EARLY int fault_chain_sigaction(int number, const struct sigaction *action, struct sigaction *old)
 {
-    struct sigaction front = {.sa_flags = -1};
-    bool installed = true;
+    struct sigaction wrapped;
 
-    if (is_in_front(number, &front))
-        return true;
-    HOLD(LOCK_FAULT_HANDLER);
-    if (!is_in_front(number, &front) && (installed = front.sa_flags != -1)) {
-        /* SA_NODEFER, since pass_on blocks what the program's handler has asked for. */
-        struct sigaction ours = {
-            .sa_sigaction = entry_point(entry_for(&chains[number == SIGBUS], &front)),
-            .sa_flags = SA_SIGINFO | SA_NODEFER | (front.sa_flags & (SA_ONSTACK | SA_RESTART))};
-        installed = !sigaction(number, &ours, NULL);
+    if (!IS_FAULT_SIGNAL(number))
+        return next_sigaction(number, action, old);
+    changing++;
+    if (leading) {
+        changing--;
+        wait_for(&leading);
+        changing++;
     }
-    return installed;
+    if (action && our_filter) {
+        wrapped = *action;
+        unwrap(&wrapped);
+        action = wrap(&wrapped);
+    }
+
+    int result = next_sigaction(number, action, old);
+    changing--;
+    if (!result && old)
+        unwrap(old);
+    return result;
+}
+
+static void handle(unsigned entry, int number, siginfo_t *info, void *context)
+{
+    void *handler = HANDLER_IN(handlers[entry]);
+    bool sent = info && info->si_code <= 0;
+    struct sigaction action = {.sa_handler = SIG_DFL};
+
+    if (atomic_load(&our_filter)(number, info, context) || (handler == SIG_IGN && sent))
+        return;
+    if (handler == SIG_DFL || handler == SIG_IGN) {
+        /* A real fault repeats on return, and the core dump shows where. */
+        next_sigaction(number, &action, NULL);
+        if (sent)
+            raise(number);
+        return;
+    }
+    if (handlers[entry] & ONE_SHOT) {
+        fault_chain_sigaction(number, NULL, &action);
+        action.sa_handler = SIG_DFL;
+        fault_chain_sigaction(number, &action, NULL);
+    }
+    /* A handler of one argument ignores the others, which the kernel passes in the same way. */
+    ((handler_fn *)handler)(number, info, context);
+}
+
+static bool is_in_front(int number, struct sigaction *action)
+{
+    *action = (struct sigaction){0};
+    return !next_sigaction(number, NULL, action) && unwrap(action);
+}
+
+static bool lead(int number, fault_filter_fn *filter)
+{
+    struct sigaction action;
+
+    if (is_in_front(number, &action))
+        return true;
+    leading++;
+    wait_for(&changing);
+    our_filter = filter;
+
+    bool led = is_in_front(number, &action) || !next_sigaction(number, wrap(&action), NULL);
+    leading--;
+    return led;
 }
 
 bool fault_chain_lead(fault_filter_fn *filter)
 {
-    if (!our_filter)
-        our_filter = filter;
-    return install(SIGSEGV) && install(SIGBUS);
+    return lead(SIGSEGV, filter) && lead(SIGBUS, filter);
 }

@@ -2,44 +2,54 @@
 
 #include "os/lock.h"
 
+#include <errno.h>
 #include <link.h>
+#include <stdatomic.h>
 #include <stdint.h>
 #include <string.h>
 #include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 struct object {
     uintptr_t base;
     const char *strings, *soname, *file;
-    const Elf64_Sym *symbols;
+    Elf64_Sym *symbols;
     const uint32_t *gnu_hash, *sysv_hash;
-    const Elf64_Rela *relocations[2];
-    size_t relocation_bytes[2];
 };
 
 struct search {
     const char *name, *library;
-    const void *address;
+    const void *address, *target;
     uintptr_t found;
-    bool indirect, past_self, past_libc, preloaded, ambiguous;
+    bool indirect, redirected, past_self, past_libc, preloaded, ambiguous;
     int rank;
 };
 
-static bool holds(const struct dl_phdr_info *info, const void *address)
+typedef int visit_fn(struct dl_phdr_info *info, size_t size, void *data);
+
+static const Elf64_Phdr *segment_with(const struct dl_phdr_info *info, const void *address)
 {
     for (int i = 0; i < info->dlpi_phnum; i++) {
         const Elf64_Phdr *header = &info->dlpi_phdr[i];
         if (header->p_type == PT_LOAD &&
             (uintptr_t)address - info->dlpi_addr - header->p_vaddr < header->p_memsz)
-            return true;
+            return header;
     }
-    return false;
+    return NULL;
 }
 
-static void read_entry(struct object *object, const Elf64_Dyn *entry, size_t *soname)
+static bool holds(const struct dl_phdr_info *info, const void *address)
+{
+    return segment_with(info, address) != NULL;
+}
+
+EARLY static void read_entry(struct object *object, const Elf64_Dyn *entry, size_t *soname)
 {
     /* The loader relocates these entries in place, except in a read-only section (the vDSO). */
     uintptr_t value = entry->d_un.d_val;
-    const void *pointer = (const void *)(value < object->base ? value + object->base : value);
+    void *pointer = (void *)(value < object->base ? value + object->base : value);
 
     switch (entry->d_tag) {
     case DT_STRTAB:
@@ -57,36 +67,35 @@ static void read_entry(struct object *object, const Elf64_Dyn *entry, size_t *so
     case DT_SONAME:
         *soname = value;
         break;
-    case DT_RELA:
-    case DT_JMPREL:
-        object->relocations[entry->d_tag == DT_JMPREL] = pointer;
-        break;
-    case DT_RELASZ:
-    case DT_PLTRELSZ:
-        object->relocation_bytes[entry->d_tag == DT_PLTRELSZ] = value;
-        break;
     default:
         break;
     }
 }
 
-static bool object_read(const struct dl_phdr_info *info, struct object *object)
+EARLY static bool read_dynamic(struct object *object, uintptr_t base, const Elf64_Dyn *entry)
 {
-    const char *slash = strrchr(info->dlpi_name, '/');
     size_t soname = 0;
 
-    *object = (struct object){.base = info->dlpi_addr, .file = slash ? slash + 1 : info->dlpi_name};
-    for (int i = 0; i < info->dlpi_phnum; i++) {
-        if (info->dlpi_phdr[i].p_type != PT_DYNAMIC)
-            continue;
-        const Elf64_Dyn *entry = (const Elf64_Dyn *)(object->base + info->dlpi_phdr[i].p_vaddr);
-        for (; entry->d_tag != DT_NULL; entry++)
-            read_entry(object, entry, &soname);
-    }
+    object->base = base;
+    object->strings = NULL;
+    object->symbols = NULL;
+    object->gnu_hash = object->sysv_hash = NULL;
+    for (; entry && entry->d_tag != DT_NULL; entry++)
+        read_entry(object, entry, &soname);
     if (!object->strings || !object->symbols)
         return false;
     object->soname = object->strings + soname;
     return true;
+}
+
+static bool object_read(const struct dl_phdr_info *info, struct object *object)
+{
+    object->file = basename(info->dlpi_name);
+    for (int i = 0; i < info->dlpi_phnum; i++)
+        if (info->dlpi_phdr[i].p_type == PT_DYNAMIC)
+            return read_dynamic(object, info->dlpi_addr,
+                                (const Elf64_Dyn *)(info->dlpi_addr + info->dlpi_phdr[i].p_vaddr));
+    return false;
 }
 
 static bool object_named(const struct object *object, const char *prefix)
@@ -96,14 +105,18 @@ static bool object_named(const struct object *object, const char *prefix)
     return !strncmp(object->soname, prefix, length) || !strncmp(object->file, prefix, length);
 }
 
-static bool defines(const struct object *object, uint32_t index, const char *name)
+/* Not by strcmp, which a sanitizer intercepts. */
+EARLY static bool defines(const struct object *object, uint32_t index, const char *name)
 {
     const Elf64_Sym *symbol = &object->symbols[index];
+    const char *own = object->strings + symbol->st_name;
 
-    return symbol->st_shndx != SHN_UNDEF && !strcmp(object->strings + symbol->st_name, name);
+    while (*name && *name == *own)
+        name++, own++;
+    return *name == *own && symbol->st_shndx != SHN_UNDEF;
 }
 
-static uint32_t find_gnu(const struct object *object, const char *name)
+EARLY static uint32_t find_gnu(const struct object *object, const char *name, uint32_t after)
 {
     const uint32_t *header = object->gnu_hash;
     const uint32_t *buckets = header + 4 + 2 * (size_t)header[2];
@@ -114,7 +127,7 @@ static uint32_t find_gnu(const struct object *object, const char *name)
         hash = hash * 33 + (unsigned char)*c;
     for (uint32_t index = header[0] ? buckets[hash % header[0]] : 0; index; index++) {
         uint32_t link = chain[index - header[1]];
-        if ((link | 1) == (hash | 1) && defines(object, index, name))
+        if (index > after && (link | 1) == (hash | 1) && defines(object, index, name))
             return index;
         if (link & 1)
             break;
@@ -123,33 +136,58 @@ static uint32_t find_gnu(const struct object *object, const char *name)
 }
 
 /* Objects with only the old hash table are rare and small enough to search in full. */
-static uint32_t find_sysv(const struct object *object, const char *name)
+EARLY static uint32_t find_sysv(const struct object *object, const char *name, uint32_t after)
 {
-    for (uint32_t index = 1; object->sysv_hash && index < object->sysv_hash[1]; index++)
+    for (uint32_t index = after + 1; object->sysv_hash && index < object->sysv_hash[1]; index++)
         if (defines(object, index, name))
             return index;
     return 0;
 }
 
-static uint32_t index_of(const struct object *object, const char *name)
+/* 0 if there is none after that index. A name has an entry for each of its versions. */
+EARLY static uint32_t index_of(const struct object *object, const char *name, uint32_t after)
 {
-    return (object->gnu_hash ? find_gnu : find_sysv)(object, name);
+    return (object->gnu_hash ? find_gnu : find_sysv)(object, name, after);
 }
 
-#define QUOTE(name) #name
-#define NAME_OF(macro) QUOTE(macro)
+/* A redirected symbol keeps its first value, negated, as its size. dladdr then passes it over. */
+EARLY static uintptr_t address_of(const struct object *object, uint32_t index)
+{
+    const Elf64_Sym *symbol = &object->symbols[index];
+    uint64_t value = __atomic_load_n(&symbol->st_value, __ATOMIC_ACQUIRE);
+
+    return object->base + ((int64_t)symbol->st_size < 0 ? -symbol->st_size : value);
+}
 
 static bool object_find(const struct object *object, struct search *search)
 {
-    uint32_t index = index_of(object, search->name);
+    uint32_t index = index_of(object, search->name, 0);
 
-    if (index && index_of(object, NAME_OF(SYMBOLS_OF_A_PROXY)))
-        return false;
     if (index && !search->found) {
-        search->found = object->base + object->symbols[index].st_value;
-        search->indirect = ELF64_ST_TYPE(object->symbols[index].st_info) == STT_GNU_IFUNC;
+        search->found = address_of(object, index);
+        search->redirected = (int64_t)object->symbols[index].st_size < 0;
+        search->indirect =
+            !search->redirected && ELF64_ST_TYPE(object->symbols[index].st_info) == STT_GNU_IFUNC;
     }
     return index != 0;
+}
+
+EARLY void *symbols_next_at_start(const char *name)
+{
+    uintptr_t found = 0;
+    bool past_self = false;
+
+    /* If this library was opened, and not preloaded, libc comes before it. */
+    for (const struct link_map *map = _r_debug.r_map; map; map = map->l_next) {
+        struct object object;
+        uint32_t index =
+            read_dynamic(&object, map->l_addr, map->l_ld) ? index_of(&object, name, 0) : 0;
+        if (map->l_ld == _DYNAMIC)
+            past_self = true;
+        else if (index && (found = address_of(&object, index)) && past_self)
+            break;
+    }
+    return (void *)found;
 }
 
 static void *result_of(const struct search *search)
@@ -183,8 +221,45 @@ void symbols_walk_ends(void)
     count_walk(-1);
 }
 
-static int walk(int (*visit)(struct dl_phdr_info *, size_t, void *), void *search)
+/*
+ * A thread of the program may have held the loader's list lock at the fork, as a C++ throw does.
+ * It is then held for ever in the child, which has no need of it until it starts a thread.
+ */
+static atomic_bool may_be_lone_child;
+
+static bool is_lone_child(void)
 {
+    int saved = errno;
+    struct stat threads;
+
+    if (may_be_lone_child && (stat("/proc/self/task", &threads) || threads.st_nlink != 3))
+        may_be_lone_child = false;
+    errno = saved;
+    return may_be_lone_child;
+}
+
+/* The list has no program headers. An object's code and symbols lie below its dynamic section. */
+static int walk_without_lock(visit_fn *visit, void *search)
+{
+    int result = 0;
+
+    for (const struct link_map *map = _r_debug.r_map; map && !result; map = map->l_next) {
+        uintptr_t dynamic = (uintptr_t)map->l_ld - map->l_addr;
+        Elf64_Phdr headers[] = {{.p_type = PT_LOAD, .p_flags = PF_R | PF_X, .p_memsz = dynamic},
+                                {.p_type = PT_DYNAMIC, .p_vaddr = dynamic}};
+        struct dl_phdr_info info = {.dlpi_addr = map->l_addr,
+                                    .dlpi_name = map->l_name,
+                                    .dlpi_phdr = headers,
+                                    .dlpi_phnum = map->l_ld ? COUNT_OF(headers) : 0};
+        result = visit(&info, sizeof info, search);
+    }
+    return result;
+}
+
+static int walk(visit_fn *visit, void *search)
+{
+    if (is_lone_child())
+        return walk_without_lock(visit, search);
     symbols_walk_begins();
     int result = dl_iterate_phdr(visit, search);
     symbols_walk_ends();
@@ -193,6 +268,8 @@ static int walk(int (*visit)(struct dl_phdr_info *, size_t, void *), void *searc
 
 void symbols_fork(enum fork_step step)
 {
+    if (step == FORK_CHILD)
+        may_be_lone_child = true;
     if (step == FORK_PARENT)
         lock_drop(LOCK_SYMBOLS);
     if (step != FORK_PREPARE)
@@ -312,106 +389,55 @@ const char *symbols_file(const void *address)
     return walk(visit_file, &search) ? search.library : "";
 }
 
-/* Another thread may be binding it, and one in a packed structure is not aligned. */
-UNCHECKED static const void *slot_value(uintptr_t slot)
+bool symbols_is_redirected(const void *real, const char *name)
 {
-    return slot % sizeof(void *) ? NULL : *(void *const volatile *)slot;
+    struct search search = {.name = name, .address = real};
+
+    return walk(visit_beside, &search) && search.redirected;
 }
 
-static bool any_import(const struct dl_phdr_info *info, import_test_fn *wanted, void *data)
+static bool rewrite(Elf64_Sym *symbol, const Elf64_Phdr *segment, uint64_t value, bool indirect)
 {
-    struct object object;
+    /* The table may share a page with code that other threads are running. */
+    int protection = PROT_READ | (segment->p_flags & PF_W ? PROT_WRITE : 0) |
+                     (segment->p_flags & PF_X ? PROT_EXEC : 0);
+    void *page = (void *)round_down((uintptr_t)symbol, (size_t)getpagesize());
+    size_t size = (size_t)((char *)(symbol + 1) - (char *)page);
 
-    if (!object_read(info, &object))
+    if (mprotect(page, size, protection | PROT_WRITE))
         return false;
-    for (int table = 0; table < 2; table++) {
-        const Elf64_Rela *entries = object.relocations[table];
-        size_t count = entries ? object.relocation_bytes[table] / sizeof *entries : 0;
-        for (size_t i = 0; i < count; i++) {
-            const Elf64_Sym *symbol = &object.symbols[ELF64_R_SYM(entries[i].r_info)];
-            if (!symbol->st_name)
-                continue;
-            struct import import = {info->dlpi_name, object.strings + symbol->st_name,
-                                    slot_value(object.base + entries[i].r_offset), info};
-            /* A lazy slot points back into its own object until the first call. */
-            if (import.target && !holds(info, import.target) && wanted(&import, data))
-                return true;
-        }
-    }
-    return false;
+    symbol->st_size = -symbol->st_value;
+    __atomic_store_n(&symbol->st_value, value, __ATOMIC_RELEASE);
+    if (indirect)
+        symbol->st_info = ELF64_ST_INFO(ELF64_ST_BIND(symbol->st_info), STT_GNU_IFUNC);
+    mprotect(page, size, protection);
+    return true;
 }
 
-static bool is_the_import(const struct import *import, void *data)
+/* The loader's lock keeps two threads from changing one page's protection at once. */
+static int visit_redirect(struct dl_phdr_info *info, size_t size, void *data)
 {
     struct search *search = data;
-
-    if (!strcmp(import->name, search->name))
-        search->found = (uintptr_t)import->target;
-    return search->found != 0;
-}
-
-static int visit_import(struct dl_phdr_info *info, size_t size, void *data)
-{
-    const struct search *search = data;
+    struct object object;
 
     (void)size;
-    if (!holds(info, search->address))
+    if (!holds(info, search->address) || !object_read(info, &object))
         return 0;
-    any_import(info, is_the_import, data);
-    return 1;
-}
-
-void *symbols_import(const void *address, const char *name)
-{
-    struct search search = {.name = name, .address = address};
-
-    walk(visit_import, &search);
-    return (void *)search.found;
-}
-
-struct import_search {
-    import_test_fn *wanted;
-    void *data;
-};
-
-static int visit_importer(struct dl_phdr_info *info, size_t size, void *data)
-{
-    const struct import_search *search = data;
-
-    (void)size;
-    return any_import(info, search->wanted, search->data);
-}
-
-bool symbols_any_import(import_test_fn *wanted, void *data)
-{
-    return walk(visit_importer, &(struct import_search){wanted, data});
-}
-
-bool symbols_importer_has_text(const struct import *import, const char *text)
-{
-    const struct dl_phdr_info *info = import->importer;
-
-    for (int i = 0; i < info->dlpi_phnum; i++) {
-        const Elf64_Phdr *header = &info->dlpi_phdr[i];
-        if (header->p_type == PT_LOAD && (header->p_flags & (PF_R | PF_W)) == PF_R &&
-            memmem((const void *)(info->dlpi_addr + header->p_vaddr), header->p_filesz, text,
-                   strlen(text)))
-            return true;
+    for (uint32_t index = 0; (index = index_of(&object, search->name, index));) {
+        Elf64_Sym *symbol = &object.symbols[index];
+        const Elf64_Phdr *segment = segment_with(info, symbol);
+        if (object.base + symbol->st_value == (uintptr_t)search->address &&
+            (!segment ||
+             !rewrite(symbol, segment, (uintptr_t)search->target - object.base, search->indirect)))
+            return -1;
     }
-    return false;
-}
-
-static int visit_loads(struct dl_phdr_info *info, size_t size, void *loads)
-{
-    (void)size;
-    *(unsigned long long *)loads = info->dlpi_adds;
     return 1;
 }
 
-unsigned long long symbols_loads(void)
+bool symbols_redirect(const void *real, const char *name, const void *target, bool by_resolver)
 {
-    unsigned long long loads = 0;
+    struct search search = {
+        .name = name, .address = real, .target = target, .indirect = by_resolver};
 
-    walk(visit_loads, &loads);
-    return loads;
+    return walk(visit_redirect, &search) > 0;
 }

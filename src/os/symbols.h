@@ -9,8 +9,28 @@
 #include "os/basics.h"
 #include "os/lifecycle.h"
 
-/* An object that defines this has names that only lead to another's. Lookups pass it over. */
-#define SYMBOLS_OF_A_PROXY pinshim_proxy_marker
+/* For code that a sanitizer calls while it starts, before instrumented code can run. */
+#if defined(__clang__) && __clang_major__ >= 14
+#define EARLY __attribute__((disable_sanitizer_instrumentation)) UNCHECKED
+#else
+#define EARLY UNCHECKED
+#endif
+
+/*
+ * The definition that comes after ours, for a name that libc has. It looks only at libraries that
+ * are never unloaded, and takes no lock, so malloc, a signal handler and any child may call it.
+ */
+void *symbols_next_at_start(const char *name);
+
+/* The function that an export of ours stands in front of. */
+#define NEXT(function) NEXT_NAMED(function, #function)
+#define NEXT_NAMED(function, name)               \
+    __extension__({                              \
+        static void *_Atomic next_;              \
+        if (!next_)                              \
+            next_ = symbols_next_at_start(name); \
+        (__typeof__(function) *)next_;           \
+    })
 
 /* The first definition in an object whose soname or file name starts with `library`. */
 void *symbols_in_library(const char *library, const char *name);
@@ -32,21 +52,12 @@ int symbols_rank(const void *address);
 /* Its file's name, without the folder, for as long as it is loaded; "" for the program, or none. */
 const char *symbols_file(const void *address);
 
-/* What the object that holds `address` has bound its import `name` to; NULL if not (yet) bound. */
-void *symbols_import(const void *address, const char *name);
-
-struct import {
-    const char *file, *name;
-    const void *target;
-    const struct dl_phdr_info *importer;
-};
-/* Sees each bound import of every object, until it says yes. It must make no lookup itself. */
-typedef bool import_test_fn(const struct import *import, void *data);
-bool symbols_any_import(import_test_fn *wanted, void *data);
-/* Whether the text is among the importer's constants. */
-bool symbols_importer_has_text(const struct import *import, const char *text);
-/* How many objects have been loaded so far. */
-unsigned long long symbols_loads(void);
+/*
+ * From now on the loader finds `target` for this name in the object that holds `real`; with
+ * `by_resolver`, it calls `target` to learn the address. The lookups here still find `real`.
+ */
+bool symbols_redirect(const void *real, const char *name, const void *target, bool by_resolver);
+bool symbols_is_redirected(const void *real, const char *name);
 
 /* A child inherits the loader's list lock as it was, so a fork must wait for lookups to end. */
 void symbols_fork(enum fork_step step);

@@ -134,6 +134,7 @@ void options_read(struct settings *settings, option_complaint_fn *complain)
     settings->mirror_limit = read_mirror_limit(complain);
     settings->copy_only = read_switch(SETTING_COPY_ONLY, false, complain);
     settings->drop_stale = read_switch(SETTING_DROP_STALE, false, complain);
+    settings->proxy = read_switch(SETTING_PROXY, true, complain);
     settings->preset = read_choice(SETTING_PRESET, PRESET_AUTO, complain);
     settings->chose_host_pointers = read_choice(SETTING_HOST_POINTERS, -1, NULL) >= 0;
     settings->chose_mirrors = settings->strategy != STRATEGY_AUTO || settings->reach != REACH_ALL ||

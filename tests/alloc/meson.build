@@ -19,7 +19,6 @@ alloc_runs = [
   ['xavier-4mb', 'xavier-4mb', [alloc_sizes], ['registration_*'], ['once']],
   ['xavier-r32', 'xavier-r32', [alloc_sizes], ['registration_*'], ['once']],
   ['orin', 'orin', [alloc_sizes], ['registration_*'], []],
-  ['proxy', 'nano', [alloc_sizes, '--proxy'], ['registration_*', 'a_host_callback_*'], ['once']],
   ['fork', 'nano', [alloc_sizes], ['fork_*'], ['kernel']],
   ['fork-desktop', 'desktop', [alloc_sizes], ['fork_*'], ['once']],
   ['deadline', 'nano', [alloc_sizes], ['stuck_*'], ['once']],

@@ -5,6 +5,8 @@
 #include <dlfcn.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 static int count_entries(const char *path)
 {
@@ -20,10 +22,11 @@ static int count_entries(const char *path)
 
 static bool has_handler(int signal_number)
 {
-    struct sigaction action;
-    EXPECT_OK(sigaction(signal_number, NULL, &action));
+    /* The kernel's, since the shim's sigaction hides its handler. It starts with the handler. */
+    void *action[4] = {0};
     Dl_info owner;
-    return dladdr((void *)action.sa_handler, &owner) && strstr(owner.dli_fname, "libpinshim");
+    EXPECT_OK(syscall(SYS_rt_sigaction, signal_number, NULL, action, sizeof(uint64_t)));
+    return dladdr(action[0], &owner) && strstr(owner.dli_fname, "libpinshim");
 }
 
 TEST_ALONE(no_cuda_means_no_driver_and_no_handler)

@@ -191,19 +191,6 @@ TEST_ALONE(closing_one_of_two_handles_keeps_registrations)
     EXPECT_OK(host_unregister(bytes));
 }
 
-/* A stated limit: the flag keeps its meaning, so such a library sees the bare driver. */
-TEST_ALONE(deepbind_is_left_as_asked)
-{
-    if (SANITIZED)
-        test_skip("sanitizers refuse RTLD_DEEPBIND");
-    void *driver = fake_open(FIRST_DRIVER, RTLD_LOCAL);
-    lookup_call from_bystander =
-        symbol(fake_open(FAKE_LIBRARY("bystander"), RTLD_DEEPBIND), "bystander_lookup");
-    CUresult (*bare)(void *, size_t, unsigned) = from_bystander(driver, "cuMemHostRegister_v2");
-    EXPECT_EQ(bare(pages_map(MIB), MIB, 0), CUDA_ERROR_NOT_SUPPORTED);
-    expect_rescue(driver);
-}
-
 struct churn {
     CUresult (*host_register)(void *, size_t, unsigned);
     CUresult (*host_unregister)(void *);

@@ -47,6 +47,39 @@ foreach setup : [
     suite: again ? ['preload'] : ['preload', 'once'], timeout: 300)
 endforeach
 
+# Sanitizers refuse RTLD_DEEPBIND.
+if get_option('b_sanitize') == 'none'
+  deepbind = executable('deepbind', 'deepbind.c', 'fakes.c', c_args: '-DLEVEL="O2"',
+    dependencies: support_dep)
+  reached = ['--', deepbind, '-switched_off_*', '-unloading_*']
+  foreach setup : [
+      ['nano', ['--simulate', '--board=nano'] + reached, []],
+      ['CUDA 10.2', ['--simulate', '--board=nano', '--strategy=mirror', '--proxy'] + reached,
+       ['PINSHIM_BOARD_API=10020']],
+      ['xavier-4mb', ['--simulate', '--board=xavier-4mb'] + reached, []],
+      ['over the model', ['--board=nano'] + reached, over_standin],
+      ['unloading', ['--simulate', '--board=xavier-4mb', '--strategy=mapped', '--', deepbind,
+        'unloading_*'],
+       ['PINSHIM_TEST_SIM_ONLY=1']],
+      ['switched off', ['--simulate', '--board=nano', '--proxy=no', '--', deepbind, 'switched_off_*'], []],
+    ]
+    test('RTLD_DEEPBIND, ' + setup[0], run, args: setup[1], env: setup[2], suite: 'preload',
+      timeout: 120)
+  endforeach
+  test('children', run, suite: 'preload', timeout: 120,
+    args: ['--', executable('children', 'children.c', dependencies: support_dep)])
+endif
+
+known = executable('known', 'known.c', 'fakes.c', dependencies: support_dep)
+foreach setup : [
+    [['nano'], '-chosen_*'], [['orin'], 'host_addresses_*'],
+    [['nano', '--mirror-limit=64M'], 'chosen_*'], [['nano', '--preset=none'], 'chosen_*'],
+  ]
+  test('known programs on ' + ' '.join(setup[0]), run, suite: 'preload',
+    args: ['--simulate', '--log=info', '--board'] + setup[0] + ['--', known, setup[1]],
+    env: ['PINSHIM_BOARD_TWO_ADDRESSES=1'])
+endforeach
+
 test('harmless', run, suite: 'preload',
   args: ['--simulate', '--', executable('harmless', 'harmless.c', dependencies: support_dep)])
 

@@ -14,7 +14,7 @@ LINKER_SYMBOLS = {"_init", "_fini", "_end", "_edata", "__bss_start"}
 ALLOCATOR_EXPORTS = {
     *("malloc", "calloc", "realloc", "reallocarray", "free", "malloc_usable_size"),
     *("posix_memalign", "aligned_alloc", "memalign", "valloc", "pvalloc"),
-    *("pinshim_born_pinned", "pinshim_alloc_fork"),
+    *("pinshim_born_pinned", "pinshim_alloc_fork", "pinshim_alloc_count_in"),
 }
 
 
@@ -23,8 +23,11 @@ def hook_table():
 
 
 def shim_exports():
-    own = {"dlsym", "dlclose", "fork", "__register_atfork", "__asan_default_options"}
-    own |= {"madvise", "pinshim_proxy_wrap", "pinshim_proxy_loaded"}
+    own = {"dlsym", "dlopen", "dlclose", "fork", "__register_atfork", "__asan_default_options"}
+    own |= {"madvise", "posix_madvise", "sigaction", "__sigaction", "sigignore", "sigset"}
+    own |= {"signal", "bsd_signal", "ssignal", "sysv_signal", "__sysv_signal"}
+    own |= {"pthread_sigmask", "sigprocmask", "sigblock", "sigsetmask", "sighold", "sigsuspend"}
+    own |= {"siglongjmp", "__longjmp_chk", "setcontext", "swapcontext"}
     return {*own, *driver_hooks(), *re.findall(r"^RUNTIME\((\w+)", hook_table(), re.M)}
 
 
@@ -53,8 +56,6 @@ def exports_of(path):
 
 def export_faults(path):
     expected = {"libpinshim.so": shim_exports(), "libpinshim-alloc.so": ALLOCATOR_EXPORTS}
-    if path.parent.name == "proxy":
-        expected[path.name] = {"pinshim_proxy_marker", *driver_hooks()}
     if path.name in expected:
         found = exports_of(path)
         yield from ("exports " + name for name in sorted(found - expected[path.name]))
@@ -64,8 +65,7 @@ def export_faults(path):
 def dependency_faults(path):
     for library in re.findall(r"\(NEEDED\).*\[(.*)\]", readelf(path, "--dynamic")):
         is_modelled_driver = path.parent.name.startswith("model") and library == "libcuda-real.so.1"
-        is_proxied_driver = path.parent.name == "proxy" and library == "libcuda-proxied.so.1"
-        if not (GLIBC_LIBRARIES.fullmatch(library) or is_modelled_driver or is_proxied_driver):
+        if not (GLIBC_LIBRARIES.fullmatch(library) or is_modelled_driver):
             yield "depends on " + library
 
 

@@ -11,7 +11,6 @@ from common import BUILD, LauncherCase, compile_c, output_of
 
 SIMULATED = BUILD / "src/board/sim"
 MODEL = BUILD / "src/board/model"
-PROXY = BUILD / "src/proxy"
 
 
 class DriverCase(LauncherCase):
@@ -105,30 +104,6 @@ class Drivers(DriverCase):
         # Numba tries libcuda.so first, and would otherwise get the real driver.
         for folder in (SIMULATED, MODEL):
             self.assertTrue((folder / "libcuda.so").samefile(folder / "libcuda.so.1"))
-
-
-class Proxy(DriverCase):
-    def proxied(self, *options, **variables):
-        search = self.variables("--proxy", *options, **variables)["LD_LIBRARY_PATH"].split(":")
-        self.assertEqual(Path(search[0]), PROXY)
-        return Path(search[1], "libcuda-proxied.so.1").resolve()
-
-    def test_it_stands_before_whichever_driver_was_chosen(self):
-        real = self.make_driver("real")
-        self.write_cache(real)
-        self.assertEqual(self.proxied(), real)
-        self.assertEqual(self.proxied("--board=nano"), (MODEL / real.name).resolve())
-        self.assertEqual(self.proxied("--simulate"), (SIMULATED / real.name).resolve())
-
-    def test_an_inner_run_keeps_the_outer_ones_board_and_passes_over_its_proxy(self):
-        driver = self.proxied(LD_LIBRARY_PATH=f"{PROXY}:{SIMULATED}")
-        self.assertEqual(driver, (SIMULATED / "libcuda.so.1").resolve())
-        self.assertEqual(self.search_path(LD_LIBRARY_PATH=PROXY)[0], SIMULATED)
-
-    def test_with_no_driver_the_command_runs_without_it(self):
-        done = self.pinshim("--proxy", "sh", "-c", "echo ${LD_LIBRARY_PATH-unset}")
-        self.assertEqual(done.stdout, "unset\n")
-        self.assertIn("--proxy has no effect", done.stderr)
 
 
 class Links(DriverCase):

@@ -11,9 +11,8 @@
 
 #define DRIVER "libcuda.so.1"
 #define CACHE_MAGIC "glibc-ld.so.cache1.1"
-/* Text that only our own stand-ins for the driver contain. */
+/* Text that only the boards' models and the simulator contain. */
 #define MARK_OF_BOARD "PINSHIM_BOARD"
-#define MARK_OF_PROXY "pinshim_proxy"
 
 /* The loader's cache, as glibc has written it since 2.2. Offsets count from the header. */
 struct cache_header {
@@ -30,8 +29,8 @@ static bool contains(struct contents file, const char *text)
     return memmem(file.bytes, file.size, text, strlen(text)) != NULL;
 }
 
-/* Its true path, unless it is a stub, for another architecture, or passed over as ours. */
-static const char *if_driver(const char *candidate, bool may_be_board)
+/* Its true path, unless it is a stub, for another architecture, or one of ours. */
+static const char *if_driver(const char *candidate)
 {
     const char *path = realpath(candidate, NULL);
 
@@ -39,13 +38,10 @@ static const char *if_driver(const char *candidate, bool may_be_board)
         binary_inspect(path).architecture != binary_inspect(installation_launcher()).architecture)
         return NULL;
 
-    struct contents file = contents_of(path);
-    bool is_ours =
-        contains(file, MARK_OF_PROXY) || (!may_be_board && contains(file, MARK_OF_BOARD));
-    return is_ours ? NULL : path;
+    return contains(contents_of(path), MARK_OF_BOARD) ? NULL : path;
 }
 
-static const char *find_in_cache(bool may_be_board)
+static const char *find_in_cache(void)
 {
     const char *replacement = getenv("PINSHIM_TEST_LOADER_CACHE");
     struct contents cache = contents_of(replacement ? replacement : "/etc/ld.so.cache");
@@ -63,23 +59,18 @@ static const char *find_in_cache(bool may_be_board)
                        contents_read(cache, sizeof header + i * sizeof entry, &entry, sizeof entry);
          i++)
         if (strcmp(contents_string(cache, entry.name), DRIVER) == 0)
-            found = if_driver(contents_string(cache, entry.path), may_be_board);
+            found = if_driver(contents_string(cache, entry.path));
     return found;
 }
 
-static const char *find(bool may_be_board)
+const char *driver_find_real(void)
 {
     const char *search = getenv("LD_LIBRARY_PATH"), *found = NULL;
     char *folders = search && *search ? text_of("%s", search) : NULL;
 
     for (const char *folder; !found && (folder = strsep(&folders, ":;"));)
-        found = if_driver(text_of("%s/" DRIVER, *folder ? folder : "."), may_be_board);
-    return found ? found : find_in_cache(may_be_board);
-}
-
-const char *driver_find_real(void)
-{
-    return find(false);
+        found = if_driver(text_of("%s/" DRIVER, *folder ? folder : "."));
+    return found ? found : find_in_cache();
 }
 
 static void search_first(const char *folder)
@@ -89,8 +80,7 @@ static void search_first(const char *folder)
     setenv("LD_LIBRARY_PATH", search && *search ? text_of("%s:%s", folder, search) : folder, 1);
 }
 
-/* Returns the library that then stands first. */
-static const char *select_board(const char *board, bool simulate)
+static void select_board(const char *board, bool simulate)
 {
     const char *real = simulate ? NULL : driver_find_real();
     const char *inherited = getenv("PINSHIM_BOARD"), *api = getenv("PINSHIM_BOARD_API");
@@ -103,26 +93,12 @@ static const char *select_board(const char *board, bool simulate)
     if (real)
         search_first(links_folder_with("libcuda-real.so.1", real));
     search_first(links_loadable_folder(library));
-    return library;
-}
-
-static void select_proxy(const char *driver)
-{
-    if (!driver) {
-        caution("--proxy has no effect: no " DRIVER " is in LD_LIBRARY_PATH or the loader's cache");
-        return;
-    }
-    search_first(links_folder_with("libcuda-proxied.so.1", driver));
-    search_first(links_loadable_folder(installation_file(PART_PROXY, "proxy/" DRIVER)));
 }
 
 void driver_select(const struct invocation *invocation)
 {
     const char *const *values = invocation->values;
-    const char *board = NULL;
 
     if (values[OPTION_BOARD] || values[OPTION_SIMULATE])
-        board = select_board(values[OPTION_BOARD], values[OPTION_SIMULATE]);
-    if (values[OPTION_PROXY])
-        select_proxy(board ? board : find(true));
+        select_board(values[OPTION_BOARD], values[OPTION_SIMULATE]);
 }

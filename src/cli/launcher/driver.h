@@ -1,4 +1,4 @@
-/* Which libcuda.so.1 the command gets: the real one, a model over it, the simulator, the proxy. */
+/* Which libcuda.so.1 the command gets: the real one, a model over it, or the simulator. */
 #ifndef PINSHIM_CLI_LAUNCHER_DRIVER_H
 #define PINSHIM_CLI_LAUNCHER_DRIVER_H
 
@@ -7,7 +7,7 @@
 /* NVIDIA's, where the loader would find it; or NULL. */
 const char *driver_find_real(void);
 
-/* Sets the variables for --board, --simulate and --proxy, where they were given. */
+/* Sets the variables for --board and --simulate, where they were given. */
 void driver_select(const struct invocation *invocation);
 
 #endif

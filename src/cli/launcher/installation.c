@@ -11,7 +11,6 @@ static const struct {
 } folders[] = {
     [PART_SHIM] = {"src", ""},
     [PART_ALLOCATOR] = {"src/alloc", "/pinshim"},
-    [PART_PROXY] = {"src", "/pinshim"},
     [PART_BOARD] = {"src/board", "/pinshim"},
     [PART_TOOL] = {"src/cli", "/pinshim"},
 };

@@ -8,7 +8,6 @@
 enum part {
     PART_SHIM,
     PART_ALLOCATOR,
-    PART_PROXY, /* its folder is "proxy" */
     PART_BOARD, /* a folder for each driver */
     PART_TOOL,
 };

@@ -21,14 +21,6 @@ static CUresult call_runtime(const struct call *call, const char *name)
     return function ? function(NULL) : CUDA_SUCCESS;
 }
 
-/* One opened with RTLD_DEEPBIND makes its copies and launches unseen: a rescue would lose data. */
-static bool bypasses_shim(const struct call *call)
-{
-    void *lookup = symbols_import(call->real, "dlsym");
-
-    return lookup && symbols_rank(lookup) > symbols_rank((void *)bypasses_shim);
-}
-
 static CUresult invoke_driver(void *unused, const void *arguments)
 {
     const struct rescue *rescue = arguments;
@@ -61,14 +53,14 @@ static CUresult serve(struct call *call, struct rescue *rescue)
     /* A refusal would overwrite an older pending error for good, so then the driver goes first. */
     bool pending = call_runtime(call, "cudaPeekAtLastError") != CUDA_SUCCESS;
 
-    if (pending && !bypasses_shim(call) && !serve_in_driver(call, rescue))
+    if (pending && !serve_in_driver(call, rescue))
         return CUDA_SUCCESS;
 
     unsigned calls = api_registration_calls();
     CUresult result = call_forward(call);
     if (calls != api_registration_calls() ||
         !(is_refusal(result) || result == CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED) ||
-        bypasses_shim(call) || !driver_function(DRIVER_CtxGetCurrent))
+        !driver_function(DRIVER_CtxGetCurrent))
         return result;
 
     result = serve_in_driver(call, rescue);

@@ -1,22 +1,35 @@
-/* Allocators trust MADV_DONTNEED to give zeros, also where an alias has outlived its range. */
+/* Advice about pages whose meaning the shim has changed. */
+#include "os/pages.h"
 #include "os/symbols.h"
 #include "shim/alias/alias.h"
 #include "shim/interpose/hooks.h"
+#include "util/page_mark.h"
 
 #include <errno.h>
-#include <stdatomic.h>
 #include <sys/mman.h>
 
-typedef int madvise_fn(void *addr, size_t len, int advice);
+/* This advice erases the pages' mark, and they would then be taken for new memory. */
+static void give_up_mark(void *start, size_t size, int advice)
+{
+    int saved = errno;
 
+    if (advice == MADV_NORMAL || advice == MADV_RANDOM)
+        page_mark_clear((uintptr_t)start, page_up(size));
+    errno = saved;
+}
+
+EXPORTED int posix_madvise(void *addr, size_t len, int advice)
+{
+    give_up_mark(addr, len, advice);
+    return NEXT(posix_madvise)(addr, len, advice);
+}
+
+/* Allocators trust MADV_DONTNEED to give zeros, also in an alias. */
 EXPORTED int madvise(void *addr, size_t len, int advice)
 {
-    static madvise_fn *_Atomic next;
+    give_up_mark(addr, len, advice);
 
-    if (!next)
-        next = (madvise_fn *)symbols_next("madvise").address;
-
-    int result = atomic_load(&next)(addr, len, advice);
+    int result = NEXT(madvise)(addr, len, advice);
     if (!result && advice == MADV_DONTNEED) {
         int saved = errno;
         alias_discard((uintptr_t)addr, (uintptr_t)addr + len);

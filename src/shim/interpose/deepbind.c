@@ -1,91 +1,103 @@
 #include "shim/interpose/deepbind.h"
 
+#include "os/fault.h"
 #include "os/symbols.h"
 #include "shim/interpose/hooks.h"
 #include "util/log.h"
 
 #include <errno.h>
-#include <stdatomic.h>
-#include <stdio.h>
-#include <stdlib.h>
 
-static atomic_bool watching, served;
-static atomic_ullong loads_seen;
+/* Every library that a C compiler has linked, the driver too, binds this name while it loads. */
+#define BOUND_AT_EVERY_LOAD "__cxa_finalize"
 
-struct bypasses {
-    void *dlsym;
-    void *calls[HOOK_COUNT];
-    char culprit[256];
-};
+static atomic_bool libc_is_redirected, unreached;
 
-/* The driver and its helpers are bound as deeply as the library that loads them. */
-static bool is_part_of_the_driver(const char *file)
+static void redirect(const void *real, const char *name, const void *target, bool by_resolver)
 {
-    return strstr(file, "/libcuda.so") || strstr(file, "/libcuda-") || strstr(file, "/libnvidia-");
+    if (!real || symbols_redirect(real, name, target, by_resolver))
+        return;
+    unreached = true;
+    LOG_ONCE(LOG_ERROR,
+             "a library that is opened with RTLD_DEEPBIND may miss the shim, and then get wrong "
+             "data in the program's ranges: a symbol table cannot be changed (%m)");
 }
 
-static bool is_bypass(const struct import *import, const struct bypasses *bypasses)
+static void redirect_driver(void)
 {
-    /* A runtime links no driver. It looks the calls up, and has the library's name for that. */
-    if (import->target == bypasses->dlsym)
-        return !is_part_of_the_driver(import->file) &&
-               symbols_importer_has_text(import, DRIVER_LIBRARY);
-    if (strncmp(import->name, "cu", 2) != 0)
-        return false;
+    /* Every driver has it. It goes last, and so shows that all the others are done. */
+    const char *last = "cuMemHostUnregister";
+    const void *in_driver = driver_symbol(last);
 
-    enum hook hook = hook_by_symbol(import->name);
-    return hook != HOOK_COUNT && import->target == bypasses->calls[hook];
+    if (!in_driver || symbols_is_redirected(in_driver, last))
+        return;
+    for (size_t i = 1; i <= HOOK_COUNT; i++) {
+        enum hook hook = (HOOK_cuMemHostUnregister + i) % HOOK_COUNT;
+        const char *name = hook_name(hook)->symbol;
+        void *real = hook_name(hook)->version ? driver_symbol(name) : NULL;
+        if (real)
+            redirect(real, name, hook_wrap(hook, BY_SYMBOL_TABLE, real), false);
+    }
 }
 
-static bool note_if_bypass(const struct import *import, void *data)
-{
-    struct bypasses *bypasses = data;
-
-    return is_bypass(import, bypasses) &&
-           snprintf(bypasses->culprit, sizeof bypasses->culprit, "%s", import->file) >= 0;
-}
-
-static void look(void)
-{
-    struct bypasses bypasses = {.dlsym = symbols_in_library("libdl.so", "dlsym")};
-
-    if (!bypasses.dlsym)
-        bypasses.dlsym = symbols_in_library("libc.so", "dlsym");
-    for (enum hook hook = 0; hook < HOOK_COUNT; hook++)
-        if (hook_name(hook)->version)
-            bypasses.calls[hook] = driver_symbol(hook_name(hook)->symbol);
-    if (symbols_any_import(note_if_bypass, &bypasses) && atomic_exchange(&watching, false))
-        log_line(LOG_WARN,
-                 "%s reaches the driver directly, as a library opened with RTLD_DEEPBIND does: its "
-                 "registrations are not rescued, and its work on the program's ranges can give "
-                 "wrong data (use pinshim run --proxy)",
-                 bypasses.culprit);
-}
-
-void deepbind_look(void)
+/*
+ * A library that is linked to the driver loads it and binds to it within one dlopen. The loader
+ * binds a library's dependencies first, and calls this resolver for each, so it runs in between.
+ */
+static void *library_is_loading(void)
 {
     int saved = errno;
 
-    if (watching && !served && driver_symbol("cuInit"))
-        look();
+    redirect_driver();
+    errno = saved;
+    return symbols_in_library("libc.so", BOUND_AT_EVERY_LOAD);
+}
+
+static void redirect_in_libc(const char *name, void *export)
+{
+    /* Before glibc 2.34 it comes in parts, and two of them may have the same name. */
+    void *parts[] = {symbols_in_library("libc.so", name), symbols_in_library("libdl.so", name),
+                     symbols_in_library("libpthread.so", name)};
+    void *next = symbols_next_at_start(name);
+
+    /* If another preload stands between, it would find our export in libc, and loop. */
+    if (next == parts[0] || next == parts[1] || next == parts[2])
+        for (size_t i = 0; i < COUNT_OF(parts); i++)
+            redirect(parts[i], name, export, false);
+}
+
+static void redirect_libc(void)
+{
+    static const char *const names[] = {
+        "dlsym",       "dlclose",       "fork",       "madvise",     "posix_madvise",
+        "sigaction",   "__sigaction",   "signal",     "bsd_signal",  "ssignal",
+        "sysv_signal", "__sysv_signal", "sigignore",  "sigset",      "pthread_sigmask",
+        "sigprocmask", "sigblock",      "sigsetmask", "sighold",     "sigsuspend",
+        "siglongjmp",  "__longjmp_chk", "setcontext", "swapcontext",
+    };
+
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        redirect_in_libc(names[i], symbols_beside((void *)redirect_libc, names[i]));
+    redirect(symbols_in_library("libc.so", BOUND_AT_EVERY_LOAD), BOUND_AT_EVERY_LOAD,
+             (void *)library_is_loading, true);
+    libc_is_redirected = true;
+}
+
+void deepbind_prepare(void)
+{
+    int saved = errno;
+
+    if (!libc_is_redirected && settings_peek().proxy)
+        redirect_libc();
+    if (libc_is_redirected) {
+        redirect_driver();
+    } else {
+        unreached = true;
+        fault_mask_is_hidden();
+    }
     errno = saved;
 }
 
-void deepbind_look_if_new(void)
+bool deepbind_is_unreached(void)
 {
-    unsigned long long loads = watching ? symbols_loads() : 0;
-
-    if (loads && atomic_exchange(&loads_seen, loads) != loads)
-        deepbind_look();
-}
-
-void deepbind_watch(void)
-{
-    watching = true;
-    atexit(deepbind_look);
-}
-
-void deepbind_is_served(void)
-{
-    served = true;
+    return unreached;
 }

@@ -3,78 +3,35 @@
  * Foreign names take no lock and no allocation, and work before any constructor has run.
  */
 #include "os/symbols.h"
-#include "report/report.h"
+#include "shim/interpose/deepbind.h"
 #include "shim/interpose/hooks.h"
 
 #include <dlfcn.h>
 #include <errno.h>
-#include <stdio.h>
-
-/* The oldest version on each architecture, which every later glibc keeps. */
-#if defined(__aarch64__)
-#define GLIBC_BASELINE "GLIBC_2.17"
-#else
-#define GLIBC_BASELINE "GLIBC_2.2.5"
-#endif
-
-/* A sanitizer calls dlsym while it starts, before instrumented code can run. */
-#if defined(__clang__) && __clang_major__ >= 14
-#define EARLY __attribute__((disable_sanitizer_instrumentation)) UNCHECKED
-#else
-#define EARLY UNCHECKED
-#endif
 
 typedef void *dlsym_fn(void *handle, const char *name);
 
-struct verdict {
-    dlsym_fn *jump;
-    void *answer;
-};
+void *_Atomic dlsym_next; /* another preload's, or libc's */
 
-dlsym_fn *_Atomic dlsym_next; /* another preload's, or libc's */
-struct verdict dlsym_decide(void *handle, const char *name, const void *caller);
-
-static dlsym_fn *_Atomic libc_dlsym;
-
-EARLY static void find_dlsym(void)
-{
-    dlsym_fn *libc = (dlsym_fn *)dlvsym(RTLD_NEXT, "dlsym", GLIBC_BASELINE);
-    dlsym_fn *next = (dlsym_fn *)libc(RTLD_NEXT, "dlsym");
-
-    libc_dlsym = libc;
-    dlsym_next = next ? next : libc;
-}
-
+/* For a hook's name. It gives the driver's function also where its symbol table is redirected. */
 static void *dlsym_in_libc(void *handle, const char *name)
 {
-    if (!libc_dlsym)
-        find_dlsym();
+    static void *_Atomic in_libc;
+    enum hook hook = hook_by_symbol(name);
+
+    if (!in_libc)
+        in_libc = symbols_in_library("libdl.so", "dlsym") ?: symbols_in_library("libc.so", "dlsym");
 
     /* Not a tail call: RTLD_NEXT must count from this library. */
-    dlsym_fn *libc = libc_dlsym;
-    void *volatile found = libc(handle, name);
-    return found;
+    void *volatile found = ((dlsym_fn *)in_libc)(handle, name);
+    return hook_name(hook)->version && found == hook_entry(hook, BY_SYMBOL_TABLE)
+               ? hook_slots[hook][BY_SYMBOL_TABLE]
+               : found;
 }
 
 static bool is_ours(const void *address)
 {
     return address && symbols_rank(address) == symbols_rank((void *)is_ours);
-}
-
-/* The proxy's names resolve to our entry points, each with the driver's function behind it. */
-static bool is_from_proxy(const void *found, const char *name)
-{
-    return found == hook_entry(hook_by_symbol(name), BY_DLSYM);
-}
-
-/* Repeats a failed lookup, for its message. The proxy gives NULL with none, so this adds one. */
-static struct verdict failure(void *handle, const char *name)
-{
-    char absent[sizeof(struct hook_name) + 32];
-
-    dlsym_in_libc(handle, name);
-    snprintf(absent, sizeof absent, dlerror() ? "%s" : "%s (not in the driver)", name);
-    return (struct verdict){NULL, dlsym_in_libc(handle, absent)};
 }
 
 /* The global scope comes first, then the libraries that the caller's own was opened with. */
@@ -87,10 +44,10 @@ void *dlsym_behind_us(const char *name, const void *caller)
         void *library = dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
         real = library ? dlsym_in_libc(library, name) : NULL;
         if (library)
-            dlclose_in_libc(library);
+            NEXT(dlclose)(library);
     }
     dlerror();
-    return is_ours(real) && !is_from_proxy(real, name) ? NULL : real;
+    return is_ours(real) ? NULL : real;
 }
 
 /* Our export stands for a name only if something behind it has the name too. */
@@ -99,8 +56,9 @@ static struct verdict instead_of_export(void *export, enum hook hook, const void
     const char *name = hook_name(hook)->symbol;
     void *real = dlsym_behind_us(name, caller);
 
+    /* The failed lookup is repeated, for its message. */
     if (!real)
-        return failure(RTLD_NEXT, name);
+        return (struct verdict){NULL, dlsym_in_libc(RTLD_NEXT, name)};
     return (struct verdict){NULL,
                             hook_name(hook)->version ? export : hook_wrap(hook, BY_DLSYM, real)};
 }
@@ -111,7 +69,7 @@ static struct verdict look_up(void *handle, const char *name, const void *caller
     enum hook hook = hook_by_symbol(name);
 
     if (!strcmp(name, "cuInit") && driver_symbol(name))
-        report_met_driver();
+        hooks_met_driver();
     if (hook == HOOK_COUNT)
         return pass;
     /* A library after ours that asks for the next definition wants the real one. */
@@ -119,10 +77,6 @@ static struct verdict look_up(void *handle, const char *name, const void *caller
         return pass;
 
     void *found = dlsym_in_libc(handle == RTLD_NEXT ? RTLD_DEFAULT : handle, name);
-    if (!found && !dlerror())
-        return failure(handle, name);
-    if (is_from_proxy(found, name))
-        return pass;
     if (is_ours(found))
         return instead_of_export(found, hook, caller);
     if (!found || handle == RTLD_NEXT || handle == RTLD_DEFAULT)
@@ -132,7 +86,10 @@ static struct verdict look_up(void *handle, const char *name, const void *caller
     if (hook_name(hook)->version ? found != driver_symbol(name)
                                  : !symbols_beside(found, "cudaGetLastError"))
         return pass;
-    void *volatile real = pass.jump(handle, name);
+    /* A runtime that makes its copies and launches unseen would lose a rescued range's data. */
+    if (!hook_name(hook)->version && deepbind_is_unreached())
+        return pass;
+    void *volatile real = ((dlsym_fn *)pass.jump)(handle, name);
     return (struct verdict){NULL, real ? hook_wrap(hook, BY_DLSYM, real) : NULL};
 }
 
@@ -148,8 +105,7 @@ __attribute__((noinline)) static struct verdict look_up_quietly(void *handle, co
 
 EARLY struct verdict dlsym_decide(void *handle, const char *name, const void *caller)
 {
-    if (!dlsym_next)
-        find_dlsym();
+    dlsym_next = (void *)NEXT(dlsym);
     if (name[0] == 'c' && name[1] == 'u' && ((name[2] >= 'A' && name[2] <= 'Z') || name[2] == 'd'))
         return look_up_quietly(handle, name, caller);
     return (struct verdict){dlsym_next, NULL};

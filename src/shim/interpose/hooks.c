@@ -1,5 +1,6 @@
 #include "shim/interpose/hooks.h"
 
+#include "alloc/for_shim.h"
 #include "os/symbols.h"
 #include "report/report.h"
 
@@ -45,10 +46,17 @@ enum hook hook_by_version(const char *base, int version, bool per_thread)
     return best;
 }
 
+void hooks_met_driver(void)
+{
+    report_met_driver();
+    if (pinshim_alloc_count_in)
+        pinshim_alloc_count_in(report_same_address_bytes());
+}
+
 void *hook_wrap(enum hook hook, enum hook_slot slot, void *real)
 {
     if (names[hook].version) {
-        report_met_driver();
+        hooks_met_driver();
         hook_slots[hook][slot] = real;
         return hook_entry(hook, slot);
     }
@@ -78,7 +86,7 @@ static void *find_linked(enum hook hook, const void *caller)
     if (!real)
         real = next.address;
     if (real && names[hook].version) {
-        report_met_driver();
+        hooks_met_driver();
         hook_slots[hook][BY_LINKING] = real;
     }
     return real;

@@ -27,11 +27,11 @@ enum hook_slot {
     BY_LINKING,
     BY_DLSYM,
     BY_PROC_ADDRESS,
+    BY_SYMBOL_TABLE, /* the driver's, once deepbind.c has changed it */
     DRIVER_SLOTS,
     RUNTIME_SLOTS = 9
 };
 
-/* Text without pointers, so that loading the library has nothing to relocate here. */
 struct hook_name {
     char symbol[40];
     unsigned char base_length;
@@ -48,6 +48,8 @@ enum hook hook_by_version(const char *base, int version, bool per_thread);
 void *hook_wrap(enum hook hook, enum hook_slot slot, void *real);
 /* What the export would call for this caller; NULL if nothing loaded has it. */
 void *hook_linked(enum hook hook, const void *caller);
+/* The program has found the driver, so it has a status from now on. */
+void hooks_met_driver(void);
 /* A library was closed: the exports must look their functions up again. */
 void hooks_forget_linked(void);
 
@@ -62,7 +64,11 @@ CUresult proc_address(struct call *call, const char *name, void ***function, int
 /* dlsym.c: what a caller would find if the shim were not there. It clears dlerror. */
 void *dlsym_behind_us(const char *name, const void *caller);
 
-/* process.c */
-int dlclose_in_libc(void *handle);
+/* For jumps.S: where to jump with the same arguments, or else what to return. */
+struct verdict {
+    void *jump, *answer;
+};
+struct verdict dlsym_decide(void *handle, const char *name, const void *caller);
+struct verdict dlopen_decide(const char *file, int mode);
 
 #endif

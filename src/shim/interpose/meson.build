@@ -2,10 +2,11 @@ interpose_sources = files(
   'advice.c',
   'deepbind.c',
   'dlsym.c',
-  'dlsym_entry.S',
   'entries.c',
   'fork.c',
   'hooks.c',
+  'jumps.S',
   'proc_address.c',
   'process.c',
+  'signals.c',
 )

@@ -26,3 +26,13 @@ foreach level : caller_levels
   endforeach
   fake_interposers += [pair]
 endforeach
+
+shared_library('realm-bundled', 'bystander.c', dependencies: dl)
+shared_library('with-realm', 'realm.c')
+
+# By its path, so that no run path leads it past a board's model.
+shared_library('plugin-linked', 'plugin.c', c_args: '-DLINKED=1',
+  include_directories: src_inc, dependencies: dl,
+  link_args: ['-Wl,--no-as-needed', sim_driver.full_path()], link_depends: sim_driver)
+shared_library('plugin-looking-up', 'plugin.c', c_args: '-DLINKED=0',
+  include_directories: src_inc, dependencies: dl)

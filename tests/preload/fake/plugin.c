@@ -1,6 +1,7 @@
 #include "plugin.h"
 
 #include <dlfcn.h>
+#include <signal.h>
 
 CUresult cuMemHostRegister_v2(void *start, size_t size, unsigned flags);
 CUresult cuMemsetD32_v2(CUdeviceptr words, unsigned value, size_t count);
@@ -43,4 +44,4 @@ static int close_library(void *library)
     return dlclose(library);
 }
 
-const struct plugin plugin = {pin, fill, find, close_library};
+const struct plugin plugin = {pin, fill, find, close_library, (void *)sigaction};

@@ -1,7 +1,6 @@
-/* A library for the tests to open with RTLD_DEEPBIND. It is built twice, for two ways to the
- * driver. */
-#ifndef PINSHIM_TEST_REACH_PLUGIN_H
-#define PINSHIM_TEST_REACH_PLUGIN_H
+/* A library to open with RTLD_DEEPBIND. It is built twice, for two ways to the driver. */
+#ifndef PINSHIM_TEST_FAKE_PLUGIN_H
+#define PINSHIM_TEST_FAKE_PLUGIN_H
 
 #include "shim/gpu/abi.h"
 
@@ -9,9 +8,10 @@ struct plugin {
     CUresult (*pin)(void *start, size_t size, unsigned flags);
     /* Sets the words, and waits. */
     CUresult (*fill)(CUdeviceptr words, unsigned value, size_t count);
-    /* dlsym and dlclose, as the library gets them. */
+    /* dlsym, dlclose and sigaction, as the library gets them. */
     void *(*find)(void *library, const char *name);
     int (*close)(void *library);
+    void *sigaction;
 };
 
 extern const struct plugin plugin;
