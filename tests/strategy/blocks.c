@@ -2,6 +2,8 @@
 #include "../order/scene.h"
 
 #include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
 #define BUDGET (160 * MIB)
 #define RAGGED 1000
@@ -81,6 +83,35 @@ TEST_ALONE(small_aliases_that_outlive_their_neighbours_are_within_it)
         EXPECT(is_aliased(at));
     }
     EXPECT_LE(sim_count("pinned_bytes") - before, BUDGET + SURVIVORS * 9 * page_size());
+}
+
+TEST_ALONE(the_blocks_that_a_run_leaves_are_within_it)
+{
+    const size_t slice = 8 * MIB, size = 24 * slice;
+    uint8_t *table = pages_map(size);
+
+    fixture_context();
+    require_ptrace();
+    long long before = sim_count("pinned_bytes");
+    for (size_t at = 0; at < size; at += slice)
+        fixture_register(table + at, slice, MAPPED);
+    EXPECT_EQ(fixture_device_pointer(table + size - slice),
+              fixture_device_pointer(table) + size - slice);
+    EXPECT_LE(sim_count("pinned_bytes") - before, size + BUDGET);
+}
+
+TEST_ALONE(registration_needs_no_thread)
+{
+    uint8_t *pages = pages_map(MIB);
+
+    fixture_kernels();
+    launch_bystander(NULL);
+    EXPECT_OK(cu.CtxSynchronize());
+    /* The limit does not bind root. */
+    if ((!geteuid() && setuid(65534)) || setrlimit(RLIMIT_NPROC, &(struct rlimit){0, 0}))
+        test_skip("the number of tasks cannot be limited");
+    EXPECT_OK(cu.MemHostRegister(pages + RAGGED, MIB / 2, MAPPED));
+    use(pages + RAGGED, MIB / 2, 4);
 }
 
 /* Registers ranges at ever new addresses until one begins as a mirror, and leaves that one. */

@@ -178,6 +178,18 @@ TEST_ALONE(also_without_devicemap)
     EXPECT_OK(cross_into_late_slices(64 * KIB, 0));
 }
 
+TEST(so_may_a_header_before_a_large_range)
+{
+    uint8_t *table = table_of(MIB);
+    size_t header = page_size() - 8;
+
+    fixture_context();
+    fixture_register(table + page_size(), 3 * MIB, MAPPED);
+    CUdeviceptr device = fixture_device_pointer(table + page_size());
+    fixture_register(table + 8, header, 0);
+    expect_add_reaches(table + 8, device - header, header + 3 * MIB);
+}
+
 TEST_ALONE(large_ones_that_come_late_give_a_fault)
 {
     fixture_driver();

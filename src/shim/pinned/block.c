@@ -5,6 +5,7 @@
 #include "os/pages.h"
 #include "report/report.h"
 #include "shim/gpu/context_loan.h"
+#include "shim/gpu/idle_work.h"
 #include "shim/gpu/timeline.h"
 #include "util/size.h"
 #include "util/spanmap.h"
@@ -26,6 +27,7 @@ NOT_INHERITED static struct {
     size_t idle_bytes, unused_bytes;
     uint64_t given;
     atomic_size_t charged;
+    atomic_bool trim_is_due;
     struct spanmap addresses;
 } state;
 
@@ -245,19 +247,29 @@ static size_t room_for_idle(void)
     return room - min_size(state.unused_bytes, room);
 }
 
-bool block_is_within_budget(void)
-{
-    HOLD(LOCK_POOL);
-
-    return state.idle_bytes <= room_for_idle();
-}
-
 void block_trim(CUcontext context)
 {
     lock_take(LOCK_POOL);
     struct cache_limit limit = {IDLE_BLOCKS, room_for_idle()};
     lock_drop(LOCK_POOL);
     free_unwanted(context, limit);
+}
+
+static void trim_now(void *unused, bool context_ended)
+{
+    (void)unused;
+    state.trim_is_due = false;
+    if (!context_ended)
+        block_trim(NULL);
+}
+
+void block_trim_when_idle(void)
+{
+    lock_take(LOCK_POOL);
+    bool is_over = state.idle_bytes > room_for_idle();
+    lock_drop(LOCK_POOL);
+    if (is_over && !atomic_exchange(&state.trim_is_due, true))
+        idle_work_defer(NULL, trim_now, NULL);
 }
 
 CUresult block_probe_capture(CUcontext context)

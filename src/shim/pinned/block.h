@@ -53,9 +53,10 @@ void block_set_unused(struct block *block, size_t bytes);
 /* What the budget has left, and the use of it for staging. */
 size_t block_budget_left(void);
 void block_budget_charge(ptrdiff_t bytes);
-bool block_is_within_budget(void);
 /* Frees the idle blocks beyond the budget, and all of a context's unless that is NULL. May wait. */
 void block_trim(CUcontext context);
+/* If the budget is exceeded, trims now or once the GPU is idle. Hold no lock. */
+void block_trim_when_idle(void);
 
 /* What an allocation gets from a capture in progress, in the caller's mode; it is then invalid. */
 CUresult block_probe_capture(CUcontext context);

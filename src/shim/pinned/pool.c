@@ -61,10 +61,17 @@ static CUdeviceptr device_for(struct block *block, uintptr_t host)
     return lease_at(block, host - block->window, 0).device;
 }
 
+/* The page before the window counts: a kernel that indexes backwards meets no fault there. */
+static bool has_room_for(const struct block *block, const struct lease_request *request)
+{
+    return block->context == request->context && block->window &&
+           request->host + (first_page(block) - block->host) >= block->window &&
+           request->host + request->size <= block->window + window_size(block);
+}
+
 static bool covers(const struct block *block, const struct lease_request *request)
 {
-    return block->context == request->context && block->window && request->host >= block->window &&
-           request->host + request->size <= block->window + window_size(block);
+    return request->host >= block->window && has_room_for(block, request);
 }
 
 bool pool_is_leased(CUdeviceptr device, size_t size)
@@ -210,7 +217,7 @@ struct block *pool_open_shifted(struct lease_request request, CUdeviceptr shift)
     HOLD(LOCK_POOL);
 
     LIST_FOREACH (block, &state.in_use, use_link) {
-        if (covers(block, &request) && pool_shift(block) == shift) {
+        if (has_room_for(block, &request) && pool_shift(block) == shift) {
             account(block, 1, 0);
             break;
         }
@@ -239,7 +246,7 @@ static bool lease_from(struct block *block, const struct lease_request *request,
     CUdeviceptr device = device_for(block, request->host);
     HOLD(LOCK_POOL);
 
-    if (!record || !covers(block, request) || pool_is_leased(device, request->size) ||
+    if (!record || !has_room_for(block, request) || pool_is_leased(device, request->size) ||
         !spanmap_insert(&state.by_device,
                         (struct span){device, device + request->size, 0, record})) {
         free(record);

@@ -26,9 +26,8 @@ struct lease_request {
 };
 
 /*
- * The lease has the range's offset within its page. Its block has the whole pages round it, and one
- * more before them, by which an alias is told from the driver's own mapping. It lies in `block` if
- * that is given, or fails.
+ * The lease has the range's offset within its page, and its block the whole pages round it. If
+ * `block` is given it lies there, or fails. Otherwise the block has one more page before those.
  */
 CUresult pool_lease(struct lease_request request, struct block *block, struct lease *lease);
 /* Whether another lease has any of these bytes, which lie beside the caller's own. */

@@ -2,6 +2,7 @@
 #include "os/lock.h"
 #include "os/vma.h"
 #include "shim/gpu/poll.h"
+#include "shim/pinned/block.h"
 #include "shim/registry/registry.h"
 #include "shim/registry/run.h"
 #include "shim/registry/stale.h"
@@ -139,6 +140,8 @@ CUresult registry_promote(uintptr_t address, enum need need)
     }
     if (spreads && !result)
         run_open_to_kernels(host);
+    if (!is_settled)
+        block_trim_when_idle();
     return result;
 }
 

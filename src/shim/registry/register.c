@@ -139,14 +139,7 @@ static void join_earlier_users(const struct request *request)
     if (lease_is_kept_for(
             (struct lease_request){request->context, request->host, request->size, false}))
         run_return_to_graph(request->host);
-    run_extend_to(request->host, request->size);
-}
-
-static void trim_when_idle(void *unused, bool context_ended)
-{
-    (void)unused;
-    if (!context_ended)
-        block_trim(NULL);
+    run_extend_to(request->host);
 }
 
 CUresult registry_register(uintptr_t host, size_t size, unsigned flags, struct original original)
@@ -159,8 +152,7 @@ CUresult registry_register(uintptr_t host, size_t size, unsigned flags, struct o
     alias_retry();
     CUresult result = admit(&request, original, &decision);
     /* A new slab takes its room from idle blocks, and a strategy that failed may have left one. */
-    if (!block_is_within_budget())
-        idle_work_defer(NULL, trim_when_idle, NULL);
+    block_trim_when_idle();
     tell(&request, &decision, result, started);
     if (!result && table_peek(host).what == RANGE_RESCUED)
         join_earlier_users(&request);

@@ -103,6 +103,7 @@ static void move(uintptr_t host, struct block *block, const char *cause, uint64_
     } else if (!range->is_fixed && backing->strategy->rebuild && range_has_its_pages(range) &&
                (!backing->was_touched || await_queued_work(deadline))) {
         range_rebuild(range, block);
+        block_trim_when_idle();
         return;
     }
     table_unclaim(range);
@@ -202,14 +203,20 @@ void run_open_to_kernels(uintptr_t host)
     mark_reachable(host, first.shift);
 }
 
-void run_extend_to(uintptr_t host, size_t size)
+void run_extend_to(uintptr_t host)
 {
-    struct member neighbour;
+    struct member late;
 
-    if (look(host - 1, &neighbour) && neighbour.kernel_reachable)
+    for (int upwards = 0; upwards < 2 && look(host, &late); upwards++) {
+        struct member neighbour = late;
+        if (!step(&neighbour, upwards) || !neighbour.kernel_reachable)
+            continue;
         run_open_to_kernels(neighbour.start);
-    if (look(host + size, &neighbour) && neighbour.kernel_reachable)
-        run_open_to_kernels(neighbour.start);
+        if (look(host, &late) && late.shift != neighbour.shift)
+            log_range(LOG_INFO, host, late.end - host,
+                      "came after its neighbour's device address was given out, so no kernel may "
+                      "index across the two (register both first)");
+    }
 }
 
 void run_return_to_graph(uintptr_t host)

@@ -12,7 +12,7 @@ void run_gather(uintptr_t host, const char *cause);
 /* Kernels get this range's address, and so reach the ranges that its block has beside it. */
 void run_open_to_kernels(uintptr_t host);
 /* For a new range: joins it to neighbours that kernels reach already, if their block has room. */
-void run_extend_to(uintptr_t host, size_t size);
+void run_extend_to(uintptr_t host);
 /* For a new range whose old lease a graph has kept. It goes back there, whatever its run. */
 void run_return_to_graph(uintptr_t host);
 

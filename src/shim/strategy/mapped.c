@@ -161,6 +161,9 @@ static void attach(struct mapped *mapped)
         start = page_up(start);
     if (pool_is_leased(end + offset, page_up(end) - end))
         end = page_down(end);
+    /* An alias is told from the driver's own mapping of the block by starting after it. */
+    if (page_down(pinned_for(mapped, start)) <= mapped->lease.block->host)
+        start = page_up(start + 1);
     if (end - start != mapped->plan.size && !(mapped->plan = alias_plan(start, end)).size)
         return;
     mapped->lease.block->was_aliased = true;
