@@ -19,7 +19,14 @@
 #define LARGE_TWIN (64 * KIB)
 #define SEED_STEP (128 * KIB)
 
+#define LARGEST_SPARE (8 * MIB)
+
 NOT_INHERITED static atomic_size_t open_mirrors;
+/*
+ * Temporary arrays come and go, and faulting a twin in costs more than filling it. Each of these
+ * is 0, or the address of a closed mirror's twin plus the logarithm of its mapping's size.
+ */
+NOT_INHERITED static atomic_uintptr_t spare_twins[4];
 
 bool mirror_any(void)
 {
@@ -49,6 +56,37 @@ static void seed(void *data)
     }
 }
 
+static size_t mapped_bytes(size_t bytes)
+{
+    return bytes <= LARGEST_SPARE ? (size_t)2 << (63 - __builtin_clzl(bytes - 1)) : bytes;
+}
+
+static uintptr_t take_spare(size_t bytes)
+{
+    for (size_t i = 0; i < COUNT_OF(spare_twins); i++) {
+        uintptr_t spare = spare_twins[i];
+        if ((size_t)1 << spare % 64 == bytes &&
+            atomic_compare_exchange_strong(&spare_twins[i], &spare, 0))
+            return page_down(spare);
+    }
+    return 0;
+}
+
+static void twin_free(uintptr_t twin, size_t bytes)
+{
+    static atomic_uint turn;
+
+    if (bytes < LARGE_TWIN) {
+        free((void *)twin);
+    } else if (bytes > LARGEST_SPARE) {
+        pages_unmap(twin, bytes);
+    } else {
+        uintptr_t oldest = atomic_exchange(&spare_twins[turn++ % COUNT_OF(spare_twins)],
+                                           twin + (unsigned)__builtin_ctzl(mapped_bytes(bytes)));
+        pages_unmap(page_down(oldest), (size_t)1 << oldest % 64);
+    }
+}
+
 static uintptr_t twin_allocate(const struct mirror *mirror)
 {
     size_t bytes = twin_bytes(mirror);
@@ -58,9 +96,11 @@ static uintptr_t twin_allocate(const struct mirror *mirror)
         return (uintptr_t)(twin ? memset(twin, 0, bytes) : NULL);
     }
 
-    uintptr_t twin = pages_map(bytes, READ_WRITE);
+    uintptr_t twin = take_spare(mapped_bytes(bytes));
     if (twin) {
-        pages_advise(twin, twin + bytes, MADV_DONTFORK);
+        pages_zero(twin + line_bytes(mirror), bytes - line_bytes(mirror));
+    } else if ((twin = pages_map(mapped_bytes(bytes), READ_WRITE))) {
+        pages_advise(twin, twin + mapped_bytes(bytes), MADV_DONTFORK);
         pages_advise(twin, twin + line_bytes(mirror), MADV_HUGEPAGE);
         pages_populate(twin, page_up(line_bytes(mirror)));
     }
@@ -124,10 +164,7 @@ bool mirror_open(struct mirror *mirror, uintptr_t host, uintptr_t pinned, size_t
 
 void mirror_close(struct mirror *mirror)
 {
-    if (twin_bytes(mirror) < LARGE_TWIN)
-        free((void *)mirror->twin);
-    else
-        pages_unmap(mirror->twin, twin_bytes(mirror));
+    twin_free(mirror->twin, twin_bytes(mirror));
     mirror_unmap_again(mirror->sides.host, mirror->host, mirror->sides.size);
     mirror->twin = 0;
     open_mirrors--;

@@ -14,6 +14,17 @@ bool work_is_followed(void)
     return strategy_may_stand_in(0, true) || table_is_needed();
 }
 
+bool work_has_mirrors(void)
+{
+    return mirror_any();
+}
+
+void work_joins_streams(void)
+{
+    if (mirror_any())
+        coherence.joins++;
+}
+
 /*
  * What the signaller wrote is pushed behind the wait for it. That stalls the stream, so it is put
  * off for as long as there is no mirror.
@@ -55,9 +66,8 @@ static CUresult queue_in_order(struct work *work, enum work_kind kind, work_fn *
         return result;
     if (!signals && order->is_pulled)
         order->is_pulled = false;
-    if ((kind == WORK_JOIN || kind == WORK_AWAIT || work->stream == CU_STREAM_LEGACY) &&
-        mirror_any())
-        coherence.joins++;
+    if (kind == WORK_JOIN || kind == WORK_AWAIT || work->stream == CU_STREAM_LEGACY)
+        work_joins_streams();
     if (kind == WORK_KERNEL || kind == WORK_GRAPH)
         push_for_kernel(timeline, work->named);
     if ((kind == WORK_FLAG || kind == WORK_FLAG_FOR_GPU) && timelines.busy > 1)

@@ -48,6 +48,10 @@ static inline struct work work_on(CUstream stream)
  * wherever a mirror could come to exist: a running kernel can be handed its address later.
  */
 bool work_is_followed(void);
+/* Whether any bytes are mirrored now. */
+bool work_has_mirrors(void);
+/* For a call that makes streams wait for others, but has no stream to queue a WORK_JOIN on. */
+void work_joins_streams(void);
 
 /* `queue` makes the driver's call. */
 typedef CUresult work_fn(struct work *work, void *data);
