@@ -1,4 +1,4 @@
-alias_includes = include_directories('../coherence')
+alias_includes = include_directories('.', '../coherence')
 alias_dep = declare_dependency(include_directories: alias_includes, dependencies: support_dep,
   link_with: static_library('alias-pairs', 'pairs.c', include_directories: alias_includes,
     link_with: coherence_lib, dependencies: support_dep))

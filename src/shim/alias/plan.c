@@ -13,6 +13,9 @@
 /* Below this a swap costs more than it saves. */
 #define SMALLEST_ALIAS max_size(16 * KIB, 2 * page_size())
 
+static const char unreadable[] = "its mappings cannot be read from /proc";
+static const char executable[] = "it is executable, as all memory is before Linux 5.8 in a program "
+                                 "with an executable stack (link it with -z noexecstack)";
 static const char must_stay[] = "a stack, a shared mapping or a read-only one must stay";
 
 /*
@@ -25,8 +28,7 @@ static const char *obstacle_in(const struct vma *vma)
         !strncmp(vma->name, "[stack", strlen("[stack")))
         return must_stay;
     if (vma->protection & PROT_EXEC)
-        return "it is executable, as all memory is before Linux 5.8 in a program with an "
-               "executable stack (link it with -z noexecstack)";
+        return executable;
     if (vma->protection != READ_WRITE)
         return must_stay;
     return vma->inode && !memory_is_on_disk(vma->device) ? "it maps a file that is not on a disk"
@@ -65,12 +67,8 @@ static struct alias_plan longest_stretch(struct page_span pages)
         stretch.size = vma.end - stretch.start;
         stretch.has_file |= vma.inode != 0;
     }
-    if (!vma_close(&reader)) {
-        obstacle = "its mappings cannot be read from /proc";
-        log_range(LOG_ERROR, pages.start, pages.end - pages.start, "cannot be aliased: %s",
-                  obstacle);
-        return (struct alias_plan){.obstacle = obstacle};
-    }
+    if (!vma_close(&reader))
+        return (struct alias_plan){.obstacle = unreadable};
     keep_longer(&best, stretch, pages.end);
     return best.size < SMALLEST_ALIAS ? (struct alias_plan){.obstacle = obstacle} : best;
 }
@@ -85,6 +83,8 @@ struct alias_plan alias_plan(uintptr_t start, uintptr_t end)
         return (struct alias_plan){.obstacle = "too many ranges are aliased already"};
 
     struct alias_plan plan = longest_stretch(malloc_chunk_own_pages(start, end));
+    if (plan.obstacle == unreadable || plan.obstacle == executable)
+        log_range(LOG_ERROR, start, end - start, "cannot be aliased: %s", plan.obstacle);
     if (plan.size) {
         end = min_size(plan.start + plan.size, end);
         plan.start = max_size(plan.start, start);
