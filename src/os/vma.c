@@ -144,13 +144,25 @@ struct vma_scope vma_scope_begin(struct vma_scope *scope)
     return fresh;
 }
 
-void vma_scope_end(struct vma_scope *scope)
+static void drop_list(struct vma_scope *scope)
 {
-    innermost = scope->outer;
     if (!scope->list)
         return;
     close_file(&scope->list->file);
     pages_unmap((uintptr_t)scope->list, scope->list->bytes);
+    scope->list = NULL;
+}
+
+void vma_scope_end(struct vma_scope *scope)
+{
+    innermost = scope->outer;
+    drop_list(scope);
+}
+
+void vma_forget(void)
+{
+    for (struct vma_scope *scope = innermost; scope; scope = scope->outer)
+        drop_list(scope);
 }
 
 void vma_open(struct vma_reader *reader, uintptr_t start, uintptr_t end)

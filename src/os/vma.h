@@ -37,6 +37,9 @@ void vma_scope_end(struct vma_scope *scope);
     struct vma_scope vma_scope_ __attribute__((cleanup(vma_scope_end))) = \
         vma_scope_begin(&vma_scope_)
 
+/* For a thread that changes the mappings: each of its scopes reads anew. */
+void vma_forget(void);
+
 struct vma_reader {
     struct vma_scope *scope;
     struct maps_file file; /* if there is no scope */

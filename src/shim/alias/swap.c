@@ -64,7 +64,9 @@ static bool fault_in(uintptr_t start, size_t size, int access)
 /* NULL, or why `work` has not run to its end. */
 static const char *in_pause(pause_work_fn *work, struct alias *alias)
 {
-    /* Nothing reads in this scope. Its end drops the helper's own, should that be killed. */
+    vma_forget();
+
+    /* The helper shares our thread-local state. If it is killed, this ends its scope too. */
     READ_MAPPINGS_ONCE();
     const char *obstacle = pause_threads(work, alias);
 
@@ -276,8 +278,6 @@ static bool is_still_held(struct alias *alias)
 /* An alias that the program has unmapped needs no pause. */
 static bool is_gone(struct alias *alias)
 {
-    READ_MAPPINGS_ONCE();
-
     return !alias->proof_view && pieces_find(alias, PROOF_BY_COMPARING) && !alias->piece_count;
 }
 
