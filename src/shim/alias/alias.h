@@ -39,7 +39,6 @@ bool alias_overlaps(uintptr_t start, uintptr_t end);
  * if none can.
  */
 struct alias *alias_create(struct alias_plan *plan, const struct lease *lease, uintptr_t pinned);
-#define alias_attach(plan, pinned) alias_create(plan, &mapped->lease, pinned)
 
 /*
  * Gives the program ordinary pages again. That is put off if the kernel holds them, the threads

@@ -3,7 +3,6 @@
 #include "os/fault.h"
 #include "os/page_holders.h"
 #include "os/pages.h"
-#include "os/signal_mask.h"
 #include "report/report.h"
 #include "shim/alias/move.h"
 #include "shim/alias/pieces.h"
@@ -64,6 +63,7 @@ static bool fault_in(uintptr_t start, size_t size, int access)
 /* NULL, or why `work` has not run to its end. */
 static const char *in_pause(pause_work_fn *work, struct alias *alias)
 {
+    fault_set_hole_remedy(move_awaits_repair);
     vma_forget();
 
     /* The helper shares our thread-local state. If it is killed, this ends its scope too. */
@@ -101,38 +101,22 @@ static bool would_strand_sleeper(const struct pause *pause, const struct alias *
 static bool map_views(struct alias *alias)
 {
     struct view proof_view = {0};
+    struct fault_scope scope;
 
+    fault_scope_open(&scope);
     last_had_no_view = !view_map(alias->pinned, alias->planned_size, &alias->view) ||
                        (view_inode_is_shared(&alias->view.file) &&
                         !view_map(alias->pinned, alias->planned_size, &proof_view));
+    fault_scope_close(&scope);
     alias->proof_view = proof_view.address;
     return !last_had_no_view;
 }
 
-/* A new block is in no list of mappings that was read before, and the pause needs one anyway. */
-static bool map_views_in_pause(struct alias *alias)
-{
-    signal_mask_set(~(SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS)));
-    bool mapped = map_views(alias);
-    signal_mask_set(UINT64_MAX);
-    return mapped;
-}
-
-/* A board that gives no view is not to pause the threads at every registration. */
-static bool may_have_view(struct alias *alias)
-{
-    struct fault_scope scope;
-    READ_MAPPINGS_ONCE();
-
-    fault_scope_open(&scope);
-    bool may = !last_had_no_view || map_views(alias);
-    fault_scope_close(&scope);
-    return may;
-}
-
 static const char *obstacle_to_swap_in(const struct pause *pause, struct alias *alias)
 {
-    if (!alias->view.address && !map_views_in_pause(alias))
+    /* Here, since a new block is in no list that was read before, and the pause reads one anyway.
+     */
+    if (!alias->view.address && !map_views(alias))
         return swap_has_no_view;
     find_held(alias, (struct extent){alias->size, alias->planned_size}, HOLDER_UNKNOWN);
     if (!alias->holder && would_strand_sleeper(pause, alias))
@@ -164,8 +148,10 @@ static void let_threads_run(void)
 
 void swap_in(struct alias *alias)
 {
-    fault_handler_ensure();
-    alias->obstacle = may_have_view(alias) ? NULL : swap_has_no_view;
+    vma_forget();
+    /* A board that gives no view is not to pause the threads at every registration. */
+    if (!fault_handler_ensure() || (last_had_no_view && !map_views(alias)))
+        alias->obstacle = swap_has_no_view;
     for (size_t ready = 0; !alias->obstacle && alias->size < alias->planned_size;) {
         size_t end = min_size(alias->size + BATCH, alias->planned_size);
         size_t first_slice = alias->slice_count;
