@@ -23,7 +23,7 @@ struct block {
     /* The rest is the pool's. */
     uintptr_t window; /* the program's address for which its first page stands, or 0 */
     /*
-     * Then it keeps its window for good. The kernel may hold its pages for I/O that nothing shows,
+     * Then it keeps its window for good. Linux may still use its pages for I/O that nothing shows,
      * such as vmsplice, and would send another buffer's bytes.
      */
     atomic_bool was_aliased;

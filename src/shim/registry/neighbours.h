@@ -5,7 +5,7 @@
 #include "shim/strategy/backing.h"
 
 bool neighbours_exist(const struct request *request);
-/* Moves those that the driver holds by themselves to the strategy that shares pages. */
+/* Moves those that the driver has registered singly to the strategy that shares pages. */
 void neighbours_adopt(const struct request *request);
 
 #endif

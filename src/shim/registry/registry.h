@@ -21,17 +21,18 @@ enum need {
     NEED_KERNEL,         /* the same, for a host address in a launch */
     NEED_POINTER_IF_ANY, /* the same, but a range that has none stays as it is */
 };
-/* Promotes the range at `address` if the need calls for it, or it has seams. Hold no range. */
+/* Promotes the range at `address` if the need calls for it, or it has seams. Use no range
+ * meanwhile. */
 CUresult registry_promote(uintptr_t address, enum need need);
 /* Grows before each promotion. */
 unsigned registry_promotions(void);
-/* INVALID_VALUE if `address` is in no rescued range. Hold no range. */
+/* INVALID_VALUE if `address` is in no rescued range. Use no range meanwhile. */
 CUresult registry_device_pointer(uintptr_t address, CUdeviceptr *device);
 
 /* After a blocking wait: if the GPU is idle, aliases the ranges that began as mirrors, and last. */
 void registry_alias_lasting(void);
 
-/* Pinned memory that the shim holds but the program has not registered: it must seem unknown. */
+/* Pinned memory that the shim has but the program has not registered: it must seem unknown. */
 bool registry_conceals(uintptr_t address);
 
 /*
@@ -52,7 +53,7 @@ void registry_forget_driver(void);
 /* promote.c. Needs the claim. `block` is where it must go, or NULL. */
 CUresult range_promote(struct range *range, struct block *block, const char *cause, bool is_needed);
 
-/* range.c. Its device address is about to leave the shim. Any hold will do for these three. */
+/* range.c. Its device address is about to leave the shim. These three need a use or the claim. */
 void range_publish(struct range *range);
 void range_fix_in_place(struct range *range, bool for_kernels, bool writes);
 /* False if the program has unmapped some of them: what is there now must not be swapped. */

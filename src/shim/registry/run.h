@@ -1,6 +1,7 @@
 /*
  * A run is a row of ranges with no byte between them, such as the slices of one table. A kernel may
- * index across it from any one address, so it must lie in one block. Hold no range for these.
+ * index across it from any one address, so it must lie in one block. Use no range meanwhile for
+ * these.
  */
 #ifndef PINSHIM_REGISTRY_RUN_H
 #define PINSHIM_REGISTRY_RUN_H

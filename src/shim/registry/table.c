@@ -53,7 +53,7 @@ struct range_lookup table_peek(uintptr_t address)
     return (struct range_lookup){.what = RANGE_NONE};
 }
 
-struct range *table_use(uintptr_t address, size_t *offset, bool holding_another)
+struct range *table_use(uintptr_t address, size_t *offset, bool using_another)
 {
     struct range *range = NULL;
     struct span span;
@@ -65,8 +65,8 @@ struct range *table_use(uintptr_t address, size_t *offset, bool holding_another)
             spanmap_find(&state.by_device, address, &span)) &&
            span.value != VALUE_NATIVE) {
         struct range *found = span.owner;
-        /* Yielding to a claim while holding a range could close a circle of waiting threads. */
-        if (!(holding_another ? found->exclusive : found->claimed)) {
+        /* Yielding to a claim while using a range could close a circle of waiting threads. */
+        if (!(using_another ? found->exclusive : found->claimed)) {
             range = found;
             range->users++;
             *offset = address - span.start;
@@ -153,7 +153,7 @@ struct range *table_claim(uintptr_t host)
     return range;
 }
 
-static bool is_held(const struct range *range)
+static bool is_taken(const struct range *range)
 {
     return range->claimed || range->users;
 }
@@ -164,7 +164,7 @@ struct range *table_try_claim(uintptr_t host)
     struct span span;
 
     lock_take(LOCK_TABLE);
-    if (spanmap_find(&state.by_host, host, &span) && !is_held(span.owner)) {
+    if (spanmap_find(&state.by_host, host, &span) && !is_taken(span.owner)) {
         range = span.owner;
         range->claimed = range->exclusive = true;
     }
@@ -177,17 +177,17 @@ static bool belongs(const struct range *range, CUcontext context)
     return !context || range->context == context;
 }
 
-static bool any_held(CUcontext context)
+static bool any_taken(CUcontext context)
 {
     struct range *range;
 
     LIST_FOREACH (range, &state.ranges, link)
-        if (belongs(range, context) && is_held(range))
+        if (belongs(range, context) && is_taken(range))
             break;
     return range != NULL;
 }
 
-/* All at once, when none is held: claiming one by one could trap a user of two. */
+/* All at once, when none is taken: claiming one by one could trap a user of two. */
 void table_claim_context(CUcontext context, struct ranges *claimed)
 {
     struct range *range;
@@ -196,7 +196,7 @@ void table_claim_context(CUcontext context, struct ranges *claimed)
         return;
     lock_take(LOCK_TABLE);
     state.context_claimers++;
-    while (any_held(context))
+    while (any_taken(context))
         lock_wait(LOCK_TABLE);
     state.context_claimers--;
     LIST_FOREACH (range, &state.ranges, link) {

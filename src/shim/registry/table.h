@@ -1,9 +1,9 @@
 /*
  * The table of registered byte ranges, by host and by device address. LOCK_TABLE guards the list
- * and the holds. Peeking takes no lock, unless it meets a change.
+ * and who uses or claims each range. Peeking takes no lock, unless it meets a change.
  *
- * A range is held shared while a call uses it, and claimed by one thread while it is made,
- * promoted or ended. A thread that holds one range may use a second, but must claim none.
+ * Any number of calls may use a range at once. One thread claims it, alone, while it is made,
+ * promoted or ended. A thread that uses one range may use a second, but must claim none.
  */
 #ifndef PINSHIM_REGISTRY_TABLE_H
 #define PINSHIM_REGISTRY_TABLE_H
@@ -41,7 +41,7 @@ static inline bool range_is_writable(const struct range *range)
            !(range->flags & CU_MEMHOSTREGISTER_READ_ONLY);
 }
 
-/* What a lookup tells without a hold on the range. A native one is the driver's to answer for. */
+/* What a lookup tells without using the range. A native one is the driver's to answer for. */
 struct range_lookup {
     enum {
         RANGE_NONE,
@@ -61,7 +61,7 @@ struct range_lookup table_peek(uintptr_t address);
 struct range_lookup table_peek_overlap(uintptr_t start, uintptr_t end);
 
 /* The rescued range at a host or device address, and the offset within it; or NULL. */
-struct range *table_use(uintptr_t address, size_t *offset, bool holding_another);
+struct range *table_use(uintptr_t address, size_t *offset, bool using_another);
 void table_unuse(struct range *range);
 
 /*
@@ -70,9 +70,9 @@ void table_unuse(struct range *range);
  */
 CUresult table_reserve(const struct request *request, struct range **reserved,
                        struct range_lookup *conflict);
-/* The range that holds a host address, or NULL. */
+/* The range that contains a host address, or NULL. */
 struct range *table_claim(uintptr_t host);
-/* The same, but NULL too if anybody holds it. */
+/* The same, but NULL too if anybody uses or claims it. */
 struct range *table_try_claim(uintptr_t host);
 /* Links them through `claim_link`. NULL stands for every context. */
 void table_claim_context(CUcontext context, struct ranges *claimed);
@@ -81,7 +81,7 @@ void table_unclaim(struct range *range);
 /* These two need the claim. Installing fails only if memory runs out, and changes nothing. */
 bool table_install(struct range *range, struct backing *backing);
 void table_remove(struct range *range);
-/* From now on lookups give the device address. Any hold will do. */
+/* From now on lookups give the device address. Needs a use or the claim. */
 void table_publish(struct range *range);
 
 #endif

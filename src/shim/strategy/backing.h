@@ -1,6 +1,6 @@
 /*
- * What stands behind a registered range, and the one table of strategies for making it. The hold on
- * the range guards its backing: shared to use it, exclusive to suspend or end it.
+ * What stands behind a registered range, and the one table of strategies for making it. A thread
+ * uses the range to work with its backing, and claims it to suspend, rebuild or end that.
  */
 #ifndef PINSHIM_STRATEGY_BACKING_H
 #define PINSHIM_STRATEGY_BACKING_H

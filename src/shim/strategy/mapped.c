@@ -70,7 +70,7 @@ void mapped_touch(struct backing *backing, size_t offset, size_t size, bool writ
     sweep_wake();
 }
 
-static void publish_mirrors(struct mapped *mapped, bool writes)
+static void make_mirrors_reachable(struct mapped *mapped, bool writes)
 {
     for (size_t i = 0; i < COUNT_OF(mapped->mirrors); i++)
         if (mapped->mirrors[i].twin)
@@ -84,7 +84,7 @@ void mapped_open_to_kernels(struct backing *backing, bool writes)
 
     if (writes ? mapped->kernels_write : mapped->kernel_reachable)
         return;
-    publish_mirrors(mapped, writes);
+    make_mirrors_reachable(mapped, writes);
     mapped->kernel_reachable = true;
     if (writes)
         mapped->kernels_write = true;
@@ -243,7 +243,7 @@ bool mapped_resume(struct backing *backing)
     if (!open_mirrors(mapped))
         return false;
     if (mapped->kernel_reachable)
-        publish_mirrors(mapped, mapped->kernels_write);
+        make_mirrors_reachable(mapped, mapped->kernels_write);
     return true;
 }
 

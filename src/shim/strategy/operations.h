@@ -1,4 +1,4 @@
-/* The operations that fill the table of strategies, by the file that holds them. */
+/* The operations that fill the table of strategies, file by file. */
 #ifndef PINSHIM_STRATEGY_OPERATIONS_H
 #define PINSHIM_STRATEGY_OPERATIONS_H
 
