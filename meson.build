@@ -1,6 +1,6 @@
 # Written for Meson 0.45.1 and gcc 7, the stock tools of JetPack 4.
 project('pinshim', 'c',
-  version: '0.1.0',
+  version: '0.2.0',
   license: 'MIT',
   meson_version: '>= 0.45.1',
   default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized'])

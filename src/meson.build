@@ -23,12 +23,8 @@ if get_option('b_sanitize') != 'none' or get_option('buildtype') == 'debug'
   shim_args += '-DPINSHIM_CHECK_LOCKS'
 endif
 # Its threads and signal handlers stay, so the library must never be unloaded.
-shim_link_args = ['-Wl,-z,nodelete', '-nostartfiles',  '-Wl,-O1',
+shim_link_args = ['-Wl,-z,nodelete',
   '-Wl,--version-script=' + join_paths(meson.current_source_dir(), 'shim/interpose/exports.map')]
-# Two segments instead of four: every process that starts pays to map each one.
-if cc.links('int main(void) { return 0; }', args: ['-Wl,--fatal-warnings,-z,noseparate-code'])
-  shim_link_args += '-Wl,-z,noseparate-code'
-endif
 
 shim_core = static_library('pinshim-core', core_sources,
   c_args: shim_args, include_directories: src_inc, pic: true)
@@ -46,9 +42,6 @@ if get_option('tests')
   endforeach
 endif
 
-# Built away from the proxy's folder, and linked by its path so that no run path leads to it.
-proxied_placeholder = shared_library('cuda-proxied', 'proxy/placeholder.c', soversion: '1')
-subdir('proxy')
 subdir('alloc')
 subdir('board')
 subdir('cli')

@@ -22,14 +22,29 @@ need_program() {
     command -v "$1" >/dev/null || die 1 "$1 is not installed. $2"
 }
 
-configure() {
+# configure_product [MESON_OPTION...]: a folder that is configured already keeps its options.
+configure_product() {
     need_program meson "Run scripts/setup first"
     # Without dpkg-dev, Meson would choose lib64, where Debian's loader does not look.
-    [ -f "$build/build.ninja" ] || meson "$root" "$build" --libdir lib
+    [ -f "$build/build.ninja" ] || meson "$root" "$build" --libdir lib "$@"
+}
+
+# With the tests, also in a folder that compile_product began.
+configure() {
+    configure_product -Dtests=true
+    if ! grep -q '^build tests/' "$build/build.ninja"; then
+        meson configure "$build" -Dtests=true
+        ninja -C "$build" build.ninja
+    fi
 }
 
 compile() {
     configure
+    ninja -C "$build" -j "$jobs"
+}
+
+compile_product() {
+    configure_product -Dtests=false
     ninja -C "$build" -j "$jobs"
 }
 
@@ -80,9 +95,9 @@ has_tool() {
     esac >/dev/null 2>&1
 }
 
-# need_build_tools [PACKAGE...]: install what the build lacks, and these. Root is asked for only then.
+# need_build_tools [PACKAGE...]: install what the product's build lacks, and these. Root is asked for only then.
 need_build_tools() {
-    set -- gcc libc6-dev binutils meson ninja-build pkg-config check python3 "$@"
+    set -- gcc libc6-dev binutils meson ninja-build "$@"
     for package; do
         shift
         has_tool "$package" || set -- "$@" "$package"

@@ -33,7 +33,6 @@
     X(POOL)              /* the pinned blocks */                                           \
     X(CONTEXTS)          /* who holds or borrows each context; its scratch bytes */        \
     X(ALLOCATIONS)       /* the allocator's blocks */                                      \
-    X(FAULT_HANDLER)     /* its installation */                                            \
     X(REPORT)            /* saving the report */                                           \
     X(SETTINGS)          /* their one reading */                                           \
     X(SYMBOLS)           /* the count of walks over the loaded libraries */                \

@@ -11,9 +11,8 @@ GPU = ["shim/pinned", "shim/gpu", *GROUND]
 ABI = "shim/gpu/abi.h"
 # What each folder may include besides its own files: whole folders, or single headers.
 EDGES = {
-    "proxy": ["shim/interpose/forms.h", "shim/interpose/hooks.def", "shim/gpu", *GROUND],
     "shim/interpose": [
-        *("proxy/proxy.h", "shim/api", "shim/registry", "shim/alias/alias.h"),
+        *("shim/api", "shim/registry", "shim/alias/alias.h"),
         *("alloc/for_shim.h", *GPU),
     ],
     "shim/api": ["shim/arguments", "shim/transfer", "shim/order", "shim/registry", *GPU],

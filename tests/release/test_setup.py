@@ -38,6 +38,13 @@ class MissingTools(LauncherCase):
         self.assertEqual(self.demo().stdout, "demo ran\n")
         self.assertRegex((self.folder / "apt").read_text(), r"install( -\S+)* ninja-build\n$")
 
+    def test_the_demo_needs_and_builds_nothing_of_the_tests(self):
+        write_script(self.bin / "pkg-config", "exit 1")
+        write_script(self.bin / "meson", f'echo "$@" >"{self.folder}/meson"')
+        self.assertEqual(self.demo().stdout, "demo ran\n")
+        self.assertIn("-Dtests=false", (self.folder / "meson").read_text())
+        self.assertFalse((self.folder / "apt").exists())
+
     def test_the_wrapper_builds_pinshim_if_there_is_none(self):
         built = self.folder / "build/scripts/pinshim"
         write_script(self.folder / "new/scripts/pinshim", 'echo "$@"')
