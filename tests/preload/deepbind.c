@@ -100,7 +100,10 @@ TEST_ALONE(the_driver_has_just_the_calls_that_it_had)
 
 TEST_ALONE(a_plugin_sets_its_signal_handlers_through_the_shim)
 {
-    EXPECT(open_plugin(LOOKING_PLUGIN, RTLD_NOW)->sigaction == dlsym(RTLD_DEFAULT, "sigaction"));
+    Dl_info owner;
+
+    EXPECT(dladdr(open_plugin(LOOKING_PLUGIN, RTLD_NOW)->sigaction, &owner));
+    EXPECT_TEXT(owner.dli_fname, "libpinshim");
 }
 
 #define FOUND(driver, member, suffix) ((__typeof__(cu.member))dlsym(driver, "cu" #member suffix))
