@@ -32,4 +32,15 @@ bool pinshim_board_failed(void);
  */
 long long pinshim_board_count(const char *what);
 
+/*
+ * Plays the other side of graphics and EGL calls, external semaphores and shared events. Its two
+ * functions run in stream order, as host functions do. The calls' other handles are not looked at.
+ */
+struct board_peer {
+    void (*is_signalled)(void *data); /* it may now read what earlier work has written */
+    void (*is_awaited)(void *data);   /* later work must see what it writes here */
+    void *data;
+};
+void pinshim_board_peer(struct board_peer played);
+
 #endif

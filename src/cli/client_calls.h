@@ -156,6 +156,16 @@
     X(StreamWriteValue32, V2_OR_V1, (CUstream, CUdeviceptr, uint32_t, unsigned)) \
     X(StreamWriteValue64, V2_OR_V1, (CUstream, CUdeviceptr, uint64_t, unsigned)) \
     X(StreamBatchMemOp, V2_OR_V1, (CUstream, unsigned, CUstreamBatchMemOpParams *, unsigned)) \
+    /* Textures */ \
+    X(TexObjectCreate, AS_NAMED, (CUtexObject *, const CUDA_RESOURCE_DESC *, const void *, \
+      const void *)) \
+    X(TexObjectGetResourceDesc, AS_NAMED, (CUDA_RESOURCE_DESC *, CUtexObject)) \
+    X(TexObjectDestroy, AS_NAMED, (CUtexObject)) \
+    X(TexRefCreate, AS_NAMED, (void **)) \
+    X(TexRefDestroy, AS_NAMED, (void *)) \
+    X(TexRefSetAddress, V2, (size_t *, void *, CUdeviceptr, size_t)) \
+    X(TexRefSetAddress2D_v3, AS_NAMED, (void *, const void *, CUdeviceptr, size_t)) \
+    X(TexRefGetAddress, V2, (CUdeviceptr *, void *)) \
     /* Capture and graphs */ \
     X(StreamBeginCapture, V2, (CUstream, int)) \
     X(StreamBeginCapture_v1, V1, (CUstream)) \
@@ -175,6 +185,8 @@
     X(GraphInstantiate, V2_OR_V1, (CUgraphExec *, CUgraph, CUgraphNode *, char *, size_t)) \
     X(GraphInstantiateWithFlags, AS_NAMED, (CUgraphExec *, CUgraph, unsigned long long)) \
     X(GraphExecUpdate, AS_NAMED, (CUgraphExec, CUgraph, CUgraphNode *, int *)) \
+    X(GraphExecUpdate_v2, AS_NAMED, (CUgraphExec, CUgraph, void *)) \
+    X(GraphExecChildGraphNodeSetParams, AS_NAMED, (CUgraphExec, CUgraphNode, CUgraph)) \
     X(GraphExecDestroy, AS_NAMED, (CUgraphExec)) \
     X(GraphLaunch, AS_NAMED, (CUgraphExec, CUstream)) \
     X(GraphAddEmptyNode, AS_NAMED, (CLIENT_NEW_NODE)) \

@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from headers import SOURCE, compile_c, conclude, cuda_version, find_toolkit, read_code
+from headers import SOURCE, compile_c, conclude, cuda_version, find_toolkit, read_code, whole_api
 
 # An older header may lack declarations; from this version on, it must have them all.
 COMPLETE_VERSION = 13000
@@ -63,9 +63,9 @@ def list_facts():
     return sorted(set(facts))
 
 
-def program(header, facts):
+def program(prelude, facts):
     """One function for each fact, on the line of that number, so that errors name the fact."""
-    lines = ["#include <stddef.h>", "#include <stdio.h>", '#include "{}"'.format(header), "#line 1"]
+    lines = ["#include <stddef.h>", "#include <stdio.h>", prelude, "#line 1"]
     lines += [
         "long f{}(void) {{ return (long)({}); }}".format(
             n, fact.replace("offsetof", "__builtin_offsetof")
@@ -76,12 +76,12 @@ def program(header, facts):
     return "\n".join([*lines, "int main(void) {" + prints + "}"])
 
 
-def evaluate(header, facts):
-    """The value of each fact that the header declares."""
+def evaluate(prelude, facts):
+    """The value of each fact that the prelude declares."""
     with tempfile.TemporaryDirectory() as folder:
         binary = Path(folder, "facts")
         while True:
-            built = compile_c(program(header, facts), "-o", binary)
+            built = compile_c(program(prelude, facts), "-o", binary)
             if built.returncode == 0:
                 return dict(zip(facts, subprocess.check_output([str(binary)]).decode().split()))
             lines = {int(n) for n in re.findall(r"<stdin>:(\d+):\d+: error", built.stderr)}
@@ -95,8 +95,8 @@ def main():
     toolkit = find_toolkit("cuda.h")
     version = cuda_version(toolkit)
     facts = list_facts()
-    ours = evaluate(SOURCE / "shim/gpu" / "abi.h", facts)
-    theirs = evaluate(toolkit / "cuda.h", facts)
+    ours = evaluate('#include "{}"'.format(SOURCE / "shim/gpu" / "abi.h"), facts)
+    theirs = evaluate(whole_api(toolkit), facts)
     faults = [
         "{}: {} in abi.h, {} in cuda.h".format(fact, ours.get(fact), theirs.get(fact))
         for fact in facts

@@ -29,6 +29,19 @@ def find_toolkit(header):
     sys.exit(SKIPPED)
 
 
+def whole_api(toolkit):
+    """Source for cuda.h and its graphics calls, which needs no headers of OpenGL, EGL or VDPAU."""
+    egl = re.sub(r"#\s*include.*", "", read_code(toolkit / "cudaEGL.h"))
+    return "\n".join(
+        [
+            '#include <stdint.h>\n#include "{}"'.format(toolkit / "cuda.h"),
+            "typedef unsigned GLuint, VdpDevice; typedef int EGLint, VdpGetProcAddress(void);",
+            "typedef void *EGLImageKHR, *EGLStreamKHR, *EGLSyncKHR;",
+            egl,
+        ]
+    )
+
+
 def cuda_version(toolkit):
     return int(re.search(r"#define CUDA_VERSION\s+(\d+)", read_code(toolkit / "cuda.h")).group(1))
 

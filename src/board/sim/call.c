@@ -13,6 +13,7 @@
 #include "board/control.h"
 #include "board/sim/capture.h"
 #include "board/sim/context.h"
+#include "board/sim/peer.h"
 #include "board/sim/queue.h"
 #include "board/sim/region.h"
 
@@ -166,6 +167,13 @@ EXPORT bool pinshim_board_failed(void)
     bool happened = failure_happened();
     unlock();
     return happened;
+}
+
+EXPORT void pinshim_board_peer(struct board_peer played)
+{
+    lock();
+    played_peer = played;
+    unlock();
 }
 
 static long long count(const char *what)

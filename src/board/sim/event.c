@@ -2,6 +2,8 @@
 
 #include "board/sim/capture.h"
 #include "board/sim/context.h"
+#include "board/sim/lacks.h"
+#include "board/sim/peer.h"
 #include "board/sim/queue.h"
 #include "board/sim/shared_count.h"
 
@@ -71,6 +73,24 @@ CUresult event_import(CUevent *result, const CUipcEventHandle *handle)
                   : CUDA_ERROR_INVALID_VALUE;
 }
 
+CUresult event_from_egl(CUevent *result)
+{
+    return played_peer.is_awaited ? event_import(result, NULL) : lacks_call(NULL);
+}
+
+bool event_is_shared(CUevent event)
+{
+    return object_find(event, OBJECT_EVENT) && event->shared;
+}
+
+static CUresult queue_peer(CUstream stream, bool wait)
+{
+    struct step step;
+    TRY(peer_step(&step, wait ? CU_GRAPH_NODE_TYPE_WAIT_EVENT : CU_GRAPH_NODE_TYPE_EVENT_RECORD,
+                  NULL));
+    return step_queue(&step, stream);
+}
+
 /* Queues a new record, or a wait for the last that any process has made. */
 static CUresult queue_shared(CUevent event, CUstream stream, bool wait)
 {
@@ -82,7 +102,7 @@ static CUresult queue_shared(CUevent event, CUstream stream, bool wait)
     TRY(queue_add(stream, &work));
     object_hold(event);
     stream->last->held = event;
-    return CUDA_SUCCESS;
+    return played_peer.is_awaited ? queue_peer(stream, wait) : CUDA_SUCCESS;
 }
 
 static CUresult await_shared(CUevent event)
@@ -179,4 +199,19 @@ CUresult event_await(CUstream stream, CUevent event, unsigned flags)
     if (stream->capture && event->task)
         return capture_spoil(stream->capture, ERROR_CAPTURE_ISOLATION);
     return event->task && !event->task->done ? queue_add_wait(stream, event->task) : CUDA_SUCCESS;
+}
+
+CUresult event_in_context(CUcontext context, CUevent event, bool wait)
+{
+    CUstream stream;
+    TRY(context_resolve(&context));
+    if (context != context_current())
+        return lacks_call("another context than the current one");
+    TRY(stream_create(&stream, CU_STREAM_NON_BLOCKING, 0));
+    CUresult result = wait ? event_await(stream, event, 0) : queue_follow_context(stream);
+    if (!result && !wait)
+        result = event_record(event, stream, 0);
+    stream->leads = wait;
+    stream_destroy(stream);
+    return result;
 }

@@ -15,6 +15,8 @@
 #include "board/sim/memory.h"
 #include "board/sim/module.h"
 #include "board/sim/node.h"
+#include "board/sim/peer.h"
+#include "board/sim/texture.h"
 #include "board/sim/transfer.h"
 
 const int api_version = API_VERSION;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "board/sim/gpu.h"
+#include "board/sim/texture.h"
 
 #define WORD sizeof(uint32_t)
 #define GAVE_UP 0xDEADDEADU
@@ -146,12 +147,26 @@ static void watch_u32(const uint64_t *arguments, struct kernel_memory *memory)
     }
 }
 
+/* (dst, texture, width, height), for tests/graphics. A height of 0 stands for one dimension. */
+static void fetch_u32(const uint64_t *arguments, struct kernel_memory *memory)
+{
+    CUDA_RESOURCE_DESC resource = {0};
+    pthread_mutex_lock(&sim_lock);
+    texture_describe(&resource, arguments[1]);
+    pthread_mutex_unlock(&sim_lock);
+    for (size_t y = 0; y < larger(arguments[3], 1); y++) {
+        uint64_t row = resource.res.pitch2D.devPtr + y * resource.res.pitch2D.pitchInBytes;
+        add_words(memory, (uint64_t[]){arguments[0] + y * arguments[2] * WORD, row}, NULL,
+                  arguments[2], 0);
+    }
+}
+
 static const struct kernel kernels[] = {
     {"pinshim_fill_u32", fill_u32},   {"pinshim_add_u32", add_u32},
     {"pinshim_sum_u32", sum_u32},     {"pinshim_add_u8", add_u8},
     {"pinshim_wait_u32", wait_u32},   {"pinshim_count_u32", count_u32},
     {"pinshim_watch_u32", watch_u32}, {"pinshim_fill_u32_wide", fill_u32},
-    {"pinshim_add_span", add_span},
+    {"pinshim_add_span", add_span},   {"pinshim_fetch_u32", fetch_u32},
 };
 
 const struct kernel *kernel_named(const char *name)

@@ -57,6 +57,9 @@ CUresult node_get(CUgraphNode node, int type, void *params)
         return GIVE((CUDA_HOST_NODE_PARAMS *)params, node->step.host);
     case CU_GRAPH_NODE_TYPE_GRAPH:
         return GIVE((CUgraph *)params, node->step.child);
+    case CU_GRAPH_NODE_TYPE_EVENT_RECORD:
+    case CU_GRAPH_NODE_TYPE_WAIT_EVENT:
+        return GIVE((CUevent *)params, node->step.event);
     default:
         return GIVE((CUDA_BATCH_MEM_OP_NODE_PARAMS *)params, node->step.values);
     }

@@ -14,6 +14,7 @@ enum object_kind {
     OBJECT_EVENT,
     OBJECT_REGION,
     OBJECT_ARRAY,
+    OBJECT_TEXTURE,
     OBJECT_MODULE,
     OBJECT_GRAPH,
     OBJECT_NODE,

@@ -223,8 +223,9 @@ static CUresult append(CUstream stream, const struct work *work, struct task *af
 /* The legacy stream and the blocking streams of a context wait for each other. */
 static bool waits_for(CUstream stream, CUstream other)
 {
-    return stream->object.context == other->object.context && stream->legacy != other->legacy &&
-           stream_blocks(stream) && stream_blocks(other);
+    return stream->object.context == other->object.context &&
+           (other->leads ||
+            (stream->legacy != other->legacy && stream_blocks(stream) && stream_blocks(other)));
 }
 
 CUresult queue_add_wait(CUstream stream, struct task *task)
@@ -239,6 +240,15 @@ CUresult queue_add(CUstream stream, const struct work *work)
         if (waits_for(stream, other))
             TRY(queue_add_wait(stream, other->last));
     return append(stream, work, NULL);
+}
+
+CUresult queue_follow_context(CUstream stream)
+{
+    CUstream other;
+    TAILQ_FOREACH (other, &busy, busy_link)
+        if (other != stream && other->object.context == stream->object.context)
+            TRY(queue_add_wait(stream, other->last));
+    return CUDA_SUCCESS;
 }
 
 void queue_await_room_for_host(CUstream stream)

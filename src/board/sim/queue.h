@@ -35,6 +35,9 @@ void queue_await_room_for_host(CUstream stream);
 /* Makes the stream's later work wait for a task. */
 CUresult queue_add_wait(CUstream stream, struct task *task);
 
+/* Makes the stream wait for all of its context's work so far. */
+CUresult queue_follow_context(CUstream stream);
+
 /* Whether the stream has no work; for the legacy stream, nor any stream that it waits for. */
 bool queue_idle(CUstream stream);
 

@@ -3,9 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "board/sim/event.h"
 #include "board/sim/graph.h"
 #include "board/sim/lacks.h"
 #include "board/sim/module.h"
+#include "board/sim/peer.h"
 #include "board/sim/queue.h"
 #include "board/sim/region.h"
 #include "board/sim/shape.h"
@@ -127,6 +129,13 @@ CUresult step_of_type(struct step *step, int type, const void *params)
         return step_child(step, (CUgraph)params);
     case CU_GRAPH_NODE_TYPE_BATCH_MEM_OP:
         return step_values(step, params);
+    case CU_GRAPH_NODE_TYPE_EXT_SEMAS_SIGNAL:
+    case CU_GRAPH_NODE_TYPE_EXT_SEMAS_WAIT:
+        return peer_step(step, type, NULL);
+    case CU_GRAPH_NODE_TYPE_EVENT_RECORD:
+    case CU_GRAPH_NODE_TYPE_WAIT_EVENT:
+        return event_is_shared((CUevent)params) ? peer_step(step, type, (CUevent)params)
+                                                : lacks_call("ordinary events");
     default:
         return lacks_call("this type of node");
     }

@@ -27,6 +27,7 @@ struct step {
         } kernel;
         CUDA_BATCH_MEM_OP_NODE_PARAMS values;
         CUgraph child;
+        CUevent event;
     };
 };
 

@@ -16,6 +16,7 @@ struct CUstream_st {
     struct task *first, *last;
     TAILQ_ENTRY(CUstream_st) busy_link;
     bool served;
+    bool leads;            /* all later work in its context waits for it */
     bool copied;           /* since its last host function */
     unsigned after_copies; /* unfinished tasks with `follows_copy` */
 

@@ -314,6 +314,47 @@ typedef struct {
                                (shape)->blockDimX, (shape)->blockDimY, (shape)->blockDimZ,        \
                                (shape)->sharedMemBytes, list, packed, NULL, NULL})
 
+/* Textures and EGL */
+
+typedef unsigned long long CUtexObject;
+
+enum {
+    CU_RESOURCE_TYPE_LINEAR = 2,
+    CU_RESOURCE_TYPE_PITCH2D = 3,
+};
+
+/* Both kinds have their address in the same place. */
+typedef struct {
+    int resType;
+    union {
+        struct {
+            CUdeviceptr devPtr;
+            int format;
+            unsigned numChannels;
+            size_t sizeInBytes;
+        } linear;
+        struct {
+            CUdeviceptr devPtr;
+            int format;
+            unsigned numChannels;
+            size_t width, height, pitchInBytes;
+        } pitch2D;
+        struct {
+            int reserved[32];
+        } reserved;
+    } res;
+    unsigned flags;
+} CUDA_RESOURCE_DESC;
+
+/* One call takes it by value. */
+typedef struct {
+    union {
+        void *pPitch[3];
+    } frame;
+    unsigned width, height, depth, pitch, planeCount, numChannels;
+    int frameType, eglColorFormat, cuFormat;
+} CUeglFrame;
+
 /* Graphs */
 
 enum {
@@ -323,6 +364,10 @@ enum {
     CU_GRAPH_NODE_TYPE_HOST = 3,
     CU_GRAPH_NODE_TYPE_GRAPH = 4,
     CU_GRAPH_NODE_TYPE_EMPTY = 5,
+    CU_GRAPH_NODE_TYPE_WAIT_EVENT = 6,
+    CU_GRAPH_NODE_TYPE_EVENT_RECORD = 7,
+    CU_GRAPH_NODE_TYPE_EXT_SEMAS_SIGNAL = 8,
+    CU_GRAPH_NODE_TYPE_EXT_SEMAS_WAIT = 9,
     CU_GRAPH_NODE_TYPE_BATCH_MEM_OP = 12,
 };
 
