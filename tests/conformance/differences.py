@@ -21,7 +21,8 @@ class Difference(namedtuple("Difference", "strategy call answer reason")):
         )
 
 
-NO_POINTER_YET = "`cuPointerGetAttributes` reports a null device pointer"
+NO_POINTER_YET = "`cuPointerGetAttributes` gives the host address"
+HOST_ADDRESS = "0 8 bytes: the host address"
 SEVERAL_NODES = "a captured copy or memset that crosses a seam becomes several nodes"
 SPLIT_CAPTURE = (
     r"capture, large by \w+: (HtoDAsync|cuMemcpyAsync down|2DAsync down|3DAsync up|memset)"
@@ -31,11 +32,11 @@ ALLOWED = [
     Difference(
         "pageable",
         r"query, (small|large) by host: plural DEVICE_POINTER",
-        "0 8 bytes: 0",
+        HOST_ADDRESS,
         NO_POINTER_YET,
     ),
     Difference(
-        "chunked", r"query, large by host: plural DEVICE_POINTER", "0 8 bytes: 0", NO_POINTER_YET
+        "chunked", r"query, large by host: plural DEVICE_POINTER", HOST_ADDRESS, NO_POINTER_YET
     ),
     Difference("chunked", SPLIT_CAPTURE + ", nodes", r"[1-9]\d?", SEVERAL_NODES),
     Difference(

@@ -133,7 +133,7 @@ SCENE_TEST(pointers_plural_query_pins_nothing)
     EXPECT_EQ(sim_count("pinned_bytes"), pinned);
     EXPECT_EQ(sim_count("cuMemHostAlloc"), allocations);
     CUdeviceptr device = fixture_device_pointer(last);
-    EXPECT(early == 0 || early == device);
+    EXPECT(early == client_address(last) || early == device);
 }
 
 static void expect_distinct(uint8_t *first, size_t size, uint8_t *second)

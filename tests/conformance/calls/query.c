@@ -84,6 +84,8 @@ static const char *describe_device_pointer(CUdeviceptr address)
 
     if (cu.MemHostGetDevicePointer(&start, range.host, 0) != CUDA_SUCCESS)
         return locate(address);
+    if (address - start >= range.size && address - client_address(range.host) < range.size)
+        return "the host address";
     return text("device%+lld", (long long)(address - start));
 }
 
