@@ -10,21 +10,23 @@ import re
 import sys
 from collections import defaultdict, namedtuple
 
-from headers import SOURCE, compile_c, conclude, cuda_version, find_toolkit, read_code
+from headers import SOURCE, compile_c, conclude, cuda_version, find_toolkit, read_code, whole_api
 
 CONCERNS = re.compile(
     r"Memcpy|Cpy|Copy|Memset|MemOp|Value(32|64)|Decompress|Prefetch|Launch|Synchronize|Query$|Wait"
+    r"|Signal|Record|(Map|Unmap)(Resources|BufferObject)|EGLStream.*Frame|EGLSync"
 )
 
 NEEDS_NO_HOOK = {
     r"cu(Stream|GraphKernelNode)CopyAttributes": "copies settings, not memory",
-    r"cu(Ctx|GreenCtx)WaitEvent": "orders work on the GPU; the host learns nothing",
-    r"cuGraph(Add|Exec)?EventWaitNode\w*": "the same, in a graph",
-    r"cuGraph(Add|Exec)?ExternalSemaphoresWaitNode\w*": "the same, in a graph",
+    r"cuGraph(Add|Exec)?Event(Record|Wait)Node\w*": "found when the graph is instantiated",
+    r"cuGraph(Add|Exec)?ExternalSemaphores(Signal|Wait)Node\w*": "the same",
     r"cuMem(DiscardAnd)?Prefetch(Batch)?Async": "moves managed pages, and changes no contents",
     r"cuLogicalEndpointQuery": "asks about a fabric endpoint, not about work",
     r"cuFabricCpyBatchAsync": "copies over a multi-node fabric, which no Jetson has",
 }
+
+PARTS = ("", "EGL", "GL", "VDPAU")
 
 # Forms older than this have 32-bit sizes, where a newer one exists.
 FIRST_WIDE_VERSION = 3020
@@ -61,12 +63,16 @@ def read_hooks():
     return hooks
 
 
+def read_headers(toolkit, ending):
+    return "".join(read_code(toolkit / "cuda{}{}.h".format(part, ending)) for part in PARTS)
+
+
 def read_forms(toolkit):
     pattern = r"PFN_(cu[A-Za-z0-9]+)_v(\d+)(_pt..)?\)\s*\(([^)]*)\)"
     return {
         Form(base, int(version), stream): split_list(parameters)
         for base, version, stream, parameters in re.findall(
-            pattern, read_code(toolkit / "cudaTypedefs.h")
+            pattern, read_headers(toolkit, "Typedefs")
         )
     }
 
@@ -96,7 +102,7 @@ def expected_suffix(form, forms):
 def check_signatures(toolkit, hooks, forms):
     version = cuda_version(toolkit)
     known = {form: row for form, row in hooks.items() if form.version <= version}
-    faults, source = [], ["#include <stdint.h>", "#include <cudaTypedefs.h>"]
+    faults, source = [], [whole_api(toolkit)]
     for form, row in sorted(known.items()):
         if form not in forms:
             faults.append("{}: the header has no such version".format(name(form)))
@@ -127,7 +133,7 @@ def unhooked_forms(hooks, forms):
 
 
 def check_coverage(toolkit, hooks, forms):
-    declared = re.findall(r"CUDAAPI\s+(cu[A-Za-z0-9]+)\w*\s*\(", read_code(toolkit / "cuda.h"))
+    declared = re.findall(r"CUDAAPI\s+(cu[A-Za-z0-9]+)\w*\s*\(", read_headers(toolkit, ""))
     calls = set(filter(CONCERNS.search, declared))
     hooked = {form.base for form in hooks}
     excused = {call for call in calls if any(re.fullmatch(rule, call) for rule in NEEDS_NO_HOOK)}

@@ -3,6 +3,7 @@
 #define PINSHIM_API_API_H
 
 #include "shim/api/call.h"
+#include "shim/arguments/explain.h"
 #include "shim/transfer/submit.h"
 
 /* register.c */
@@ -65,10 +66,6 @@ CUresult api_memop(struct call *call, CUdeviceptr *address, size_t size, bool wr
 CUresult api_memops(struct call *call, CUstreamBatchMemOpParams **operations, unsigned count,
                     CUstream stream);
 
-/* launch/queue.c */
-CUresult api_launch(struct call *call, CUstream stream);
-CUresult api_launch_many(struct call *call, const CUDA_LAUNCH_PARAMS *launches, unsigned count);
-
 /* wait.c */
 CUresult api_wait(struct call *call, struct wait wait);
 
@@ -85,6 +82,7 @@ CUresult api_launch_kernel(struct call *call, const CUDA_KERNEL_NODE_PARAMS *giv
 CUresult api_launch_configured(struct call *call, const CUlaunchConfig *config, CUfunction function,
                                void ***list, void ***extra);
 CUresult api_launch_on_devices(struct call *call, CUDA_LAUNCH_PARAMS **launches, unsigned count);
+CUresult api_hand_out_kernel(struct call *call, const void *handle, const char *name);
 CUresult api_hand_out_kernels(struct call *call, const void *handles, unsigned count);
 CUresult api_hand_out_function(struct call *call, const CUfunction *function, CUkernel kernel);
 
@@ -93,13 +91,20 @@ CUresult api_param_set(struct call *call, CUfunction function, int offset, const
                        unsigned size);
 CUresult api_launch_as_set(struct call *call, CUfunction function, CUstream stream);
 
-/* event.c. `shared` with other processes. */
+/* event.c. An event is `shared` with another process, or with EGL. */
+bool api_event_is_shared(CUevent event);
 CUresult api_event_create(struct call *call, const CUevent *event, bool shared);
 CUresult api_event_destroy(struct call *call, CUevent event);
 CUresult api_event_record(struct call *call, CUevent event, CUstream stream);
 CUresult api_event_await(struct call *call, CUstream stream, CUevent event);
+/* A record or a wait, by `kind`, for all of a context's streams. `event` points to the argument. */
+CUresult api_event_in_context(struct call *call, CUcontext context, CUevent *event,
+                              enum work_kind kind);
+CUresult api_event_in_green_context(struct call *call, CUgreenCtx green, CUevent *event,
+                                    enum work_kind kind);
 
-/* graph.c. `params` points to the argument, which points to parameters of the node's `type`. */
+/* graph/graph.c. `params` points to the argument, which points to parameters of the node's `type`.
+ */
 enum {
     GENERIC_NODE = -1,
     KERNEL_NODE_V1 = -2 /* the shorter form from before CUDA 12 */
@@ -120,16 +125,30 @@ struct node_edit {
 CUresult api_node_edit(struct call *call, struct node_edit edit, int type, void *params,
                        CUcontext context);
 
-/* kernel_node.c */
-CUresult api_graph_instantiate(struct call *call, CUgraph graph);
+/* graph/exec.c. The call puts `graph` in all of `*exec`, or in one `child` node of it. */
+CUresult api_exec_take(struct call *call, const CUgraphExec *exec, CUgraphNode child,
+                       CUgraph graph);
+CUresult api_exec_launch(struct call *call, CUgraphExec exec, CUstream stream);
+CUresult api_exec_destroy(struct call *call, CUgraphExec exec);
 
-/* graph_read.c */
+/* graph/graph_read.c */
 CUresult api_node_read(struct call *call, CUgraphNode node, int type, void *params);
 CUresult api_node_type(struct call *call, CUgraphNode node, int *type);
+
+/* graph/lifetime.c. The first passes on the result of the call that ended a capture. */
+CUresult api_graph_captured(CUresult result, const CUgraph *graph);
 CUresult api_node_destroy(struct call *call, CUgraphNode node);
 CUresult api_graph_destroy(struct call *call, CUgraph graph);
 CUresult api_graph_clone(struct call *call, const CUgraph *clone, CUgraph graph);
 CUresult api_graph_embed(struct call *call, const CUgraphNode *node, CUgraph graph);
+
+/* texture.c. `texture` is the handle of an object or of a reference. */
+CUresult api_texture_create(struct call *call, const CUtexObject *texture,
+                            const CUDA_RESOURCE_DESC **resource);
+CUresult api_texture_bind(struct call *call, const void *texture, CUdeviceptr *address);
+CUresult api_texture_unbind(struct call *call, uintptr_t texture);
+CUresult api_texture_address(struct call *call, uintptr_t texture, CUdeviceptr *address);
+CUresult api_texture_resource(struct call *call, CUtexObject texture, CUDA_RESOURCE_DESC *resource);
 
 /* context.c */
 CUresult api_context_create(struct call *call, const CUcontext *context, CUdevice device,

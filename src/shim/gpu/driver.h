@@ -74,6 +74,8 @@
     X(GraphDestroyNode, , CUgraphNode)                                                             \
     X(GraphGetNodes, , CUgraph, CUgraphNode *, size_t *)                                           \
     X(GraphGetRootNodes, , CUgraph, CUgraphNode *, size_t *)                                       \
+    X(GraphAddDependencies, , CUgraph, const CUgraphNode *, const CUgraphNode *, size_t)           \
+    X(GraphNodeGetDependencies, , CUgraphNode, CUgraphNode *, size_t *)                            \
     X(GraphNodeGetDependentNodes, , CUgraphNode, CUgraphNode *, size_t *)                          \
     X(GraphNodeGetType, , CUgraphNode, int *)                                                      \
     X(GraphNodeFindInClone, , CUgraphNode *, CUgraphNode, CUgraph)                                 \
@@ -87,6 +89,13 @@
       const CUDA_MEMCPY3D *, CUcontext)                                                            \
     X(GraphAddMemsetNode, , CUgraphNode *, CUgraph, const CUgraphNode *, size_t,                   \
       const CUDA_MEMSET_NODE_PARAMS *, CUcontext)                                                  \
+    X(GraphAddHostNode, , CUgraphNode *, CUgraph, const CUgraphNode *, size_t,                     \
+      const CUDA_HOST_NODE_PARAMS *)                                                               \
+    X(GraphEventRecordNodeGetEvent, , CUgraphNode, CUevent *)                                      \
+    X(GraphEventWaitNodeGetEvent, , CUgraphNode, CUevent *)                                        \
+    X(GraphBatchMemOpNodeGetParams, , CUgraphNode, CUDA_BATCH_MEM_OP_NODE_PARAMS *)                \
+    X(GraphMemcpyNodeGetParams, , CUgraphNode, CUDA_MEMCPY3D *)                                    \
+    X(GraphMemsetNodeGetParams, , CUgraphNode, CUDA_MEMSET_NODE_PARAMS *)                          \
     X(GraphMemcpyNodeSetParams, , CUgraphNode, const CUDA_MEMCPY3D *)                              \
     X(GraphMemsetNodeSetParams, , CUgraphNode, const CUDA_MEMSET_NODE_PARAMS *)                    \
     X(GraphAddChildGraphNode, , CUgraphNode *, CUgraph, const CUgraphNode *, size_t, CUgraph)      \

@@ -21,6 +21,7 @@ void *_Atomic hook_slots[HOOK_COUNT][RUNTIME_SLOTS];
 #define ARRAY(n, offset) ((struct end){CU_MEMORYTYPE_ARRAY, &A(n), A(offset), NULL})
 #define BLOCKING ((struct queue){call_stream(call, NULL), true})
 #define ON(n) ((struct queue){call_stream(call, A(n)), false})
+#define IF_GIVEN(n) (A(n) ? *A(n) : NULL)
 #define WAIT(...) ((struct wait){__VA_ARGS__})
 #define SHAPE(pitch, value, width, height) \
     ((CUDA_MEMSET_NODE_PARAMS){0, pitch, value, sizeof(value), width, height})
@@ -30,6 +31,13 @@ void *_Atomic hook_slots[HOOK_COUNT][RUNTIME_SLOTS];
 #define ADDING(count) ((struct node_edit){NODE_ADD, A(1), A(2), A(3), A(count), NULL, NULL})
 #define SETTING ((struct node_edit){.action = NODE_SET, .node = A(1)})
 #define SETTING_IN_EXEC ((struct node_edit){.action = NODE_SET_IN_EXEC, .exec = A(1), .node = A(2)})
+
+static inline CUresult explained(CUresult result)
+{
+    if (result == CUDA_ERROR_ILLEGAL_ADDRESS)
+        explain_kernel_fault();
+    return result;
+}
 
 /* A runtime's handler is not "inside": the driver calls that the runtime makes need their hooks. */
 #define DEFINE_ROW(row, is_driver, when, types, ...)                                       \
@@ -46,8 +54,10 @@ void *_Atomic hook_slots[HOOK_COUNT][RUNTIME_SLOTS];
     {                                                                                      \
         if (!real)                                                                         \
             return CUDA_ERROR_NOT_SUPPORTED;                                               \
-        if (call_is_nested() || !(when))                                                   \
+        if (call_is_nested())                                                              \
             return row##_invoke(real, arguments);                                          \
+        if (!(when))                                                                       \
+            return explained(row##_invoke(real, arguments));                               \
                                                                                            \
         struct call *call = &(struct call){real, arguments, row##_invoke, per_thread};     \
         int saved_errno = errno;                                                           \
@@ -55,7 +65,7 @@ void *_Atomic hook_slots[HOOK_COUNT][RUNTIME_SLOTS];
         CUresult result = __VA_ARGS__;                                                     \
         call_inside = false;                                                               \
         errno = saved_errno;                                                               \
-        return result;                                                                     \
+        return explained(result);                                                          \
     }
 
 #define DEFINE_ENTRY(name, row, real, per_thread, types)                             \

@@ -1,4 +1,5 @@
 /* Adds and updates graph nodes that name rescued memory or a host function. */
+#include "shim/api/graph/kept_address.h"
 #include "shim/api/graph/kernel_node.h"
 #include "shim/api/graph/node.h"
 #include "shim/api/graph/node_record.h"
@@ -75,7 +76,7 @@ static CUresult change_as_split(struct change *change, struct transfer *transfer
     return result;
 }
 
-static CUresult change_as_one(struct change *change, struct transfer *transfer)
+static CUresult address_as_one(struct change *change, struct transfer *transfer)
 {
     struct box box;
 
@@ -89,7 +90,7 @@ static CUresult change_as_one(struct change *change, struct transfer *transfer)
     node_set_box(&change->params, &box);
     for (enum side side = FROM; side < SIDES; side++)
         change->record.translated[side] = box.ends[side].address;
-    return call_forward(change->call);
+    return CUDA_SUCCESS;
 }
 
 static CUresult remember(const struct change *change, bool changed)
@@ -127,11 +128,12 @@ static CUresult change_transfer(struct change *change)
         return result;
     /* Even a node that crosses no seam yet, since an update may move it across one. */
     bool split = adding ? transfer_has_seams(&transfer) : change->record.parts != 0;
-    result = (split ? change_as_split : change_as_one)(change, &transfer);
-    if (!result)
-        result = remember(change, split || readdressed || transfer_is_rescued(&transfer));
+    result = (split ? change_as_split : address_as_one)(change, &transfer);
+    bool changed = split || readdressed || transfer_is_rescued(&transfer);
     transfer_close(&transfer);
-    return result;
+    if (!result && !split)
+        result = kept_edit(change->call, &change->edit, &change->params);
+    return result ? result : remember(change, changed);
 }
 
 /* Without this list a read-back has to guess which of its two addresses a word was given by. */
@@ -159,7 +161,7 @@ static CUresult change_memops(struct change *change)
 
     CUresult result = memops_translate(&params->paramArray, params->count, NULL);
     if (!result) {
-        result = call_forward(change->call);
+        result = kept_edit(change->call, &change->edit, &change->params);
         free(params->paramArray);
     }
     if (!result && change->edit.action != NODE_SET_IN_EXEC)
@@ -195,7 +197,7 @@ CUresult api_node_edit(struct call *call, struct node_edit edit, int type, void 
     set_address(params, (uintptr_t)fields);
 
     if (change.params.type == CU_GRAPH_NODE_TYPE_KERNEL)
-        return kernel_node_change(call, &edit, &change.params.kernel);
+        return kernel_node_change(call, &edit, &change.params);
     if (node_is_transfer(&change.params))
         return change_transfer(&change);
     if (change.params.type == CU_GRAPH_NODE_TYPE_BATCH_MEM_OP)

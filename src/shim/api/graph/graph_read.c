@@ -1,4 +1,4 @@
-/* Shows graph nodes as the program made them, and keeps their records in step with the graphs. */
+/* Shows graph nodes as the program made them. */
 #include "shim/api/graph/kernel_node.h"
 #include "shim/api/graph/node.h"
 #include "shim/api/graph/node_record.h"
@@ -11,10 +11,7 @@
 
 static bool is_split(CUgraphNode node, struct node_record *record)
 {
-    int type = GENERIC_NODE;
-
-    return node_record_get(node, record) && record->parts &&
-           !DRIVER(GraphNodeGetType, node, &type) && type == CU_GRAPH_NODE_TYPE_GRAPH;
+    return node_record_get(node, record) && record->parts && node_child(node);
 }
 
 /* For a captured node, which has no record: the address that the program most likely gave. */
@@ -131,94 +128,5 @@ CUresult api_node_type(struct call *call, CUgraphNode node, int *type)
 
     if (!result && is_split(node, &record))
         *type = record.params.type;
-    return result;
-}
-
-CUgraph graph_in_node(CUgraphNode node)
-{
-    CUgraph child = NULL;
-    int type = GENERIC_NODE;
-
-    if (!DRIVER(GraphNodeGetType, node, &type) && type == CU_GRAPH_NODE_TYPE_GRAPH)
-        DRIVER(GraphChildGraphNodeGetGraph, node, &child);
-    return child;
-}
-
-CUresult graph_each_node(CUgraph graph, CUresult (*visit)(CUgraphNode node, void *data), void *data)
-{
-    size_t count = 0;
-    CUresult result = DRIVER(GraphGetNodes, graph, NULL, &count);
-
-    if (result || !count)
-        return result;
-
-    CUgraphNode *nodes = calloc(count, sizeof(CUgraphNode));
-    result = nodes ? DRIVER(GraphGetNodes, graph, nodes, &count) : CUDA_ERROR_OUT_OF_MEMORY;
-    for (size_t i = 0; i < count && !result; i++)
-        result = visit(nodes[i], data);
-    free(nodes);
-    return result;
-}
-
-static CUresult drop_record(CUgraphNode node, void *unused)
-{
-    CUgraph child = graph_in_node(node);
-
-    node_record_drop(node);
-    return child ? graph_each_node(child, drop_record, unused) : CUDA_SUCCESS;
-}
-
-CUresult api_node_destroy(struct call *call, CUgraphNode node)
-{
-    if (node && node_record_any())
-        drop_record(node, NULL);
-    return call_forward(call);
-}
-
-CUresult api_graph_destroy(struct call *call, CUgraph graph)
-{
-    if (graph && node_record_any())
-        graph_each_node(graph, drop_record, NULL);
-    return call_forward(call);
-}
-
-static CUresult copy_record(CUgraphNode node, void *clone)
-{
-    struct node_record record;
-    CUgraphNode twin = NULL;
-
-    if (!node_record_get(node, &record) || record.memops)
-        return CUDA_SUCCESS;
-
-    CUresult result = DRIVER(GraphNodeFindInClone, &twin, node, clone);
-    if (result)
-        return result;
-    if (record.arguments && !(record.arguments = node_arguments_clone(record.arguments)))
-        return CUDA_ERROR_OUT_OF_MEMORY;
-    if (node_record_put(twin, &record))
-        return CUDA_SUCCESS;
-    node_arguments_free(record.arguments);
-    return CUDA_ERROR_OUT_OF_MEMORY;
-}
-
-CUresult api_graph_clone(struct call *call, const CUgraph *clone, CUgraph graph)
-{
-    CUresult result = call_forward(call);
-
-    if (!result && node_record_any() && (result = graph_each_node(graph, copy_record, *clone))) {
-        graph_each_node(*clone, drop_record, NULL);
-        DRIVER(GraphDestroy, *clone);
-    }
-    return result;
-}
-
-/* A child graph is a clone too. Nodes whose records cannot be copied read back by a guess. */
-CUresult api_graph_embed(struct call *call, const CUgraphNode *node, CUgraph graph)
-{
-    CUresult result = call_forward(call);
-    CUgraph child = !result && node_record_any() ? graph_in_node(*node) : NULL;
-
-    if (child)
-        graph_each_node(graph, copy_record, child);
     return result;
 }

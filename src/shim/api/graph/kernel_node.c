@@ -1,35 +1,12 @@
 #include "shim/api/graph/kernel_node.h"
 
+#include "shim/api/graph/kept_address.h"
 #include "shim/api/graph/node.h"
 #include "shim/api/graph/node_record.h"
 #include "shim/arguments/translate.h"
 #include "shim/registry/translation.h"
 
 #include <stdlib.h>
-
-struct node_arguments {
-    struct arguments given, sent;
-};
-
-void node_arguments_free(struct node_arguments *kept)
-{
-    if (!kept)
-        return;
-    arguments_free(&kept->given);
-    arguments_free(&kept->sent);
-    free(kept);
-}
-
-struct node_arguments *node_arguments_clone(const struct node_arguments *kept)
-{
-    struct node_arguments *clone = calloc(1, sizeof *clone);
-
-    if (clone && !arguments_assign(&clone->given, &kept->given) &&
-        !arguments_assign(&clone->sent, &kept->sent))
-        return clone;
-    node_arguments_free(clone);
-    return NULL;
-}
 
 static struct node_arguments *kept_for(CUgraphNode node)
 {
@@ -81,19 +58,20 @@ static void remember(CUgraphNode node, const struct arguments *given, const stru
 }
 
 CUresult kernel_node_change(struct call *call, const struct node_edit *edit,
-                            CUDA_KERNEL_NODE_PARAMS *params)
+                            CUgraphNodeParams *node_params)
 {
-    if (!translation_any() && !node_record_any())
-        return call_forward(call);
-
+    CUDA_KERNEL_NODE_PARAMS *params = &node_params->kernel;
     struct arguments given, sent = {0};
     /* First, since the program's values may be the node's own, which an update frees. */
     CUresult result = arguments_copy(&given, params);
 
     if (!result)
         result = translate_launch(params, &sent, true);
+    /* Even unchanged, the call uses the copy, which is still there after the update. */
+    if (!result && sent.size)
+        arguments_give(&sent, params);
     if (!result)
-        result = call_forward(call);
+        result = kept_edit(call, edit, node_params);
     if (!result && edit->action != NODE_SET_IN_EXEC)
         remember(node_edited(edit), &given, &sent);
     arguments_free(&given);
@@ -160,10 +138,32 @@ CUresult kernel_node_restore(CUgraphNode node, CUDA_KERNEL_NODE_PARAMS *params)
     return result;
 }
 
-/* `params` are the node's, by the calls of CUDA 12 if `is_v2`. */
-static CUresult translate_again(CUgraphNode node, CUDA_KERNEL_NODE_PARAMS *params, bool is_v2)
+static bool has_calls_of_cuda_12(void)
 {
+    return driver_function(DRIVER_GraphKernelNodeGetParams_v2) != NULL;
+}
+
+CUresult kernel_node_read(CUgraphNode node, CUDA_KERNEL_NODE_PARAMS *params)
+{
+    if (!has_calls_of_cuda_12())
+        return DRIVER(GraphKernelNodeGetParams, node, params);
+
+    CUresult result = DRIVER(GraphKernelNodeGetParams_v2, node, params);
+    /* Only libraries, which came with those calls, have functions that no lookup gave. */
+    if (!result)
+        layout_forget(params->func);
+    return result;
+}
+
+CUresult kernel_node_refresh(CUgraphNode node)
+{
+    CUgraphNodeParams read = {.type = CU_GRAPH_NODE_TYPE_KERNEL};
+    CUDA_KERNEL_NODE_PARAMS *params = &read.kernel;
     struct arguments held, given = {0}, sent = {0};
+
+    if (kernel_node_read(node, params))
+        return CUDA_SUCCESS;
+
     CUresult result = arguments_copy(&held, params);
     const struct node_arguments *kept = kept_if_true(node, &held);
 
@@ -171,43 +171,15 @@ static CUresult translate_again(CUgraphNode node, CUDA_KERNEL_NODE_PARAMS *param
         !(result = arguments_assign(&sent, &given)) && translate_arguments(&sent, params, true) &&
         !arguments_equal(&sent, &held)) {
         arguments_give(&sent, params);
-        result = is_v2 ? DRIVER(GraphKernelNodeSetParams_v2, node, params)
-                       : DRIVER(GraphKernelNodeSetParams, node, params);
-        if (!result)
+        result = has_calls_of_cuda_12() ? DRIVER(GraphKernelNodeSetParams_v2, node, params)
+                                        : DRIVER(GraphKernelNodeSetParams, node, params);
+        if (!result) {
+            kept_set(node, node, &read);
             remember(node, &given, &sent);
+        }
     }
     arguments_free(&held);
     arguments_free(&given);
     arguments_free(&sent);
     return result;
-}
-
-static CUresult refresh(CUgraphNode node, void *has_v2)
-{
-    CUDA_KERNEL_NODE_PARAMS params = {0};
-    CUgraph child = graph_in_node(node);
-    bool is_v2 = *(const bool *)has_v2;
-    int type = GENERIC_NODE;
-
-    if (child)
-        return graph_each_node(child, refresh, has_v2);
-    if (DRIVER(GraphNodeGetType, node, &type) || type != CU_GRAPH_NODE_TYPE_KERNEL ||
-        (is_v2 ? DRIVER(GraphKernelNodeGetParams_v2, node, &params)
-               : DRIVER(GraphKernelNodeGetParams, node, &params)))
-        return CUDA_SUCCESS;
-    /* Only libraries, which came with those calls, have functions that no lookup gave. */
-    if (is_v2)
-        layout_forget(params.func);
-    return translate_again(node, &params, is_v2);
-}
-
-/* On a desktop a node may be made before its range is registered, or registered again. */
-CUresult api_graph_instantiate(struct call *call, CUgraph graph)
-{
-    if (graph && translation_any()) {
-        bool has_v2 = driver_function(DRIVER_GraphKernelNodeGetParams_v2);
-        if (graph_each_node(graph, refresh, &has_v2) == CUDA_ERROR_OUT_OF_MEMORY)
-            return CUDA_ERROR_OUT_OF_MEMORY;
-    }
-    return call_forward(call);
 }

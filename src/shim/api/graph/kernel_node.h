@@ -10,15 +10,15 @@
 
 /* The call already points at `params`, a copy of the program's. */
 CUresult kernel_node_change(struct call *call, const struct node_edit *edit,
-                            CUDA_KERNEL_NODE_PARAMS *params);
+                            CUgraphNodeParams *node_params);
 /* A launch has just become the last node of this stream's capture. */
 void kernel_node_captured(CUstream stream, const CUDA_KERNEL_NODE_PARAMS *launch,
                           const struct arguments *sent);
 /* Corrects what the driver has read from a node. */
 CUresult kernel_node_restore(CUgraphNode node, CUDA_KERNEL_NODE_PARAMS *params);
-
-/* For the records. The first gives NULL if memory runs out. */
-struct node_arguments *node_arguments_clone(const struct node_arguments *kept);
-void node_arguments_free(struct node_arguments *kept);
+/* The driver's own view of a node, by the newest call that it has. */
+CUresult kernel_node_read(CUgraphNode node, CUDA_KERNEL_NODE_PARAMS *params);
+/* Translates a node again: it may be older than its range's registration. */
+CUresult kernel_node_refresh(CUgraphNode node);
 
 #endif

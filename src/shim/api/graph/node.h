@@ -1,4 +1,4 @@
-/* The forms in which calls give a graph node's parameters, as one. No state. */
+/* A graph's nodes as the driver has them, and the forms of their parameters as one. No state. */
 #ifndef PINSHIM_API_GRAPH_NODE_H
 #define PINSHIM_API_GRAPH_NODE_H
 
@@ -33,11 +33,14 @@ static inline void *node_fields(CUgraphNodeParams *params, int form, size_t *siz
     }
 }
 
-/* A child graph node's graph, or NULL for any other node. */
-CUgraph graph_in_node(CUgraphNode node);
-/* Calls `visit` for each node of a graph, until it fails. */
-CUresult graph_each_node(CUgraph graph, CUresult (*visit)(CUgraphNode node, void *data),
-                         void *data);
+/* The driver's answers: GENERIC_NODE if it gives none, and NULL unless the node is a child graph.
+ */
+int node_type(CUgraphNode node);
+CUgraph node_child(CUgraphNode node);
+
+/* Calls `visit` for each node of a graph and of its child graphs, until it fails. */
+typedef CUresult node_visit_fn(CUgraph owner, CUgraphNode node, void *data);
+CUresult graph_walk(CUgraph graph, node_visit_fn *visit, void *data);
 
 static inline int node_type_of(int form)
 {

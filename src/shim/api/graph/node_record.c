@@ -2,7 +2,6 @@
 
 #include "os/lifecycle.h"
 #include "os/lock.h"
-#include "shim/api/graph/kernel_node.h"
 #include "util/spanmap.h"
 
 #include <stdlib.h>
@@ -19,7 +18,11 @@ static struct node_record *find(CUgraphNode node)
 static void free_owned(const struct node_record *record)
 {
     free(record->memops);
-    node_arguments_free(record->arguments);
+    if (record->arguments) {
+        arguments_free(&record->arguments->given);
+        arguments_free(&record->arguments->sent);
+    }
+    free(record->arguments);
 }
 
 bool node_record_put(CUgraphNode node, const struct node_record *record)
@@ -36,6 +39,22 @@ bool node_record_put(CUgraphNode node, const struct node_record *record)
         *kept = *record;
     }
     return kept != NULL;
+}
+
+bool node_record_clone(CUgraphNode twin, struct node_record record)
+{
+    const struct node_arguments *original = record.arguments;
+
+    if (record.memops)
+        return true;
+    if (original && !(record.arguments = calloc(1, sizeof *original)))
+        return false;
+    if ((!original || (!arguments_assign(&record.arguments->given, &original->given) &&
+                       !arguments_assign(&record.arguments->sent, &original->sent))) &&
+        node_record_put(twin, &record))
+        return true;
+    free_owned(&record);
+    return false;
 }
 
 bool node_record_get(CUgraphNode node, struct node_record *record)
