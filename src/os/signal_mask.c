@@ -1,6 +1,7 @@
 #include "os/signal_mask.h"
 
 #include "os/bare_call.h"
+#include "os/fault.h"
 
 #include <signal.h>
 
@@ -26,4 +27,5 @@ uint64_t signal_mask_defer_handlers(void)
 void signal_mask_set(uint64_t mask)
 {
     bare_call(SYS_rt_sigprocmask, SIG_SETMASK, (long)&mask, 0, sizeof mask);
+    fault_mask_changed();
 }
