@@ -59,12 +59,12 @@ UNCHECKED void pieces_remove_marker(void)
     marker.place = NULL;
 }
 
+/* No call comes while a marker is set: if the helper were killed there, threads would read it. */
 UNCHECKED static bool shows(uintptr_t theirs, uint64_t word)
 {
-    uint64_t seen;
-
     *marker.place = word;
-    return pages_peek(&seen, theirs, sizeof seen) && seen == word;
+    __sync_synchronize();
+    return *(const volatile uint64_t *)theirs == word;
 }
 
 /* Only our own block is written: the mapping may be a camera's buffer. */
@@ -78,7 +78,8 @@ UNCHECKED static bool shows_marker(const struct vma *vma, uintptr_t theirs, vola
     if (!(vma->protection & PROT_READ))
         mprotect((void *)vma->start, vma->end - vma->start, PROT_READ);
 
-    bool is_ours = shows(theirs, ~marker.word) && shows(theirs, marker.word);
+    bool is_ours = pages_are_readable(theirs, sizeof *ours) && shows(theirs, ~marker.word) &&
+                   shows(theirs, marker.word);
     pieces_remove_marker();
     return is_ours;
 }
