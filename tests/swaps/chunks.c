@@ -65,7 +65,10 @@ TEST_ALONE(all_of_it_is_there_when_a_pinned_flag_shows)
     work_delay(NULL);
     EXPECT_OK(cu.CtxSynchronize());
     size_t threads = thread_count();
-    struct buffer buffer = registered(malloc(SIZE), SIZE);
+    uint8_t *host = malloc(SIZE);
+    /* NumPy splits its mapping so. A kernel without huge pages refuses. */
+    madvise(host + (-(uintptr_t)host & (page_size() - 1)), SIZE - page_size(), MADV_HUGEPAGE);
+    struct buffer buffer = registered(host, SIZE);
 
     for (uint32_t round = 1; round <= 20; round++) {
         work_ramp(&buffer, NULL, round);

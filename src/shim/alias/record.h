@@ -61,8 +61,7 @@ struct alias {
 
 /* For whole pages. The alias starts empty, and grows with each swap. */
 struct alias *record_create(uintptr_t start, uintptr_t pinned, size_t size);
-/* When it can grow no more. `gone` bytes of `original_pages`, after its end, are unmapped already.
- */
+/* When it can grow no more. The next `gone` bytes of `original_pages` are unmapped already. */
 void record_trim(struct alias *alias, size_t gone);
 void record_destroy(struct alias *alias);
 

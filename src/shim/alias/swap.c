@@ -114,8 +114,7 @@ static bool map_views(struct alias *alias)
 
 static const char *obstacle_to_swap_in(const struct pause *pause, struct alias *alias)
 {
-    /* Here, since a new block is in no list that was read before, and the pause reads one anyway.
-     */
+    /* A new block is in no earlier list of mappings, and the pause reads one anyway. */
     if (!alias->view.address && !map_views(alias))
         return swap_has_no_view;
     find_held(alias, (struct extent){alias->size, alias->planned_size}, HOLDER_UNKNOWN);
