@@ -117,16 +117,25 @@ TEST_ALONE(registration_needs_no_thread)
 /* Registers ranges at ever new addresses until one begins as a mirror, and leaves that one. */
 static uint8_t *churn(size_t size)
 {
+    int slow = 0;
+
     fixture_kernels();
     require_ptrace();
-    for (int i = 0; i < 400; i++) {
+    for (int i = 0; i < 100; i++) {
         uint8_t *host = pages_map(size + page_size()) + RAGGED;
+        uint64_t began = now_ns();
+
         EXPECT_OK(cu.MemHostRegister(host, size, MAPPED));
         if (!is_aliased(host + size / 2))
             return host;
+        fixture_device_pointer(host);
         EXPECT_OK(cu.MemHostUnregister(host));
+        slow += now_ns() - began > 100 * MILLISECOND;
     }
-    test_skip("this machine is too slow for any range to be brief");
+    if (slow > 10)
+        test_skip("this machine is too slow for ranges to be brief");
+    FAIL("no range began as a mirror");
+    return NULL;
 }
 
 TEST_ALONE(temporaries_of_varying_size_share_a_block)

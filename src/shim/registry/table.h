@@ -22,6 +22,7 @@ struct range {
     struct backing *backing;
     CUdeviceptr indexed; /* the device address under which the table knows it, or 0 */
 
+    uintptr_t second_mapping; /* of shared memory that the CPU copies: stale.c's */
     struct report_row row;
     atomic_bool sync_memops, host_address_in_graph; /* set by users */
     atomic_bool is_fixed;         /* its pinned memory is not moved to join a neighbour's */

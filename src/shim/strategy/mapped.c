@@ -16,7 +16,8 @@
 
 /*
  * An alias costs two pauses and a block of its own, too much for a temporary array. So while most
- * ranges have lately been brief, one whose edges would be mirrored anyway begins as a mirror.
+ * ranges that kernels used have lately been brief, one whose edges would be mirrored anyway begins
+ * as a mirror.
  */
 #define LARGEST_TEMPORARY (16 * MIB)
 enum {
@@ -39,16 +40,22 @@ struct mapped {
     struct lease lease;
     struct alias *alias;
     struct alias_plan plan;
-    struct mirror mirrors[2]; /* before and after the alias; unused ones have no twin */
-    struct snapshot snapshot;
+    struct snapshot *snapshot;
     struct temporary *temporary;
     uint64_t began;
     atomic_bool kernel_reachable, kernels_write;
+    struct mirror mirrors[]; /* before and after the alias; unused ones have no twin */
 };
 
 static struct mapped *mapped_of(const struct backing *backing)
 {
     return CONTAINER_OF(backing, struct mapped, backing);
+}
+
+/* A program may have 100,000 small ranges, and none of those has bytes on both sides of a page. */
+static size_t mirror_count(const struct request *request)
+{
+    return request->size > page_size() ? 2 : 1;
 }
 
 struct segment mapped_segment(const struct backing *backing, size_t offset)
@@ -63,16 +70,16 @@ void mapped_touch(struct backing *backing, size_t offset, size_t size, bool writ
     struct mapped *mapped = mapped_of(backing);
 
     backing->was_touched = true;
-    if (mapped->snapshot.file)
+    if (mapped->snapshot)
         snapshots_refresh();
-    coherence_push_for_copy(mapped->mirrors, COUNT_OF(mapped->mirrors),
+    coherence_push_for_copy(mapped->mirrors, mirror_count(&mapped->backing.request),
                             backing->request.host + offset, size, writes);
     sweep_wake();
 }
 
 static void make_mirrors_reachable(struct mapped *mapped, bool writes)
 {
-    for (size_t i = 0; i < COUNT_OF(mapped->mirrors); i++)
+    for (size_t i = 0; i < mirror_count(&mapped->backing.request); i++)
         if (mapped->mirrors[i].twin)
             coherence_publish(&mapped->mirrors[i], writes);
     sweep_wake();
@@ -118,7 +125,7 @@ static bool open_mirrors(struct mapped *mapped)
     uintptr_t alias_start = mapped->alias ? mapped->plan.start : end;
     uintptr_t alias_end = alias_start + mapped->plan.size;
 
-    if (snapshot_open(&mapped->snapshot, &mapped->backing.request, mapped->lease.host))
+    if ((mapped->snapshot = snapshot_open(&mapped->backing.request, mapped->lease.host)))
         return true;
     mapped->backing.why_slow = NULL;
     mapped->backing.aliased = mapped->plan.size;
@@ -128,13 +135,15 @@ static bool open_mirrors(struct mapped *mapped)
     else if (mapped->backing.mirrored > 2 * page_size())
         mapped->backing.why_slow = "it spans mappings of different kinds";
     return open_mirror(mapped, &mapped->mirrors[0], start, alias_start, alias_start) &&
-           open_mirror(mapped, &mapped->mirrors[1], alias_end, end, alias_end - TWIN_LINE);
+           open_mirror(mapped, &mapped->mirrors[start != alias_start], alias_end, end,
+                       alias_end - TWIN_LINE);
 }
 
 static void close_mirrors(struct mapped *mapped, bool pull)
 {
-    snapshot_close(&mapped->snapshot);
-    for (size_t i = 0; i < COUNT_OF(mapped->mirrors); i++) {
+    snapshot_close(mapped->snapshot);
+    mapped->snapshot = NULL;
+    for (size_t i = 0; i < mirror_count(&mapped->backing.request); i++) {
         if (mapped->mirrors[i].twin) {
             coherence_forget(&mapped->mirrors[i], pull);
             mirror_close(&mapped->mirrors[i]);
@@ -274,7 +283,8 @@ void mapped_release(struct backing *backing, enum ending ending)
 {
     struct mapped *mapped = mapped_of(backing);
 
-    if (ending == ENDING_ORDINARY && (mapped->alias || mapped->temporary))
+    if (ending == ENDING_ORDINARY && mapped->kernel_reachable &&
+        (mapped->alias || mapped->temporary))
         note_lifetime(mapped);
     end_temporary(mapped);
     close_mirrors(mapped, ending == ENDING_ORDINARY);
@@ -331,7 +341,8 @@ CUresult mapped_create(const struct request *request, struct backing **created,
                        struct explanation *explanation)
 {
     struct backing model = {.strategy = &strategies[BY_MAPPING], .request = *request};
-    struct backing *backing = backing_allocate(&model, sizeof(struct mapped), explanation);
+    struct backing *backing = backing_allocate(
+        &model, sizeof(struct mapped) + mirror_count(request) * sizeof(struct mirror), explanation);
     if (!backing)
         return CUDA_ERROR_OUT_OF_MEMORY;
 
@@ -344,7 +355,7 @@ CUresult mapped_create(const struct request *request, struct backing **created,
     }
 
     struct size_text mirrored = size_format(request->size - mapped->plan.size);
-    if (mapped->snapshot.file)
+    if (mapped->snapshot)
         snprintf(explanation->detail, sizeof explanation->detail,
                  "a read-only file, copied once, and again if it changes");
     else if (mapped->alias)

@@ -12,12 +12,20 @@
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/queue.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #define SECOND ((int64_t)1000000000)
 /* The kernel stamps a mapped page's first write after each writeback, which is due within 35 s. */
 #define WRITEBACK_TIME (60 * SECOND)
+
+struct snapshot {
+    LIST_ENTRY(snapshot) link;
+    struct source_file *file;
+    uintptr_t host, pinned;
+    size_t size;
+};
 
 struct source_file {
     LIST_ENTRY(source_file) link;
@@ -161,40 +169,41 @@ static bool is_one_read_only_file(const struct request *request, struct vma *fir
     return vma_close(&reader) && is_one;
 }
 
-bool snapshot_open(struct snapshot *snapshot, const struct request *request, uintptr_t pinned)
+struct snapshot *snapshot_open(const struct request *request, uintptr_t pinned)
 {
     struct vma vma;
 
     if (settings()->strategy == STRATEGY_MIRROR || !is_one_read_only_file(request, &vma))
-        return false;
+        return NULL;
 
     HOLD(LOCK_MIRRORS);
     struct source_file *file = open_file(&vma);
     if (!file)
-        return false;
-    *snapshot = (struct snapshot){.host = request->host, .pinned = pinned, .size = request->size};
-    if (try_read_lease(file->descriptor) != EAGAIN) {
-        if (LIST_EMPTY(&file->snapshots))
-            refresh(file);
-        snapshot->file = copy(snapshot) ? file : NULL;
+        return NULL;
+    if (LIST_EMPTY(&file->snapshots))
+        refresh(file);
+
+    struct snapshot made = {
+        .file = file, .host = request->host, .pinned = pinned, .size = request->size};
+    struct snapshot *snapshot =
+        try_read_lease(file->descriptor) != EAGAIN && copy(&made) ? malloc(sizeof made) : NULL;
+    if (snapshot) {
+        *snapshot = made;
+        LIST_INSERT_HEAD(&file->snapshots, snapshot, link);
+        open_snapshots++;
     }
-    if (!snapshot->file) {
-        close_if_unused(file);
-        return false;
-    }
-    LIST_INSERT_HEAD(&file->snapshots, snapshot, link);
-    open_snapshots++;
-    return true;
+    close_if_unused(file);
+    return snapshot;
 }
 
 void snapshot_close(struct snapshot *snapshot)
 {
-    if (!snapshot->file)
+    if (!snapshot)
         return;
 
     HOLD(LOCK_MIRRORS);
     LIST_REMOVE(snapshot, link);
     open_snapshots--;
     close_if_unused(snapshot->file);
-    snapshot->file = NULL;
+    free(snapshot);
 }

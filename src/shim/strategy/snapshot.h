@@ -7,17 +7,9 @@
 
 #include "shim/strategy/backing.h"
 
-#include <sys/queue.h>
-
-struct snapshot {
-    LIST_ENTRY(snapshot) link;
-    struct source_file *file; /* NULL unless it is open */
-    uintptr_t host, pinned;
-    size_t size;
-};
-
-/* False unless the range is one read-only file on a disk, which nobody has open for writing. */
-bool snapshot_open(struct snapshot *snapshot, const struct request *request, uintptr_t pinned);
+/* NULL unless the range is one read-only file on a disk, which nobody has open for writing. */
+struct snapshot *snapshot_open(const struct request *request, uintptr_t pinned);
+/* Takes NULL. */
 void snapshot_close(struct snapshot *snapshot);
 
 #endif
