@@ -234,6 +234,24 @@ TEST(rescued_range_with_other_bounds_stops_its_graph)
     expect_right_or_refused(exec, words, buffer_new(SMALL));
 }
 
+TEST(accepted_range_that_starts_at_a_graphs_end_pointer_does_not_stop_it)
+{
+    uint32_t *words = buffer_unregistered(2 * SMALL);
+    CUstream stream = fixture_stream();
+    CUgraph graph = NULL;
+
+    fixture_register(words, SMALL * sizeof *words, 0);
+    EXPECT_OK(cu.StreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_RELAXED));
+    EXPECT_OK(kernel_add_span(fixture_kernels(), stream, client_address(words),
+                              client_address(words + SMALL), 1));
+    EXPECT_OK(cu.StreamEndCapture(stream, &graph));
+    CUgraphExec exec = instantiate(graph);
+    test_defer(destroy_exec, exec);
+    fixture_register(words + SMALL, SMALL * sizeof *words, 0);
+    run(exec);
+    buffer_expect(words, SMALL, 1);
+}
+
 /* A frame loop with a new buffer each time, whose graph is destroyed, or updated for the next. */
 TEST_ALONE(rescued_ranges_that_no_graph_names_are_let_go)
 {

@@ -62,7 +62,7 @@ CUresult array_create(CUarray *result, const CUDA_ARRAY3D_DESCRIPTOR *descriptor
         object_destroy(array);
         return CUDA_ERROR_OUT_OF_MEMORY;
     }
-    object_hold(array->region);
+    object_retain(array->region);
     return GIVE(result, array);
 }
 

@@ -100,8 +100,8 @@ static CUresult queue_shared(CUevent event, CUstream stream, bool wait)
     struct work work = {WORK_SHARED_COUNT,
                         .shared = {count, wait ? count->recorded : ++count->recorded, wait}};
     TRY(queue_add(stream, &work));
-    object_hold(event);
-    stream->last->held = event;
+    object_retain(event);
+    stream->last->retained = event;
     return played_peer.is_awaited ? queue_peer(stream, wait) : CUDA_SUCCESS;
 }
 
@@ -109,7 +109,7 @@ static CUresult await_shared(CUevent event)
 {
     CUcontext context = event->object.context;
     uint64_t record = event->shared->recorded;
-    object_hold(event);
+    object_retain(event);
     pthread_mutex_unlock(&sim_lock);
     shared_count_await(event->shared, record, context);
     pthread_mutex_lock(&sim_lock);
@@ -140,7 +140,7 @@ CUresult event_record(CUevent event, CUstream stream, unsigned flags)
         return node_list_merge(&event->frontier, &stream->frontier);
     }
     TRY(queue_add(stream, &(struct work){.kind = WORK_NOTHING}));
-    event->task = task_hold(stream->last);
+    event->task = task_retain(stream->last);
     return CUDA_SUCCESS;
 }
 

@@ -41,7 +41,7 @@ CUresult exec_create(CUgraphExec *result, CUgraph graph, uint64_t flags)
         object_destroy(exec);
         return error;
     }
-    object_hold(exec->graph);
+    object_retain(exec->graph);
     exec->flags = flags;
     return GIVE(result, exec);
 }

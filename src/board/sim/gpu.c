@@ -28,12 +28,12 @@ bool cursor_move(struct cursor *cursor, uintptr_t address)
     cursor->bytes = NULL;
     if (cursor->region) {
         size_t offset = address - region->device.start;
-        object_hold(region);
+        object_retain(region);
         cursor->start = address;
         cursor->size = region->device.size - offset;
         cursor->bytes = region->view ? region->view + offset
-                                     : hold_reach(&region->hold, region->host.start + offset,
-                                                  &cursor->size, cursor->write);
+                                     : pin_reach(&region->pin, region->host.start + offset,
+                                                 &cursor->size, cursor->write);
     } else if (!region && board.shares_page_tables && host_is_accessible(address, cursor->write)) {
         cursor->start = address;
         cursor->size = page_size() - address % page_size();

@@ -35,7 +35,7 @@ CUresult memory_allocate_pitch(CUdeviceptr *result, size_t *pitch, size_t width,
 static CUresult end_when_idle(struct region *region)
 {
     CUcontext context = region->object.context;
-    object_hold(region);
+    object_retain(region);
     queue_drain(NULL);
     object_destroy(region);
     object_release(region);

@@ -14,7 +14,7 @@ CUresult node_list_add(struct node_list *list, CUgraphNode node)
         list->nodes = nodes;
         list->capacity = capacity;
     }
-    object_hold(node);
+    object_retain(node);
     list->nodes[list->count++] = node;
     return CUDA_SUCCESS;
 }

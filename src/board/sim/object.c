@@ -55,7 +55,7 @@ CUresult object_destroy_handle(void *handle, enum object_kind kind, CUresult err
     return CUDA_SUCCESS;
 }
 
-void object_hold(void *self)
+void object_retain(void *self)
 {
     ((struct object *)self)->references++;
 }

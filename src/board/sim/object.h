@@ -47,7 +47,7 @@ void object_destroy(void *self);
 /* The same for a handle from the program. Gives `error` if it is not valid. */
 CUresult object_destroy_handle(void *handle, enum object_kind kind, CUresult error);
 
-void object_hold(void *self);
+void object_retain(void *self);
 void object_release(void *self);
 
 /* Destroys what belongs to a context, or for NULL to none, newest first. */

@@ -63,7 +63,7 @@ static void announce_progress(void)
         syscall(SYS_futex, &progress, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
 }
 
-struct task *task_hold(struct task *task)
+struct task *task_retain(struct task *task)
 {
     task->references++;
     return task;
@@ -77,7 +77,7 @@ void task_release(struct task *task)
 
 void task_wait(struct task *task)
 {
-    task_hold(task);
+    task_retain(task);
     while (!task->done)
         await_progress();
     task_release(task);
@@ -129,8 +129,8 @@ static void run_first_task(CUstream stream)
         run_on_host_thread(&task->work, stream->object.context);
     else
         run_here(&task->work, stream->object.context);
-    if (task->held)
-        object_release(task->held);
+    if (task->retained)
+        object_release(task->retained);
     if (task->staging.size)
         munmap((void *)task->staging.start, task->staging.size);
     stream->after_copies -= task->follows_copy;
@@ -201,7 +201,7 @@ static CUresult append(CUstream stream, const struct work *work, struct task *af
     if (!task)
         return CUDA_ERROR_OUT_OF_MEMORY;
     task->work = *work;
-    task->after = after ? task_hold(after) : NULL;
+    task->after = after ? task_retain(after) : NULL;
     task->references = 1;
     task->order = ++last_order;
     task->follows_copy = work->kind == WORK_HOST && stream->copied;
@@ -211,7 +211,7 @@ static CUresult append(CUstream stream, const struct work *work, struct task *af
         stream->last->next = task;
     } else {
         stream->first = task;
-        object_hold(stream);
+        object_retain(stream);
         TAILQ_INSERT_TAIL(&busy, stream, busy_link);
         busy_count++;
         pthread_cond_signal(&work_arrived);

@@ -14,7 +14,7 @@ struct task {
     struct task *after; /* a task of another stream that must finish first */
     struct work work;
     struct span staging; /* pages to unmap when the work is done */
-    void *held;          /* an object to release then */
+    void *retained;      /* an object to release then */
     unsigned references;
     unsigned long long order;
     bool follows_copy; /* a host function, with a copy between it and the one before */
@@ -53,7 +53,7 @@ void queue_drain(CUcontext context);
 /* False if a thread would not stop: a host callback may never return. */
 bool queue_stop_workers(void);
 
-struct task *task_hold(struct task *task);
+struct task *task_retain(struct task *task);
 void task_release(struct task *task);
 void task_wait(struct task *task);
 

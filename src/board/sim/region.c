@@ -37,7 +37,7 @@ static void region_finish(void *self)
         pinned_free(&region->pinned);
     else if (region->view)
         munmap(region->view, region->device.size);
-    hold_drop(&region->hold);
+    pin_drop(&region->pin);
 }
 
 static struct region *region_new(CUcontext context, enum region_kind kind, size_t size,
@@ -110,7 +110,7 @@ struct region *region_new_registered(CUcontext context, struct span range, unsig
     if (!region)
         return NULL;
     region->host = range;
-    hold_take(&region->hold, range, survey);
+    pin_take(&region->pin, range, survey);
     return region_publish(region, true, board.tegra && !board.shares_page_tables);
 }
 

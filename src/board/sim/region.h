@@ -3,8 +3,8 @@
 #define PINSHIM_BOARD_SIM_REGION_H
 
 #include "board/common/pinned.h"
-#include "board/sim/hold.h"
 #include "board/sim/object.h"
+#include "board/sim/pin.h"
 
 enum region_kind {
     REGION_DEVICE,
@@ -22,7 +22,7 @@ struct region {
     struct address_window *window; /* where a device address of its own came from */
     char *view;                    /* the bytes, unless registered */
     struct pinned pinned;
-    struct hold hold;
+    struct pin pin;
 };
 
 /* Each gives NULL when memory runs out. object_destroy ends a region. */

@@ -158,7 +158,7 @@ CUresult step_copy(struct step *kept, const struct step *step)
     if (step->type == CU_GRAPH_NODE_TYPE_GRAPH) {
         TRY(graph_clone(&copy.child, step->child));
         copy.child->borrowed = true;
-        object_hold(copy.child);
+        object_retain(copy.child);
     } else if (step->type == CU_GRAPH_NODE_TYPE_BATCH_MEM_OP) {
         size_t size = step->values.count * sizeof *step->values.paramArray;
         copy.values.paramArray = malloc(size);

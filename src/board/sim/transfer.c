@@ -26,7 +26,7 @@ static CUresult queue_staged(CUstream stream, const struct copy *copy, size_t si
     struct work write = {WORK_COPY, .copy = *copy};
     read.to = write.copy.from = staged;
 
-    object_hold(stream);
+    object_retain(stream);
     pthread_mutex_unlock(&sim_lock);
     work_run_copy(&read, stream->object.context);
     pthread_mutex_lock(&sim_lock);

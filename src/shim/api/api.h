@@ -1,4 +1,4 @@
-/* The handlers that the table of hooks names, by the file that holds them. */
+/* The handlers that the table of hooks names, by the file that defines them. */
 #ifndef PINSHIM_API_API_H
 #define PINSHIM_API_API_H
 

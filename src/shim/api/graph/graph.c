@@ -37,7 +37,7 @@ static CUresult update_in_exec(const struct node_edit *edit, CUgraph graph)
     return result == GRAPH_EXEC_UPDATE_FAILURE ? CUDA_ERROR_INVALID_VALUE : result;
 }
 
-/* `graph` holds the parts already, which proves that the driver takes them. */
+/* `graph` has the parts already, which proves that the driver takes them. */
 static CUresult apply_split(struct change *change, const struct transfer *transfer, CUgraph graph)
 {
     const struct node_edit *edit = &change->edit;

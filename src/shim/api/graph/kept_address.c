@@ -18,7 +18,7 @@ struct kept {
     struct kept_lease *lease; /* NULL in a range that the driver has registered */
 };
 
-/* Each span's owner is the head of a list, and holds no address itself. */
+/* Each span's owner is the head of a list, with no address of its own. */
 NOT_INHERITED static struct spanmap keepers;
 
 static struct kept *head_of(const void *keeper)
@@ -51,7 +51,8 @@ void kept_add(const void *keeper, CUgraphNode node, uintptr_t address)
     uintptr_t host = range ? range->host + offset : translation_back(address);
 
     table_unuse(range);
-    if (range || host != address) {
+    /* The address just past a range belongs to whatever comes to lie there. */
+    if (range || (host != address && translation_for_driver(host, false) == address)) {
         HOLD(LOCK_NODE_RECORDS);
         file(keeper, node, host, pinned ? pinned : address);
     }

@@ -15,7 +15,7 @@ static struct node_arguments *kept_for(CUgraphNode node)
     return node_record_get(node, &record) ? record.arguments : NULL;
 }
 
-/* In place, since programs hold on to the list that they read back, and update the node from it. */
+/* In place, since programs keep the list that they read back, and update the node from it. */
 static struct node_arguments *keep(CUgraphNode node, const struct arguments *given,
                                    const struct arguments *sent)
 {
@@ -159,17 +159,17 @@ CUresult kernel_node_refresh(CUgraphNode node)
 {
     CUgraphNodeParams read = {.type = CU_GRAPH_NODE_TYPE_KERNEL};
     CUDA_KERNEL_NODE_PARAMS *params = &read.kernel;
-    struct arguments held, given = {0}, sent = {0};
+    struct arguments present, given = {0}, sent = {0};
 
     if (kernel_node_read(node, params))
         return CUDA_SUCCESS;
 
-    CUresult result = arguments_copy(&held, params);
-    const struct node_arguments *kept = kept_if_true(node, &held);
+    CUresult result = arguments_copy(&present, params);
+    const struct node_arguments *kept = kept_if_true(node, &present);
 
-    if (!result && !(result = arguments_assign(&given, kept ? &kept->given : &held)) &&
+    if (!result && !(result = arguments_assign(&given, kept ? &kept->given : &present)) &&
         !(result = arguments_assign(&sent, &given)) && translate_arguments(&sent, params, true) &&
-        !arguments_equal(&sent, &held)) {
+        !arguments_equal(&sent, &present)) {
         arguments_give(&sent, params);
         result = has_calls_of_cuda_12() ? DRIVER(GraphKernelNodeSetParams_v2, node, params)
                                         : DRIVER(GraphKernelNodeSetParams, node, params);
@@ -178,7 +178,7 @@ CUresult kernel_node_refresh(CUgraphNode node)
             remember(node, &given, &sent);
         }
     }
-    arguments_free(&held);
+    arguments_free(&present);
     arguments_free(&given);
     arguments_free(&sent);
     return result;

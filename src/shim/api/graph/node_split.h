@@ -8,7 +8,7 @@
 #include "shim/transfer/transfer.h"
 
 /*
- * Writes the parts into a graph that is empty or holds earlier ones, whose nodes are reused. An
+ * Writes the parts into a graph that is empty or has earlier ones, whose nodes are reused. An
  * instantiated graph cannot change its shape, so there are spare parts for later updates. It
  * keeps its length, `*parts`, for as long as that is enough.
  */

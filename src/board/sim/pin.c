@@ -1,4 +1,4 @@
-#include "board/sim/hold.h"
+#include "board/sim/pin.h"
 
 #include <errno.h>
 #include <linux/futex.h>
@@ -35,50 +35,49 @@ static bool set_policy(struct span span, unsigned long policy)
     return syscall(SYS_mbind, span.start, span.size, policy, NULL, 0UL, 0UL) == 0;
 }
 
-static void duplicate(struct hold *hold)
+static void duplicate(struct pin *pin)
 {
-    char *second = mremap((void *)hold->pages.start, 0, hold->pages.size, MREMAP_MAYMOVE);
+    char *second = mremap((void *)pin->pages.start, 0, pin->pages.size, MREMAP_MAYMOVE);
     if (second == MAP_FAILED)
         return;
-    madvise(second, hold->pages.size, MADV_DONTFORK);
-    hold->duplicate = second;
+    madvise(second, pin->pages.size, MADV_DONTFORK);
+    pin->duplicate = second;
     holds++;
 }
 
-static void tag(struct hold *hold, struct span range)
+static void tag(struct pin *pin, struct span range)
 {
     uintptr_t first = round_up(range.start, page_size());
     uintptr_t end = round_down(range.start + range.size, page_size());
     struct span whole = {first, end - first};
     if (end <= first || policy_at(first) != POLICY_DEFAULT || !set_policy(whole, POLICY_LOCAL))
         return;
-    hold->tagged = whole;
+    pin->tagged = whole;
     holds++;
 }
 
-void hold_take(struct hold *hold, struct span range, const struct vma_survey *survey)
+void pin_take(struct pin *pin, struct span range, const struct vma_survey *survey)
 {
     uintptr_t first = round_down(range.start, page_size());
-    *hold =
-        (struct hold){.pages = {first, round_up(range.start + range.size, page_size()) - first}};
+    *pin = (struct pin){.pages = {first, round_up(range.start + range.size, page_size()) - first}};
     if (holds == MAX_HOLDS)
         return;
     if (!survey->shared)
-        tag(hold, range);
+        tag(pin, range);
     else if (survey->count == 1)
-        duplicate(hold);
+        duplicate(pin);
 }
 
-void hold_drop(struct hold *hold)
+void pin_drop(struct pin *pin)
 {
-    if (hold->duplicate || hold->tagged.size)
+    if (pin->duplicate || pin->tagged.size)
         holds--;
-    if (hold->duplicate)
-        munmap(hold->duplicate, hold->pages.size);
-    if (hold->orphans)
-        munmap(hold->orphans, hold->pages.size);
-    if (hold->tagged.size && policy_at(hold->tagged.start) == POLICY_LOCAL)
-        set_policy(hold->tagged, POLICY_DEFAULT);
+    if (pin->duplicate)
+        munmap(pin->duplicate, pin->pages.size);
+    if (pin->orphans)
+        munmap(pin->orphans, pin->pages.size);
+    if (pin->tagged.size && policy_at(pin->tagged.start) == POLICY_LOCAL)
+        set_policy(pin->tagged, POLICY_DEFAULT);
 }
 
 /* Has the kernel try the access, on a word that it leaves as it is. */
@@ -93,34 +92,34 @@ bool host_is_accessible(uintptr_t address, bool write)
 }
 
 /* A partial page at either end is judged by the whole page next to it. */
-static bool is_original(const struct hold *hold, uintptr_t address, bool write)
+static bool is_original(const struct pin *pin, uintptr_t address, bool write)
 {
-    uintptr_t last = hold->tagged.start + hold->tagged.size - 1;
-    if (!hold->tagged.size)
+    uintptr_t last = pin->tagged.start + pin->tagged.size - 1;
+    if (!pin->tagged.size)
         return host_is_accessible(address, write);
-    return policy_at(smaller(larger(address, hold->tagged.start), last)) == POLICY_LOCAL;
+    return policy_at(smaller(larger(address, pin->tagged.start), last)) == POLICY_LOCAL;
 }
 
-static bool still_there(const struct hold *hold, uintptr_t address, size_t size, bool write)
+static bool still_there(const struct pin *pin, uintptr_t address, size_t size, bool write)
 {
     uintptr_t first = round_down(address, page_size());
     return syscall(SYS_msync, first, address + size - first, MS_ASYNC) == 0 &&
-           is_original(hold, address, write) && is_original(hold, address + size - 1, write);
+           is_original(pin, address, write) && is_original(pin, address + size - 1, write);
 }
 
-char *hold_reach(struct hold *hold, uintptr_t address, size_t *size, bool write)
+char *pin_reach(struct pin *pin, uintptr_t address, size_t *size, bool write)
 {
-    size_t offset = address - hold->pages.start;
-    if (hold->duplicate)
-        return hold->duplicate + offset;
+    size_t offset = address - pin->pages.start;
+    if (pin->duplicate)
+        return pin->duplicate + offset;
     /* Only the ends of a stretch are checked for the tag, so keep it short. */
     *size = smaller(*size, 256 * KIB - address % (256 * KIB));
-    if (still_there(hold, address, *size, write))
+    if (still_there(pin, address, *size, write))
         return (char *)address;
     *size = smaller(*size, page_size() - address % page_size());
-    if (still_there(hold, address, *size, write))
+    if (still_there(pin, address, *size, write))
         return (char *)address;
-    if (!hold->orphans)
-        hold->orphans = pages_new(hold->pages.size);
-    return hold->orphans ? hold->orphans + offset : NULL;
+    if (!pin->orphans)
+        pin->orphans = pages_new(pin->pages.size);
+    return pin->orphans ? pin->orphans + offset : NULL;
 }
