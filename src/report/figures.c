@@ -1,56 +1,54 @@
 #include "report/figures.h"
 
+#include "os/lock.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
-#include <sys/shm.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
-static atomic_bool in_segment;
-
-/* The kernel's own test for who may read /proc/PID/maps. */
-static bool is_open_to_its_user(void)
+bool file_size_is_allowed(size_t size)
 {
-    return prctl(PR_GET_DUMPABLE) == 1;
+    struct rlimit limit;
+
+    if (!getrlimit(RLIMIT_FSIZE, &limit) && limit.rlim_cur >= size)
+        return true;
+    errno = EFBIG;
+    return false;
 }
 
-static void *map_anonymous(void)
+struct figures *figures_map(struct figures_link *link)
 {
-    return mmap(NULL, FIGURES_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-}
+    DEFER_CANCELLATION();
+    char path[] = "/dev/shm/pinshim-XXXXXX";
+    int file = mkostemp(path, O_CLOEXEC), flags = MAP_SHARED | MAP_ANONYMOUS;
+    struct stat status;
 
-struct figures *figures_map(void)
-{
-    int segment =
-        is_open_to_its_user() ? shmget(IPC_PRIVATE, FIGURES_BYTES, S_IRUSR | S_IWUSR) : -1;
-    void *memory = MAP_FAILED;
-
-    if (segment >= 0) {
-        memory = shmat(segment, NULL, 0);
-        shmctl(segment, IPC_RMID, NULL);
+    *link = (struct figures_link){.descriptor = -1};
+    /* Without fallocate, a full /dev/shm would end the program with SIGBUS. */
+    if (file >= 0 && file_size_is_allowed(FIGURES_BYTES) && !fallocate(file, 0, 0, FIGURES_BYTES) &&
+        !fstat(file, &status)) {
+        *link = (struct figures_link){open(path, O_PATH | O_CLOEXEC), status.st_dev, status.st_ino};
+        flags = MAP_SHARED;
     }
-    in_segment = memory != MAP_FAILED;
-    if (memory == MAP_FAILED)
-        memory = map_anonymous();
+
+    void *memory = mmap(NULL, FIGURES_BYTES, PROT_READ | PROT_WRITE, flags, file, 0);
+    if (file >= 0) {
+        unlink(path);
+        close(file);
+    }
     return memory == MAP_FAILED ? NULL : memory;
 }
 
-/* What other threads count between the copy and the move is lost, which only figures can afford. */
-void figures_guard(struct figures *figures)
+void figures_unmap(struct figures *figures, const struct figures_link *link)
 {
-    if (!in_segment || is_open_to_its_user() || !atomic_exchange(&in_segment, false))
-        return;
+    struct stat now;
 
-    uint64_t *copy = map_anonymous();
-    if (copy == MAP_FAILED)
-        return;
-    for (size_t i = 0; i < sizeof *figures / sizeof *copy; i++)
-        copy[i] = ((_Atomic uint64_t *)figures)[i];
-    if (mremap(copy, FIGURES_BYTES, FIGURES_BYTES, MREMAP_MAYMOVE | MREMAP_FIXED, figures) ==
-        MAP_FAILED)
-        munmap(copy, FIGURES_BYTES);
-}
-
-void figures_unmap(struct figures *figures)
-{
+    /* The program may have closed the descriptor, and given its number to something else. */
+    if (!fstat(link->descriptor, &now) && now.st_dev == link->device && now.st_ino == link->inode)
+        close(link->descriptor);
     munmap(figures, FIGURES_BYTES);
 }

@@ -1,18 +1,20 @@
 /*
  * A process's live figures, in memory that `pinshim status` reads without its help.
  *
- * The memory is a System V segment that is marked for removal as soon as it is made. So it has no
- * name and no descriptor, ends with the process, and can be read by its owner even where ptrace is
- * restricted. /proc/PID/maps gives its ID. A process that is closed to its own user gets shared
- * anonymous memory instead, which only /proc/PID/mem reaches.
+ * The memory is a file that is removed as soon as it is made, so it ends with the process. The
+ * reader opens it by way of a descriptor in /proc/PID/fd, which the kernel shows only to those who
+ * may read /proc/PID/maps. Without that descriptor it needs /proc/PID/mem, and a debugger's rights.
+ * A System V segment or a memfd would not do: systemd's SystemCallFilter=~@ipc kills for both.
  *
- * The shim takes no address or index from it, and the reader trusts nothing in it. Writers use
+ * The shim and the reader trust nothing in it. Writers use
  * atomics, and the reader drops a row that differs between two looks; there is no lock.
  */
 #ifndef PINSHIM_REPORT_FIGURES_H
 #define PINSHIM_REPORT_FIGURES_H
 
 #include "report/totals.h"
+
+#include <sys/types.h>
 
 enum {
     MOST_ROWS = 4096,
@@ -27,17 +29,16 @@ struct figures_row {
     _Atomic uint32_t why_slow; /* 1 + its place among the totals' reasons, or 0 */
 };
 
-/* What `cpu_nanoseconds` was when it first grew in a second. Seconds count from since_monotonic. */
+/* What the counter was when it first grew in a second, and how many had begun then. */
 struct cpu_mark {
-    _Atomic uint64_t second, cpu_nanoseconds;
+    _Atomic uint64_t cpu_nanoseconds, seconds_begun;
 };
 
 struct figures {
     uint64_t signature;
     uint64_t since, since_monotonic; /* when the shim met the driver, on the two clocks */
-    uint64_t mirror_limit;
-    uint32_t strategy, alias_route; /* the settings */
-    _Atomic uint64_t ranges;        /* with those that found no row */
+    struct settings settings;        /* whose pointers mean nothing to a reader */
+    _Atomic uint64_t ranges;         /* with those that found no row */
     struct cpu_mark cpu_marks[RECENT_SECONDS + 1];
     char kernel_fault[FAULT_TEXT_BYTES];
     struct totals totals;
@@ -50,10 +51,17 @@ struct figures {
 #define FIGURES_BYTES ((size_t)192 << 10)
 _Static_assert(sizeof(struct figures) <= FIGURES_BYTES, "the figures have outgrown their memory");
 
+struct figures_link {
+    int descriptor;
+    dev_t device;
+    ino_t inode;
+};
+
+/* A file that outgrows RLIMIT_FSIZE ends the program with SIGXFSZ. */
+bool file_size_is_allowed(size_t size);
+
 /* Zeroed memory for the figures, or NULL. */
-struct figures *figures_map(void);
-/* Takes them out of the user's reach if the process has since closed itself to that user. */
-void figures_guard(struct figures *figures);
-void figures_unmap(struct figures *figures);
+struct figures *figures_map(struct figures_link *link);
+void figures_unmap(struct figures *figures, const struct figures_link *link);
 
 #endif

@@ -1,5 +1,5 @@
-# The command builds these too, to read and print a report.
-totals_sources = files('totals.c')
+# The command builds these too, to read a process's figures and advise on them.
+totals_sources = files('advice.c', 'totals.c')
 
 core_sources += totals_sources + files(
   'figures.c',

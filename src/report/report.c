@@ -2,7 +2,7 @@
 
 #include "os/basics.h"
 #include "os/lock.h"
-#include "report/figures.h"
+#include "report/advice.h"
 #include "report/report_file.h"
 #include "util/log.h"
 
@@ -16,13 +16,14 @@ enum {
 };
 
 /* Where the figures are until the driver is met, and for good if no memory can be mapped. */
-static struct figures unpublished;
-static struct figures *_Atomic published;
+static struct figures private_figures;
+static struct figures *_Atomic shared_figures;
 
 static struct {
     atomic_int met_driver; /* the ID of the process that did, or 0 */
     _Atomic uint64_t saved_at;
-    atomic_bool has_kernel_fault;
+    atomic_bool has_kernel_fault, has_advised;
+    struct figures_link link;
     _Atomic uint64_t rows_in_use[MOST_ROWS / 64];
     const char *_Atomic reasons[MOST_REASONS];
 } own;
@@ -32,9 +33,9 @@ static THREAD_LOCAL uint64_t counted_until;
 
 static struct figures *figures(void)
 {
-    struct figures *mapped = atomic_load_explicit(&published, memory_order_acquire);
+    struct figures *mapped = atomic_load_explicit(&shared_figures, memory_order_acquire);
 
-    return mapped ? mapped : &unpublished;
+    return mapped ? mapped : &private_figures;
 }
 
 static struct sums *sums(void)
@@ -63,7 +64,7 @@ static void save(enum report_moment moment)
     if (own.met_driver && own.met_driver != getpid())
         return;
     own.saved_at = nanoseconds();
-    if (published)
+    if (shared_figures)
         sums()->nanoseconds = own.saved_at - figures()->since_monotonic;
     if (wanted.report)
         report_file_save(&wanted, &figures()->totals, moment);
@@ -89,18 +90,16 @@ void report_at_exit(void)
         atexit(save_at_exit);
 }
 
-static struct figures *begin_figures(void)
+static struct figures *begin_figures(struct figures_link *link)
 {
-    struct figures *begun = figures_map();
+    struct figures *begun = figures_map(link);
 
     if (!begun)
         return NULL;
     begun->since = nanoseconds_on(CLOCK_REALTIME);
     begun->since_monotonic = nanoseconds();
-    begun->mirror_limit = settings()->mirror_limit;
-    begun->strategy = settings()->strategy;
-    begun->alias_route = settings()->alias_route;
-    totals_add(&begun->totals, &unpublished.totals, 1);
+    begun->settings = *settings();
+    totals_add(&begun->totals, &private_figures.totals, 1);
     begun->signature = FIGURES_SIGNATURE;
     return begun;
 }
@@ -112,9 +111,12 @@ void report_met_driver(void)
 
     /* Threads that meet it together may each map memory, but none waits, and all use the first. */
     int saved = errno;
-    struct figures *begun = begin_figures(), *none = NULL;
-    if (begun && !atomic_compare_exchange_strong(&published, &none, begun))
-        figures_unmap(begun);
+    struct figures_link link;
+    struct figures *begun = begin_figures(&link), *none = NULL;
+    if (begun && atomic_compare_exchange_strong(&shared_figures, &none, begun))
+        own.link = link;
+    else if (begun)
+        figures_unmap(begun, &link);
     sums()->processes = 1;
     if (!atomic_exchange(&own.met_driver, getpid())) {
         log_line(LOG_INFO, "met the CUDA driver (pinshim " PINSHIM_VERSION ")");
@@ -136,15 +138,29 @@ void report_time(enum strategy strategy, uint64_t nanoseconds)
     add(&sums()->strategies[strategy].nanoseconds, nanoseconds);
 }
 
+static void advise_if_busy(uint64_t elapsed)
+{
+    uint64_t share = recent_core_share(figures(), elapsed);
+
+    if (share <= WHOLE_CORE / 2 || elapsed < RECENT_SECONDS * BILLION || own.has_advised)
+        return;
+
+    struct advice_text advice = advice_on_mirrors(figures(), settings(), share);
+    if (*advice.text && !atomic_exchange(&own.has_advised, true))
+        log_notice(NOTICE_CPU_USE, "the shim is using %lu%% of a core. %s",
+                   share * 100 / WHOLE_CORE, advice.text);
+}
+
 static void count_cpu(uint64_t amount)
 {
-    uint64_t second = (nanoseconds() - figures()->since_monotonic) / BILLION;
-    struct cpu_mark *mark = &figures()->cpu_marks[second % (RECENT_SECONDS + 1)];
+    uint64_t elapsed = nanoseconds() - figures()->since_monotonic, begun = elapsed / BILLION + 1;
+    struct cpu_mark *mark = &figures()->cpu_marks[begun % COUNT_OF(figures()->cpu_marks)];
     uint64_t before = atomic_fetch_add(&sums()->counters[COUNT_cpu_nanoseconds], amount);
 
-    if (mark->second != second) {
+    if (mark->seconds_begun != begun) {
         mark->cpu_nanoseconds = before;
-        mark->second = second;
+        mark->seconds_begun = begun;
+        advise_if_busy(elapsed);
     }
 }
 
@@ -192,15 +208,15 @@ static unsigned reason_number(const char *text)
 {
     for (unsigned i = 0; i < MOST_REASONS; i++) {
         struct reason *reason = &figures()->totals.reasons[i];
-        const char *held = own.reasons[i];
-        if (!held && atomic_compare_exchange_strong(&own.reasons[i], &held, text)) {
+        const char *known = own.reasons[i];
+        if (!known && atomic_compare_exchange_strong(&own.reasons[i], &known, text)) {
             /* It is written into JSON as it stands. */
             for (size_t at = 0; text[at] && at < REASON_BYTES - 1; at++)
                 reason->text[at] = strchr("\"\\", text[at]) ? '\'' : text[at];
             reason->in_use = true;
             return i + 1;
         }
-        if (held == text || !strcmp(held, text))
+        if (known == text || !strcmp(known, text))
             return i + 1;
     }
     return 0;
@@ -230,12 +246,7 @@ static unsigned take_row(void)
 
 void report_range(struct report_row *row, const struct report_range *range)
 {
-    int saved = errno;
-
     report_met_driver();
-    if (published)
-        figures_guard(published);
-    errno = saved;
     if (!row->number) {
         row->number = take_row();
         figures()->ranges++;
@@ -300,15 +311,15 @@ void report_refresh(void)
 
 void report_forget(void)
 {
-    struct figures *parents = published;
+    struct figures *parents = shared_figures;
 
     /* A child of a process without CUDA should not pay for touching these pages. */
     if (!parents && !own.met_driver)
         return;
     if (parents)
-        figures_unmap(parents);
-    published = NULL;
-    memset(&unpublished.totals, 0, sizeof unpublished.totals);
+        figures_unmap(parents, &own.link);
+    shared_figures = NULL;
+    memset(&private_figures.totals, 0, sizeof private_figures.totals);
     memset(&own, 0, sizeof own);
     report_file_forked();
 }

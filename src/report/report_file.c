@@ -2,6 +2,7 @@
 
 #include "os/basics.h"
 #include "os/lock.h"
+#include "report/figures.h"
 #include "util/output.h"
 
 #include <errno.h>
@@ -85,7 +86,7 @@ static enum outcome add_own_share(int file)
 
     /* Padded instead of truncated: after one write, a kill at any moment leaves a whole report. */
     size_t length = as_line(&work.sum, since, (size_t)old_length);
-    if (pwrite(file, work.text, length, 0) != (ssize_t)length)
+    if (!file_size_is_allowed(length) || pwrite(file, work.text, length, 0) != (ssize_t)length)
         return FAILED;
     memcpy(&work.saved, &work.own, sizeof work.saved);
     work.saved_since = since;

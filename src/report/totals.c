@@ -8,7 +8,6 @@
 #include <string.h>
 
 #define JSON_START "{\"version\":1,\"pid\":"
-#define MILLION 1000000U
 
 #define COUNTER_NAME(name) #name,
 static const char counter_names[][32] = {COUNTERS(COUNTER_NAME)};
@@ -44,14 +43,6 @@ void totals_add(struct totals *totals, const struct totals *amounts, int sign)
                 add_reason(totals, reason->text, strnlen(reason->text, REASON_BYTES), use,
                            (uint64_t)sign * reason->counts[use]);
     }
-}
-
-uint64_t totals_core_share(const struct totals *totals)
-{
-    double comparing = (double)totals->sums.counters[COUNT_compare_nanoseconds];
-    uint64_t elapsed = totals->sums.nanoseconds;
-
-    return elapsed ? (uint64_t)(comparing / (double)elapsed * MILLION) : 0;
 }
 
 /* Writing. Fractions are printed from integers: %f would follow the program's locale. */
@@ -116,7 +107,7 @@ size_t totals_as_text(const struct totals *totals, int pid, char *text)
 {
     const struct sums *sums = &totals->sums;
     struct writer out = {text, 0};
-    uint64_t share = totals_core_share(totals);
+    uint64_t share = core_share(sums->counters[COUNT_compare_nanoseconds], sums->nanoseconds);
 
     put(&out, "pinshim: report for process %d\n", pid);
     for (enum strategy s = 0; s < STRATEGY_COUNT; s++) {
@@ -132,7 +123,7 @@ size_t totals_as_text(const struct totals *totals, int pid, char *text)
     put(&out, "  pinned: %s now, %s at the peak\n", size_format_roughly(sums->pinned).text,
         size_format_roughly(sums->peak_pinned).text);
     put(&out, "  comparing: %lu ms, %lu.%lu%% of a core\n",
-        sums->counters[COUNT_compare_nanoseconds] / MILLION, share / 10000, share / 1000 % 10);
+        sums->counters[COUNT_compare_nanoseconds] / 1000000, share / 10000, share / 1000 % 10);
     for (size_t i = 0; i < COUNTER_COUNT; i++) {
         if (sums->counters[i])
             put(&out, "  %s: %lu\n", counter_names[i], sums->counters[i]);
@@ -146,7 +137,7 @@ size_t totals_as_json(const struct totals *totals, int pid, uint64_t since, char
 {
     const struct sums *sums = &totals->sums;
     struct writer out = {text, 0};
-    uint64_t share = totals_core_share(totals);
+    uint64_t share = core_share(sums->counters[COUNT_compare_nanoseconds], sums->nanoseconds);
     const char *comma = "";
 
     put(&out, JSON_START "%d,\"processes\":%lu,\"since\":%lu.%09lu,", pid, sums->processes,
@@ -155,7 +146,8 @@ size_t totals_as_json(const struct totals *totals, int pid, uint64_t since, char
     put(&out, ",\"pinned\":{\"bytes\":%lu,\"peak_bytes\":%lu},\"comparing\":{", sums->pinned,
         sums->peak_pinned);
     put_seconds(&out, sums->counters[COUNT_compare_nanoseconds]);
-    put(&out, ",\"core_share\":%lu.%06lu},\"strategies\":{", share / MILLION, share % MILLION);
+    put(&out, ",\"core_share\":%lu.%06lu},\"strategies\":{", share / WHOLE_CORE,
+        share % WHOLE_CORE);
     for (enum strategy s = 0; s < STRATEGY_COUNT; s++) {
         if (!is_reported(s))
             continue;

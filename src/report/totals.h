@@ -70,8 +70,12 @@ struct totals {
 /* Adds `amounts`, or takes them away if `sign` is -1. Nobody else may be using `totals`. */
 void totals_add(struct totals *totals, const struct totals *amounts, int sign);
 
-/* The time spent comparing, in millionths of a core. */
-uint64_t totals_core_share(const struct totals *totals);
+#define WHOLE_CORE 1000000U
+
+static inline uint64_t core_share(uint64_t busy, uint64_t elapsed)
+{
+    return elapsed ? (uint64_t)((double)busy / (double)elapsed * WHOLE_CORE) : 0;
+}
 
 /* Both fill TOTALS_TEXT_BYTES at most, and return the length. */
 size_t totals_as_text(const struct totals *totals, int pid, char *text);

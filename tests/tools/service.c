@@ -83,6 +83,26 @@ static int launch(CUdeviceptr address)
     return cu.StreamSynchronize(NULL);
 }
 
+/* Each launch and wait compares the whole of every mirror, and the kernel itself does little. */
+static int launch_for(size_t milliseconds)
+{
+    CUdeviceptr device = require_device_pointer(latest.words);
+
+    for (uint64_t end = nanoseconds() + milliseconds * 1000000; nanoseconds() < end;) {
+        REQUIRE_LAUNCH(kernels.add_u32, NULL, device, device, 1, 1);
+        REQUIRE_CU(StreamSynchronize, NULL);
+    }
+    return 0;
+}
+
+static int write_where_the_host_cannot(void)
+{
+    CUdeviceptr device = require_device_pointer(latest.words);
+
+    mprotect(latest.words, latest.size, PROT_READ);
+    return launch(device);
+}
+
 static int download(void)
 {
     CUdeviceptr device = 0;
@@ -152,6 +172,14 @@ static int obey(const char *word, size_t number)
         return launch(require_device_pointer(latest.words));
     if (!strcmp(word, "host-kernel"))
         return launch(client_address(latest.words));
+    if (!strcmp(word, "wild-kernel"))
+        return launch(sizeof(uint32_t));
+    if (!strcmp(word, "kernels-for"))
+        return launch_for(number);
+    if (!strcmp(word, "protected-kernel"))
+        return write_where_the_host_cannot();
+    if (!strcmp(word, "allocate"))
+        return !(latest.words = malloc(number));
     if (!strcmp(word, "download"))
         return download();
     if (!strcmp(word, "leave-folder"))

@@ -6,11 +6,13 @@ import json
 import os
 import re
 import resource
+import shutil
 import signal
 import socket
 import subprocess
 import time
 import unittest
+from pathlib import Path
 
 from services import MIB, ServiceCase
 
@@ -124,6 +126,22 @@ class Shared(ReportCase):
         self.assertEqual((report["processes"], count_in(report, "pageable")), (3, 3 * 4 * 50))
         self.assertEqual(report["declined"]["bytes"], 3 * MIB)
         self.assertEqual(list(report["declined"]["reasons"].values()), [3])
+
+    def test_a_report_of_release_0_1_is_added_to(self):
+        shutil.copy(str(Path(__file__).with_name("report-0.1.json")), str(self.path))
+        old = self.report()
+        self.assertNotIn("cpu_nanoseconds", old["counters"])
+        self.joiner().do("start", f"shared {MIB}", "kernel", "copied 4096", "kernel").end()
+        new = self.report()
+        self.assertEqual((new["version"], new["processes"], new["since"]), (1, 2, old["since"]))
+        self.assertEqual(new["declined"], old["declined"])
+        self.assertEqual(count_in(new, "pageable"), count_in(old, "pageable") + 1)
+        self.assertEqual(new["counters"]["promotions"], old["counters"]["promotions"] + 1)
+        self.assertEqual(list(new["promotion_causes"].values()), [1])
+        self.assertGreater(new["counters"]["cpu_nanoseconds"], 0)
+        self.assertLessEqual(set(old), set(new))
+        for name, count in old["counters"].items():
+            self.assertGreaterEqual(new["counters"][name], count)
 
     def test_a_forked_child_adds_only_its_own(self):
         service = self.joiner().do("start", MAPPED)

@@ -18,9 +18,19 @@ PINSHIM = BUILD / "scripts/pinshim"
 NOBODY, SOMEBODY = 65534, 65533
 
 
-def segments_of(pid):
-    rows = [line.split() for line in Path("/proc/sysvipc/shm").read_text().splitlines()]
-    return [row for row in rows[1:] if int(row[4]) == pid]
+def files_of_figures(pid):
+    return re.findall(r"/dev/shm/pinshim-.*", Path(f"/proc/{pid}/maps").read_text())
+
+
+def descriptors_of(pid):
+    return [os.readlink(str(link)) for link in Path(f"/proc/{pid}/fd").iterdir()]
+
+
+def seconds_of_shims_threads(pid):
+    threads = Path(f"/proc/{pid}/task").iterdir()
+    stats = [(thread / "stat").read_text().split() for thread in threads]
+    ticks = sum(int(stat[13]) + int(stat[14]) for stat in stats if stat[1].startswith("(pinshim-"))
+    return ticks / os.sysconf("SC_CLK_TCK")
 
 
 class StatusCase(ServiceCase):
@@ -78,7 +88,32 @@ class Figures(StatusCase):
         report = self.look(service.pid)["report"]
         self.assertGreater(report["comparing"]["seconds"], 0)
         self.assertGreater(report["comparing"]["core_share"], 0)
-        self.assertRegex(self.screen(service.pid), r"% of a core Translated 3 launches")
+        self.assertRegex(self.screen(service.pid), r"Comparing [\d.]+ s .* Translated 3 launches")
+
+    def test_promotions_and_their_causes(self):
+        service = self.service().do("start", *[f"copied {MIB}", "kernel"] * 2)
+        report = self.look(service.do(f"copied {MIB}", "host-kernel").pid)["report"]
+        ((_, by_kernel), (asked, by_pointer)) = sorted(report["promotion_causes"].items())
+        self.assertEqual((by_kernel, by_pointer), (1, 2))
+        self.assertIn(f"Promoted 3 ranges 2: {asked} 1: a kernel", self.screen(service.pid))
+
+    def test_the_time_spent_registering(self):
+        service = self.service().do("start", f"private {32 * MIB}", "kernel", "copied 4096")
+        strategies = self.look(service.pid)["report"]["strategies"].values()
+        seconds = sum(strategy["seconds"] for strategy in strategies)
+        self.assertGreater(seconds, 0)
+        self.assertIn(f"Registering {seconds:.3f} s for 2 registrations", self.screen(service.pid))
+
+    def test_memory_that_the_allocator_has_pinned(self):
+        service = self.service("--same-address=3M").do("start", f"allocate {3 * MIB}")
+        pinned = self.look(service.pid)["report"]["counters"]["same_address_bytes"]
+        self.assertAlmostEqual(pinned, 3 * MIB, delta=MIB / 4)
+        self.assertRegex(self.screen(service.pid), r"Same-address 3[.\d]* MiB")
+
+    def test_lost_writes(self):
+        service = self.service("--log=off").do("start", "private 4096")
+        self.assertNotIn("Lost", self.screen(service.pid))
+        self.assertRegex(self.screen(service.do("protected-kernel").pid), "Lost .* 1 time")
 
     def test_more_ranges_than_rows(self):
         service = self.service().do("start", "many 4100")
@@ -124,6 +159,10 @@ class Advice(StatusCase):
         service = self.service().do("start", f"copied {MIB}", "download")
         self.assertRegex(self.screen(service.pid), "Advice .*--strategy mapped")
 
+    def test_a_strategy_is_not_advised_that_would_decline_a_range(self):
+        service = self.service("--mirror-limit=64K").do("start", f"copied {MIB}", "download")
+        self.assertEqual(self.look(service.pid)["advice"], [])
+
     def test_a_range_that_can_only_be_copied(self):
         service = self.service().do("start")
         self.assertEqual(service.ask("read-only", MIB), 1)
@@ -135,10 +174,39 @@ class Advice(StatusCase):
         self.assertEqual(service.ask("again"), 712)
         self.assertIn("--drop-stale", self.screen(service.pid))
 
-    def test_a_size_that_was_not_listed(self):
-        service = self.service("--same-address=1G").do("start")
-        self.assertEqual(service.ask("private", MIB), 801)
-        self.assertIn(f"--same-address {MIB}", self.screen(service.pid))
+
+class Busy(StatusCase):
+    def busy_until_it_says_so(self, *options):
+        errors = self.folder / "errors"
+        with errors.open("w") as file:
+            service = self.service(*options, stderr=file).do("start", f"shared {16 * MIB}")
+        deadline = time.monotonic() + 120
+        while not errors.read_text():
+            self.assertLess(time.monotonic(), deadline)
+            service.do("kernels-for 200")
+        return service, errors
+
+    def test_the_shim_says_once_what_status_advises_until_the_work_ends(self):
+        service, errors = self.busy_until_it_says_so()
+        service.do("kernels-for 1100")
+        threads = seconds_of_shims_threads(service.pid)
+        process = self.look(service.pid)
+        (line,), (advice,) = errors.read_text().splitlines(), process["advice"]
+        self.assertRegex(line, r"using \d+% of a core")
+        self.assertTrue(line.endswith(advice), line)
+        self.assertRegex(advice, "16 MiB .*--reach arguments .* memory")
+        self.assertGreater(process["recent_core_share"], 0.1)
+        self.assertGreater(process["report"]["counters"]["cpu_nanoseconds"] / 1e9, threads)
+
+        time.sleep(4.5)
+        process = self.look(service.pid)
+        self.assertLess(process["recent_core_share"], 0.01)
+        self.assertEqual(process["advice"], [])
+
+    def test_an_option_that_was_given_is_not_advised(self):
+        _, errors = self.busy_until_it_says_so("--reach=arguments")
+        self.assertRegex(errors.read_text(), "16 MiB is mirrored")
+        self.assertNotIn("--", errors.read_text())
 
 
 class Processes(StatusCase):
@@ -172,12 +240,20 @@ class Processes(StatusCase):
 
     def test_nothing_is_left_behind_and_nothing_made_without_cuda(self):
         service = self.service()
-        self.assertEqual(segments_of(service.pid), [])
-        self.assertEqual(len(segments_of(service.do("start").pid)), 1)
-        self.status(service.pid)
-        service.kill()
-        service.wait()
-        self.assertEqual(segments_of(service.pid), [])
+        self.assertEqual(files_of_figures(service.pid), [])
+        (file,) = files_of_figures(service.do("start").pid)
+        self.assertTrue(file.endswith(" (deleted)"))
+        self.assertIn(file, descriptors_of(service.pid))
+        child = service.ask("fork", 0)
+        self.assertNotIn(file, files_of_figures(child) + descriptors_of(child))
+
+    def test_a_program_that_may_write_no_file(self):
+        service = self.service(before=("prlimit", "--fsize=0")).do("start", f"copied {MIB}")
+        self.assertEqual((files_of_figures(service.pid), self.sizes(service.pid)), ([], [MIB]))
+
+    def test_the_helper_of_a_pause_is_not_listed(self):
+        helper = shutil.copy(str(SERVICE), str(self.folder / "pinshim-pause"))
+        self.assertNotIn(self.service(program=helper).do("start").pid, self.listed())
 
     def test_a_program_that_closes_every_descriptor(self):
         service = self.service(board="orin").do("start", "close", f"private {MIB}")
@@ -231,18 +307,25 @@ class Permissions(StatusCase):
         self.assertEqual([self.sizes(service.pid, before=who) for who in (owner, ())], [[MIB]] * 2)
         self.assertIn("no permission", self.status(service.pid, before=other, status=1))
         self.assertEqual([service.pid in self.listed(before=u) for u in (owner, other)], [1, 0])
-        self.assertEqual([row[2] for row in segments_of(service.pid)], ["1600"])
 
     def test_a_process_that_is_not_dumpable_is_for_root_alone(self):
         owner = self.user(NOBODY)
         for steps in (("undumpable", "start"), ("start", "undumpable")):
             service = self.service(before=owner, cwd="/").do(*steps, f"copied {MIB}")
             self.assertIn("no permission", self.status(service.pid, before=owner, status=1))
-            self.assertEqual(segments_of(service.pid), [])
             self.assertEqual(self.sizes(service.pid), [MIB])
 
-    def test_root_sees_into_another_ipc_namespace(self):
-        service = self.service(before=self.wrapper("unshare", "--ipc"))
+    def test_its_user_needs_no_right_to_its_memory(self):
+        service = self.service().do("start", f"private {MIB}")
+        self.assertEqual(self.sizes(service.pid, before=self.without_proc_mem(service.pid)), [MIB])
+
+    def without_proc_mem(self, pid):
+        hide = 'for task in /proc/"$0"/task/*; do mount --bind /dev/null "$task/mem" || exit; done'
+        return self.wrapper("unshare", "--mount", "sh", "-c", hide + '; exec "$@"', pid)
+
+    def test_root_sees_into_a_container(self):
+        own_shm = 'mount -t tmpfs none /dev/shm && exec "$@"'
+        service = self.service(before=self.wrapper("unshare", "-im", "sh", "-c", own_shm, "sh"))
         self.assertEqual(self.sizes(service.do("start", f"private {MIB}").pid), [MIB])
 
 

@@ -1,5 +1,5 @@
 #include "os/basics.h"
-#include "report/totals.h"
+#include "report/advice.h"
 #include "unit.h"
 #include "util/log.h"
 #include "util/output.h"
@@ -55,6 +55,18 @@ START_TEST(a_report_that_was_cut_short_is_read_within_its_bounds)
 }
 END_TEST
 
+START_TEST(the_share_of_a_core_is_of_the_last_seconds)
+{
+    static struct figures figures = {
+        .cpu_marks = {{0, 1}, {50 * BILLION, 98}, {51 * BILLION, 99}, {52 * BILLION, 100}}};
+
+    figures.totals.sums.counters[COUNT_cpu_nanoseconds] = 53 * BILLION;
+    ck_assert_uint_eq(recent_core_share(&figures, 100 * BILLION), WHOLE_CORE);
+    ck_assert_uint_eq(recent_core_share(&figures, 102 * BILLION), WHOLE_CORE / 3);
+    ck_assert_uint_eq(recent_core_share(&figures, 103 * BILLION), 0);
+}
+END_TEST
+
 START_TEST(the_logs_calendar_agrees_with_the_c_librarys)
 {
     for (time_t second = 0; second < 4200000000; second += 86400 * 3 + 3661) {
@@ -83,6 +95,7 @@ void add_report_tests(TCase *tests)
 {
     tcase_add_test(tests, a_report_is_read_back_whole);
     tcase_add_test(tests, a_report_that_was_cut_short_is_read_within_its_bounds);
+    tcase_add_test(tests, the_share_of_a_core_is_of_the_last_seconds);
     tcase_add_test(tests, the_logs_calendar_agrees_with_the_c_librarys);
     tcase_add_test(tests, only_a_files_own_name_takes_the_process_id);
 }

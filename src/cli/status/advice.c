@@ -6,20 +6,15 @@
 
 #include "os/basics.h"
 
-enum {
-    /* In millionths of a core. */
-    NOTABLE_CORE_SHARE = 50000
-};
-
 __attribute__((format(printf, 2, 3))) static void give(struct advice *advice, const char *format,
                                                        ...)
 {
     va_list arguments;
 
-    if (advice->count == COUNT_OF(advice->texts))
+    if (advice->count == COUNT_OF(advice->list))
         return;
     va_start(arguments, format);
-    vsnprintf(advice->texts[advice->count++], sizeof *advice->texts, format, arguments);
+    vsnprintf(advice->list[advice->count++].text, sizeof advice->list->text, format, arguments);
     va_end(arguments);
 }
 
@@ -37,92 +32,66 @@ static size_t declined_for(const struct process *process, const char *words)
 
 static void advise_on_declined(const struct process *process, struct advice *advice)
 {
-    const struct figures *figures = &process->figures;
+    const struct settings *given = &process->figures.settings;
     size_t size;
 
     if ((size = declined_for(process, "mirror limit")))
-        give(
-            advice,
-            "A range of %s was declined, because it would have to be kept in step by copying and "
-            "the limit for that is %s. --mirror-limit %zuM accepts it, for up to twice its size in "
-            "extra memory.",
-            size_format_roughly(size).text, size_format_roughly(figures->mirror_limit).text,
-            round_up(size, MIB) / MIB);
-    if (declined_for(process, "--copy-only") || declined_for(process, "no pinned memory"))
+        give(advice,
+             "A range of %s was declined, because it would have to be mirrored and the limit for "
+             "that is %s. If the program cannot do without it, --mirror-limit %zuM accepts it, for "
+             "%s more memory and time in every frame.",
+             size_format_roughly(size).text, size_format_roughly(given->mirror_limit).text,
+             round_up(size, MIB) / MIB, size_format_roughly(2 * size).text);
+    if (!given->copy_only &&
+        (declined_for(process, "--copy-only") || declined_for(process, "no pinned memory")))
         give(advice, "Some ranges could not be pinned. If the program only copies to and from "
-                     "them, and no kernel reads them in place, --copy-only accepts them.");
-    if (declined_for(process, "overlaps"))
+                     "them, and no kernel reads them in place, --copy-only accepts them, at no "
+                     "cost in memory.");
+    if (!given->drop_stale && declined_for(process, "overlaps"))
         give(advice, "A range overlapped one that is still registered. If the program frees "
-                     "buffers without unregistering them, --drop-stale accepts the new one.");
-    if ((size = declined_for(process, "--same-address")))
+                     "buffers without unregistering them, --drop-stale accepts the new one, and "
+                     "frees the old one's pinned memory.");
+    if (process->figures.totals.sums.declined.registrations && given->strategy != STRATEGY_AUTO)
         give(advice,
-             "A range of %s was declined, because it was not allocated as pinned memory. Add "
-             "--same-address %zu, and --same-address-early if it is allocated before CUDA starts.",
-             size_format_roughly(size).text, size);
-    if (figures->totals.sums.declined.registrations && figures->strategy != STRATEGY_AUTO)
-        give(advice, "A forced strategy has nothing to fall back on. With --strategy auto, the "
-                     "shim may accept ranges that it has declined.");
+             "A forced strategy has nothing to fall back on. Without --strategy, the shim "
+             "may accept ranges that it has declined, for up to twice their size in memory.");
 }
 
-/* The bytes that are mirrored for a reason with these words. */
-static size_t mirrored_for(const struct process *process, const char *words)
-{
-    size_t bytes = 0;
-
-    for (size_t i = 0; i < process->range_count; i++)
-        if (process->ranges[i].why_slow && strstr(process->ranges[i].why_slow, words))
-            bytes += process->ranges[i].mirrored;
-    return bytes;
-}
-
-static void advise_on_mirrors(const struct process *process, struct advice *advice)
-{
-    const struct figures *figures = &process->figures;
-    size_t by_option = mirrored_for(process, "turned off") +
-                       (figures->alias_route ? mirrored_for(process, "mapped twice") : 0);
-    size_t by_ptrace = mirrored_for(process, "ptrace");
-
-    if (by_option)
-        give(advice,
-             "%s is kept in step by copying, and %s keeps the shim from sharing it with the GPU "
-             "instead. Leave that option out, unless the CPU must read this memory fast.",
-             size_format_roughly(by_option).text,
-             figures->strategy == STRATEGY_MIRROR ? "--strategy mirror" : "--alias-route");
-    if (by_ptrace)
-        give(advice,
-             "%s is kept in step by copying, because the shim may not pause the program's threads. "
-             "Run it with no debugger, and let its container or service allow ptrace.",
-             size_format_roughly(by_ptrace).text);
-    if (!by_option && !by_ptrace &&
-        (totals_core_share(&figures->totals) >= NOTABLE_CORE_SHARE ||
-         process->recent_core_share >= NOTABLE_CORE_SHARE))
-        give(advice, "Much time goes into comparing mirrored memory. Large private buffers, as "
-                     "from malloc, need no comparing. If the program can do without registering "
-                     "the others, a lower --mirror-limit declines them.");
-    if (figures->totals.sums.counters[COUNT_unordered_exchanges])
-        give(advice, "A running kernel and the CPU exchanged data through mirrored memory, where "
-                     "writes can arrive late and out of order. If that buffer comes from malloc, "
-                     "--same-address with its size avoids the mirror.");
-}
-
+/* A forced strategy declines what it cannot serve, so it is advised only where it serves all. */
 static void advise_on_copies(const struct process *process, struct advice *advice)
 {
-    size_t pageable = 0;
+    const struct settings *given = &process->figures.settings;
+    const struct sums *sums = &process->figures.totals.sums;
+    size_t pageable = 0, largest = 0;
 
-    for (size_t i = 0; i < process->range_count; i++)
+    for (size_t i = 0; i < process->range_count; i++) {
+        largest = max_size(largest, process->ranges[i].size);
         if (process->ranges[i].strategy == strategy_name(STRATEGY_PAGEABLE))
             pageable += process->ranges[i].size;
-    if (pageable && process->figures.totals.sums.counters[COUNT_staged_copies])
+    }
+    if (pageable && sums->counters[COUNT_staged_copies] && largest <= given->mirror_limit &&
+        !given->copy_only && !given->same_address && !sums->declined.registrations &&
+        !process->unlisted_ranges)
         give(advice,
              "Copies of %s pass through a buffer of the shim's. --strategy mapped makes them "
-             "direct, but pins that memory, which a Nano or a TX2 then reads more slowly.",
-             size_format_roughly(pageable).text);
+             "direct. It pins that memory, which a Nano or a TX2 then reads more slowly, and takes "
+             "up to %s more if the ranges are shared or small.",
+             size_format_roughly(pageable).text, size_format_roughly(2 * pageable).text);
 }
 
 void advice_for(const struct process *process, struct advice *advice)
 {
+    const struct figures *figures = &process->figures;
+    struct advice_text on_mirrors =
+        advice_on_mirrors(figures, &figures->settings, process->recent_core_share);
+
     advice->count = 0;
     advise_on_declined(process, advice);
-    advise_on_mirrors(process, advice);
+    if (*on_mirrors.text)
+        give(advice, "%s", on_mirrors.text);
+    if (figures->totals.sums.counters[COUNT_unordered_exchanges])
+        give(advice, "A running kernel and the CPU exchanged data through mirrored memory, where "
+                     "writes arrive late. A private page-aligned buffer of 16 KiB or more needs no "
+                     "mirror, and no extra memory.");
     advise_on_copies(process, advice);
 }

@@ -3,10 +3,11 @@
 #define PINSHIM_CLI_STATUS_ADVICE_H
 
 #include "cli/status/process.h"
+#include "report/advice.h"
 
 struct advice {
     size_t count;
-    char texts[12][400];
+    struct advice_text list[12];
 };
 
 void advice_for(const struct process *process, struct advice *advice);

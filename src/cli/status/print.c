@@ -33,34 +33,64 @@ static void print_ranges(const struct process *process)
     putchar('\n');
 }
 
+static const char *plural(uint64_t count, const char *ending)
+{
+    return count == 1 ? "" : ending;
+}
+
+static void print_reasons(const struct totals *totals, enum reason_use use)
+{
+    for (size_t i = 0; i < MOST_REASONS; i++)
+        if (totals->reasons[i].counts[use])
+            print_labelled("", "%lu: %s", totals->reasons[i].counts[use], totals->reasons[i].text);
+}
+
 static void print_costs(const struct process *process)
 {
-    const struct totals *totals = &process->figures.totals;
-    const struct sums *sums = &totals->sums;
+    const struct sums *sums = &process->figures.totals.sums;
     uint64_t translated = sums->counters[COUNT_translated_launches];
-    char recently[64] = "";
+    uint64_t registrations = 0, registering = 0;
 
-    if (process->recent_core_share >= 0)
-        snprintf(recently, sizeof recently, "; %.1f%% just now",
-                 (double)process->recent_core_share / 1e4);
+    for (enum strategy s = 0; s < STRATEGY_COUNT; s++) {
+        registrations += sums->strategies[s].registrations;
+        registering += sums->strategies[s].nanoseconds;
+    }
     print_labelled("Pinned", "%s now, %s at the peak", size_format_roughly(sums->pinned).text,
                    size_format_roughly(sums->peak_pinned).text);
-    print_labelled("Comparing", "%.3f s in %.1f s, which is %.1f%% of a core%s",
+    if (process->figures.settings.same_address)
+        print_labelled("Same-address", "%s more is pinned by the allocator",
+                       size_format_roughly(sums->counters[COUNT_same_address_bytes]).text);
+    print_labelled("CPU", "%.1f%% of a core in the last %d seconds",
+                   100.0 * (double)process->recent_core_share / WHOLE_CORE, RECENT_SECONDS);
+    print_labelled("Comparing", "%.3f s in %.1f s",
                    (double)sums->counters[COUNT_compare_nanoseconds] / 1e9,
-                   (double)sums->nanoseconds / 1e9, (double)totals_core_share(totals) / 1e4,
-                   recently);
+                   (double)sums->nanoseconds / 1e9);
+    print_labelled("Registering", "%.3f s for %lu registration%s", (double)registering / 1e9,
+                   registrations, plural(registrations, "s"));
     print_labelled("Translated", "%lu launch%s with host addresses", translated,
-                   translated == 1 ? "" : "es");
-    if (!sums->declined.registrations)
+                   plural(translated, "es"));
+}
+
+static void print_events(const struct figures *figures)
+{
+    const struct sums *sums = &figures->totals.sums;
+    uint64_t promoted = sums->counters[COUNT_promotions], lost = sums->counters[COUNT_lost_writes];
+    uint64_t declined = sums->declined.registrations;
+
+    if (promoted)
+        print_labelled("Promoted", "%lu range%s", promoted, plural(promoted, "s"));
+    print_reasons(&figures->totals, REASON_PROMOTED);
+    if (!declined)
         print_labelled("Declined", "nothing");
     else
-        print_labelled("Declined", "%lu registration%s, %s in all", sums->declined.registrations,
-                       sums->declined.registrations == 1 ? "" : "s",
+        print_labelled("Declined", "%lu registration%s, %s in all", declined, plural(declined, "s"),
                        size_format_roughly(sums->declined.bytes).text);
-    for (size_t i = 0; i < MOST_REASONS; i++)
-        if (totals->reasons[i].counts[REASON_DECLINED])
-            print_labelled("", "%lu: %s", totals->reasons[i].counts[REASON_DECLINED],
-                           totals->reasons[i].text);
+    print_reasons(&figures->totals, REASON_DECLINED);
+    if (lost)
+        print_labelled("Lost", "bytes that the GPU wrote did not reach the program, %lu time%s",
+                       lost, plural(lost, "s"));
+    if (*figures->kernel_fault)
+        print_labelled("Kernel fault", "%s", figures->kernel_fault);
 }
 
 void print_as_text(const struct process *process)
@@ -77,9 +107,10 @@ void print_as_text(const struct process *process)
     print_labelled("Process", "%d (%s)", process->pid, process->name);
     print_ranges(process);
     print_costs(process);
+    print_events(&process->figures);
     advice_for(process, &advice);
     for (size_t i = 0; i < advice.count; i++)
-        print_labelled("Advice", "%s", advice.texts[i]);
+        print_labelled("Advice", "%s", advice.list[i].text);
 }
 
 static void print_string(const char *before, const char *text)
@@ -107,12 +138,13 @@ static void print_figures_as_json(const struct process *process)
     }
     totals_as_json(&process->figures.totals, process->pid, process->figures.since, totals);
     printf("],\"unlisted_ranges\":%zu,\"report\":%s", process->unlisted_ranges, totals);
-    if (process->recent_core_share >= 0)
-        printf(",\"recent_core_share\":%f", (double)process->recent_core_share / 1e6);
+    printf(",\"recent_core_share\":%f", (double)process->recent_core_share / WHOLE_CORE);
+    if (*process->figures.kernel_fault)
+        print_string(",\"kernel_fault\":", process->figures.kernel_fault);
     printf(",\"advice\":[");
     advice_for(process, &advice);
     for (size_t i = 0; i < advice.count; i++)
-        print_string(i ? "," : "", advice.texts[i]);
+        print_string(i ? "," : "", advice.list[i].text);
     putchar(']');
 }
 

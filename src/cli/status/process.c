@@ -6,73 +6,69 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/shm.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include "os/basics.h"
+#include "report/advice.h"
 
 /* The figures as they were a moment later. */
 static struct figures second_look;
 
-/* A segment's ID means something only in its own namespace. */
-static bool shares_our_segments(int task)
+/* Closes the file. */
+static bool read_twice(int file, off_t offset, struct figures *figures)
 {
-    struct stat theirs, ours;
-
-    if (stat("/proc/self/ns/ipc", &ours) != 0)
-        return true;
-    return fstatat(task, "ns/ipc", &theirs, 0) == 0 && theirs.st_ino == ours.st_ino;
-}
-
-static bool read_segment(int id, struct figures *figures)
-{
-    struct shmid_ds status;
-
-    if (shmctl(id, IPC_STAT, &status) != 0 || status.shm_segsz != FIGURES_BYTES)
+    if (file < 0)
         return false;
 
-    const void *memory = shmat(id, NULL, SHM_RDONLY);
-    if ((intptr_t)memory == -1)
-        return false;
-    memcpy(figures, memory, sizeof *figures);
-    /* The compiler knows of no other writer, and could make one look of the two. */
-    atomic_signal_fence(memory_order_seq_cst);
-    memcpy(&second_look, memory, sizeof second_look);
-    shmdt(memory);
-    return true;
-}
-
-static bool read_memory(int task, uintptr_t address, struct figures *figures)
-{
-    int memory = openat(task, "mem", O_RDONLY | O_CLOEXEC);
-
-    if (memory < 0)
-        return false;
-
-    bool whole = pread(memory, figures, sizeof *figures, (off_t)address) == sizeof *figures &&
-                 pread(memory, &second_look, sizeof *figures, (off_t)address) == sizeof *figures;
-    close(memory);
+    bool whole = pread(file, figures, sizeof *figures, offset) == sizeof *figures &&
+                 pread(file, &second_look, sizeof *figures, offset) == sizeof *figures;
+    close(file);
     return whole;
+}
+
+/* Opens the file of one of the task's descriptors. Root must not be led to open a device. */
+static int open_by_descriptor(int task, dev_t device, ino_t inode)
+{
+    int folder = openat(task, "fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC), file = -1;
+    DIR *descriptors = folder < 0 ? NULL : fdopendir(folder);
+
+    for (const struct dirent *entry; descriptors && file < 0 && (entry = readdir(descriptors));) {
+        int found = openat(folder, entry->d_name, O_PATH | O_CLOEXEC);
+        struct stat status;
+        char path[32];
+        if (found < 0)
+            continue;
+        snprintf(path, sizeof path, "/proc/self/fd/%d", found);
+        if (fstat(found, &status) == 0 && S_ISREG(status.st_mode) && status.st_dev == device &&
+            status.st_ino == inode)
+            file = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+        close(found);
+    }
+    if (descriptors)
+        closedir(descriptors);
+    return file;
 }
 
 /* What one line of the task's maps tells. */
 static enum process_state look_at_mapping(int task, const char *line, struct figures *figures)
 {
     unsigned long start, end, inode;
+    unsigned major, minor;
     int name = 0;
 
     if (strstr(line, "/libpinshim.so"))
         return PROCESS_WITHOUT_CUDA;
-    if (sscanf(line, "%lx-%lx %*3[rwx-]s %*x %*x:%*x %lu %n", &start, &end, &inode, &name) != 3 ||
+    if (sscanf(line, "%lx-%lx %*3[rwx-]s %*x %x:%x %lu %n", &start, &end, &major, &minor, &inode,
+               &name) != 5 ||
         end - start != FIGURES_BYTES)
         return PROCESS_WITHOUT_SHIM;
-
-    bool is_segment = strncmp(line + name, "/SYSV", strlen("/SYSV")) == 0;
-    if (!is_segment && strncmp(line + name, "/dev/zero", strlen("/dev/zero")) != 0)
+    /* The figures are in a removed file or in anonymous memory. A device's is best left unread. */
+    if (!strstr(line + name, " (deleted)"))
         return PROCESS_WITHOUT_SHIM;
-    if (!(is_segment && shares_our_segments(task) && read_segment((int)inode, figures)) &&
-        !read_memory(task, start, figures))
+    if (!read_twice(open_by_descriptor(task, makedev(major, minor), inode), 0, figures) &&
+        !read_twice(openat(task, "mem", O_RDONLY | O_CLOEXEC), (off_t)start, figures))
         return PROCESS_WITH_UNREADABLE_FIGURES;
     if (figures->signature == FIGURES_SIGNATURE)
         return PROCESS_WITH_FIGURES;
@@ -152,18 +148,24 @@ int process_of_thread(int thread)
     return pid;
 }
 
-/* The process may have written anything there, and root may be the reader. */
-static void make_safe(struct totals *totals)
+static void make_printable(char *text, size_t room)
 {
+    text[room - 1] = '\0';
+    for (char *at = text; *at; at++)
+        if (*at < ' ' || *at > '~' || *at == '"' || *at == '\\')
+            *at = '?';
+}
+
+/* The process may have written anything there, and root may be the reader. */
+static void make_safe(struct figures *figures)
+{
+    struct totals *totals = &figures->totals;
+
+    make_printable(figures->kernel_fault, FAULT_TEXT_BYTES);
     if (totals->route > ROUTE_NONE)
         totals->route = ROUTE_NONE;
-    for (struct reason *reason = totals->reasons; reason < totals->reasons + MOST_REASONS;
-         reason++) {
-        reason->text[REASON_BYTES - 1] = '\0';
-        for (char *at = reason->text; *at; at++)
-            if (*at < ' ' || *at > '~' || *at == '"' || *at == '\\')
-                *at = '?';
-    }
+    for (size_t i = 0; i < MOST_REASONS; i++)
+        make_printable(totals->reasons[i].text, REASON_BYTES);
 }
 
 static int costliest_first(const void *one, const void *other)
@@ -210,11 +212,12 @@ void process_look(int pid, struct process *process)
 {
     process->pid = pid;
     process->state = look_through_a_thread(pid, &process->figures);
-    process->recent_core_share = -1;
     read_name(process);
     if (process->state != PROCESS_WITH_FIGURES)
         return;
-    make_safe(&process->figures.totals);
+    make_safe(&process->figures);
     process->figures.totals.sums.nanoseconds = nanoseconds() - process->figures.since_monotonic;
+    process->recent_core_share =
+        recent_core_share(&process->figures, process->figures.totals.sums.nanoseconds);
     list_ranges(process);
 }

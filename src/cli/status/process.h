@@ -33,8 +33,7 @@ struct process {
     /* Those that cost most come first. */
     struct process_range ranges[MOST_ROWS];
     size_t range_count, unlisted_ranges;
-    /* In millionths of a core since the last look, or -1 if there was none. */
-    int64_t recent_core_share;
+    uint64_t recent_core_share;
 };
 
 /* The process that a thread belongs to, or the same ID if that cannot be learnt. */

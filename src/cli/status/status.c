@@ -4,40 +4,26 @@
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "cli/launcher/message.h"
 #include "cli/status/print.h"
-#include "os/basics.h"
 
 #define CLEAR_SCREEN "\033[H\033[2J"
 
 static struct process process;
 
-/* For --watch. Of two processes that fall on one place, neither gets a recent share. */
-static struct sample {
-    uint64_t since, elapsed, comparing;
-} earlier_samples[1024];
-
-static void compare_with_last_look(void)
-{
-    const struct sums *sums = &process.figures.totals.sums;
-    struct sample now = {process.figures.since, sums->nanoseconds,
-                         sums->counters[COUNT_compare_nanoseconds]};
-    struct sample *earlier = &earlier_samples[(size_t)process.pid % COUNT_OF(earlier_samples)];
-
-    if (earlier->since == now.since && now.elapsed > earlier->elapsed)
-        process.recent_core_share = (int64_t)(1e6 * (double)(now.comparing - earlier->comparing) /
-                                              (double)(now.elapsed - earlier->elapsed));
-    *earlier = now;
-}
-
 static bool has_shim(int pid)
 {
     process_look(pid, &process);
-    if (process.state == PROCESS_WITH_FIGURES)
-        compare_with_last_look();
     return process.state >= PROCESS_WITHOUT_CUDA;
+}
+
+/* It shares the memory of the process whose threads it pauses, and so has the same figures. */
+static bool is_pausing_helper(void)
+{
+    return strcmp(process.name, "pinshim-pause") == 0;
 }
 
 static void print_process(bool json, bool is_first)
@@ -66,7 +52,7 @@ static void print_all(bool json)
         fail(EXIT_FAILURE, "cannot read /proc: %m");
     for (const struct dirent *entry; (entry = readdir(processes));) {
         int pid = pid_in(entry->d_name);
-        if (pid && pid != getpid() && has_shim(pid))
+        if (pid && pid != getpid() && has_shim(pid) && !is_pausing_helper())
             print_process(json, count++ == 0);
     }
     closedir(processes);
