@@ -11,7 +11,7 @@ endforeach
 if not meson.is_cross_build()
   # The alias's own cases use pipes and semaphores, which ~@ipc forbids.
   foreach profile : ['docker', 'service resources ptrace']
-    foreach entry : alias_tests
+    foreach entry : alias_tests + swaps_tests
       # Docker has no userfaultfd.
       only = entry[0] == 'fallback' ? ['-a_userfaultfd_*'] : []
       test('alias @0@ under @1@'.format(entry[0], profile.split()[0]), run, timeout: 300,

@@ -3,7 +3,6 @@
 #include "os/bare_call.h"
 #include "os/basics.h"
 #include "os/lines.h"
-#include "os/pages.h"
 #include "os/pause/tracer.h"
 #include "os/seccomp.h"
 #include "os/signal_mask.h"
@@ -29,7 +28,7 @@
 
 enum {
     SPARE_DESCRIPTORS = 3,
-    LIFETIME_SECONDS = 2
+    STAGE_SECONDS = 2
 };
 
 struct helper_task {
@@ -74,8 +73,8 @@ static void free_descriptors(void)
 }
 
 /*
- * Its handlers are its own. SIGCHLD tells of each stop, unless it is ignored. SIGALRM ends a helper
- * that hangs, and the kernel then lets the threads go.
+ * The helper's handlers are its own. SIGCHLD tells it of each stop, unless that is ignored. SIGALRM
+ * ends it if it hangs, as when another library wraps mmap in a lock that a paused thread holds.
  */
 static void prepare_signals(void)
 {
@@ -84,21 +83,6 @@ static void prepare_signals(void)
     bare_call(SYS_rt_sigaction, SIGCHLD, (long)default_action, 0, sizeof(uint64_t));
     bare_call(SYS_rt_sigaction, SIGALRM, (long)default_action, 0, sizeof(uint64_t));
     signal_mask_set(~SIGNAL_BIT(SIGALRM));
-    alarm(LIFETIME_SECONDS);
-}
-
-/*
- * Another library may wrap these calls in a lock, which a stopped thread may hold. Better to hang
- * here, where dying does no harm, than in the middle of the work.
- */
-static void try_wrapped_calls(void)
-{
-    uintptr_t page = pages_map(page_size(), PROT_NONE);
-
-    if (page)
-        (void)!mremap((void *)page, page_size(), page_size(), 0);
-    pages_unmap(page, page_size());
-    has_spare_descriptors();
 }
 
 __attribute__((noinline)) static void run_task(struct helper_task *task)
@@ -109,16 +93,13 @@ __attribute__((noinline)) static void run_task(struct helper_task *task)
         free_descriptors();
 
     prepare_signals();
+    alarm(STAGE_SECONDS);
     enum stop_result result = tracer_stop_all(task->pause);
-    if (result == STOP_DONE)
-        try_wrapped_calls();
-    /* The work must not be cut short. */
-    alarm(0);
-    signal_mask_set(UINT64_MAX);
+    alarm(STAGE_SECONDS);
     if (result == STOP_DONE && task->work)
         task->work(task->pause, task->data);
     task->result = result;
-    prepare_signals();
+    alarm(STAGE_SECONDS);
     tracer_release(task->pause);
 }
 

@@ -12,13 +12,14 @@ struct pause;
 
 /*
  * Runs in the helper, on a stack of its own, with the caller's thread-local variables. It must take
- * no lock, allocate nothing and cause no fault. It can open two files even if the program cannot.
+ * no lock, allocate nothing and cause no fault. It can open three files even if the program cannot.
  */
 typedef void pause_work_fn(const struct pause *pause, void *data);
 
 /*
- * NULL once `work` has run, which may be NULL. Otherwise a literal that says why not. If somebody
- * kills the helper, `work` ends at any instruction, and the threads go on at once.
+ * NULL once `work` has run, which may be NULL. Otherwise a literal that says why not. If the helper
+ * is killed, or hangs for two seconds, `work` ends at any instruction, and the threads go on at
+ * once.
  */
 const char *pause_threads(pause_work_fn *work, void *data);
 
