@@ -1,4 +1,5 @@
 #include "os/basics.h"
+#include "os/lock.h"
 #include "unit.h"
 #include "util/spanmap.h"
 
@@ -59,15 +60,15 @@ START_TEST(it_agrees_with_an_array_through_random_changes)
 }
 END_TEST
 
-START_TEST(ordered_changes_keep_it_shallow_and_leave_it_empty)
+START_TEST(ordered_changes_fill_it_and_leave_it_empty)
 {
     for (size_t i = 0; i < SLOTS; i++)
         toggle(_i ? i : SLOTS - 1 - i);
-    ck_assert_uint_le(map.height, 3);
+    ck_assert(!spanmap_is_empty(&map));
     check_every_address();
     for (size_t i = 0; i < SLOTS; i++)
         toggle(i);
-    ck_assert_uint_eq(map.height, 0);
+    ck_assert(spanmap_is_empty(&map));
     check_every_address();
 }
 END_TEST
@@ -98,7 +99,7 @@ static void *read_the_steady_slots(void *misses)
     return NULL;
 }
 
-START_TEST(a_reader_without_the_lock_never_misses)
+START_TEST(a_reader_beside_changes_never_misses)
 {
     pthread_t reader;
     size_t misses = 0;
@@ -115,10 +116,23 @@ START_TEST(a_reader_without_the_lock_never_misses)
 }
 END_TEST
 
+/* As an exit handler finds the lock, after a signal's handler has cut a lookup short. */
+START_TEST(it_serves_the_thread_that_holds_its_lock_and_others_after_an_exit)
+{
+    lock_take(LOCK_SPAN_MAPS);
+    toggle(1);
+    ck_assert(agrees_at(20));
+    lock_strand_held();
+    toggle(2);
+    ck_assert(agrees_at(20) && agrees_at(36));
+}
+END_TEST
+
 void add_spanmap_tests(TCase *tests)
 {
     tcase_add_test(tests, it_agrees_with_an_array_through_random_changes);
-    tcase_add_loop_test(tests, ordered_changes_keep_it_shallow_and_leave_it_empty, 0, 2);
+    tcase_add_loop_test(tests, ordered_changes_fill_it_and_leave_it_empty, 0, 2);
     tcase_add_test(tests, an_overlap_is_found_by_any_shared_byte);
-    tcase_add_test(tests, a_reader_without_the_lock_never_misses);
+    tcase_add_test(tests, a_reader_beside_changes_never_misses);
+    tcase_add_test(tests, it_serves_the_thread_that_holds_its_lock_and_others_after_an_exit);
 }
