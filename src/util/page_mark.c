@@ -27,10 +27,7 @@ enum lone_page {
     LONE_IS_LOCKED, /* the range is that page, which was locked too, since msync tells of a lock */
 };
 
-NOT_INHERITED static struct {
-    struct spanmap marks;
-    unsigned count;
-} state;
+NOT_INHERITED static struct spanmap marks;
 
 /* Past the shim's own madvise, which would clear the mark. */
 static bool advise(uintptr_t start, uintptr_t end, int advice)
@@ -103,9 +100,9 @@ size_t page_mark_intact(uintptr_t start, size_t size)
     uintptr_t first = page_down(start);
     struct span mark;
     DEFER_CANCELLATION();
-    HOLD(LOCK_ALIASES);
+    HOLD(LOCK_PAGE_MARKS);
 
-    if (!size || !spanmap_find(&state.marks, start, &mark))
+    if (!size || !spanmap_find(&marks, start, &mark))
         return pages_are_mapped(start, start + size) ? size : 0;
     if (mark.value == LONE_IS_LOCKED && is_locked(first))
         return size;
@@ -130,40 +127,38 @@ void page_mark_set(uintptr_t start, size_t size)
 
     page_mark_clear(start, size);
 
-    HOLD(LOCK_ALIASES);
-    if (state.count == MOST_MARKS || is_on_stack(first) || !advise(first, end, MADV_SEQUENTIAL) ||
-        !spanmap_insert(&state.marks, (struct span){start, start + size, LONE_IS_USUAL, NULL}))
+    HOLD(LOCK_PAGE_MARKS);
+    if (marks.count == MOST_MARKS || is_on_stack(first) || !advise(first, end, MADV_SEQUENTIAL) ||
+        !spanmap_insert(&marks, (struct span){start, start + size, LONE_IS_USUAL, NULL}))
         return;
-    state.count++;
     if (end - first > page_size() && is_one_mapping(first, end))
-        spanmap_set_value(&state.marks, start, LONE_IS_NEWS);
+        spanmap_set_value(&marks, start, LONE_IS_NEWS);
     else if (end - start == page_size() && !is_locked(start) && !syscall(SYS_mlock, start, size))
-        spanmap_set_value(&state.marks, start, LONE_IS_LOCKED);
+        spanmap_set_value(&marks, start, LONE_IS_LOCKED);
 }
 
-static bool is_in_use(uintptr_t page)
+bool page_mark_overlaps(uintptr_t start, uintptr_t end)
 {
-    return spanmap_overlap(&state.marks, page, page + page_size(), &(struct span){0});
+    return spanmap_overlap(&marks, start, end, &(struct span){0});
 }
 
 void page_mark_clear(uintptr_t start, size_t size)
 {
     struct span mark;
 
-    if (!spanmap_overlap(&state.marks, start, start + size, &mark))
+    if (!page_mark_overlaps(start, start + size))
         return;
 
-    HOLD(LOCK_ALIASES);
-    while (spanmap_overlap(&state.marks, start, start + size, &mark)) {
+    HOLD(LOCK_PAGE_MARKS);
+    while (spanmap_overlap(&marks, start, start + size, &mark)) {
         uintptr_t first = page_down(mark.start);
         uintptr_t last = page_down(mark.end - 1);
 
-        spanmap_remove(&state.marks, mark.start);
-        state.count--;
+        spanmap_remove(&marks, mark.start);
         if (mark.value == LONE_IS_LOCKED)
             syscall(SYS_munlock, first, page_size());
-        first += is_in_use(first) ? page_size() : 0;
-        last += is_in_use(last) ? 0 : page_size();
+        first += page_mark_overlaps(first, first + page_size()) ? page_size() : 0;
+        last += page_mark_overlaps(last, last + page_size()) ? 0 : page_size();
         if (first < last)
             advise(first, last, MADV_NORMAL);
     }

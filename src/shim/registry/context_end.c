@@ -7,6 +7,7 @@
 #include "shim/gpu/poll.h"
 #include "shim/mirror/coherence.h"
 #include "shim/registry/registry.h"
+#include "shim/registry/stale.h"
 #include "util/log.h"
 
 static struct range *take_first(struct ranges *ranges)
@@ -74,6 +75,9 @@ static void resume(struct ranges *ranges)
     for (struct range *range; (range = take_first(ranges));) {
         const struct strategy_row *strategy = range->backing->strategy;
         if (!strategy->resume || strategy->resume(range->backing)) {
+            /* A new alias has new pages. */
+            if (range->backing->aliased)
+                stale_mark(range);
             range_report(range);
             table_unclaim(range);
             continue;

@@ -1,25 +1,32 @@
 #include "shim/registry/stale.h"
 
-#include "os/pages.h"
-#include "os/vma.h"
+#include "shim/alias/alias.h"
+#include "util/page_mark.h"
 
 void stale_mark(const struct range *range)
 {
-    if (settings()->drop_stale)
-        pages_advise(range->host, range->host + range->size, MADV_SEQUENTIAL);
+    const struct backing *backing = range->backing;
+
+    /* Pages in another range's alias would lose the mark when that ends. */
+    if (!backing->aliased && alias_overlaps(range->host, range->host + range->size))
+        return;
+    /* Asking about a dma-buf's mark is slow, and each copy would do so. */
+    if (settings()->drop_stale ||
+        (!backing->strategy->pins_own_pages && backing->request.memory.kind != MEMORY_DMA_BUF))
+        page_mark_set(range->host, range->size);
 }
 
-/* A partial page keeps its mark, which a neighbour may need. */
 void stale_unmark(const struct range *range)
 {
-    uintptr_t start = page_up(range->host);
-    uintptr_t end = page_down(range->host + range->size);
-
-    if (settings()->drop_stale && start < end)
-        pages_advise(start, end, MADV_NORMAL);
+    page_mark_clear(range->host, range->size);
 }
 
 bool stale_check(struct range_lookup range)
 {
-    return settings()->drop_stale && vma_flag_missing(range.start, range.start + range.size, " sr");
+    return settings()->drop_stale && page_mark_intact(range.start, range.size) < range.size;
+}
+
+void stale_end(const struct range *range)
+{
+    stale_unmark(range);
 }

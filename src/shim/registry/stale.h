@@ -1,6 +1,6 @@
 /*
- * Nothing tells new pages at an old address from the old ones. So --drop-stale marks a range's
- * mappings with harmless advice, which a later mmap there does not inherit. No state.
+ * Which ranges get a page mark: those whose bytes the shim itself may write, and under --drop-stale
+ * every one. No state.
  */
 #ifndef PINSHIM_REGISTRY_STALE_H
 #define PINSHIM_REGISTRY_STALE_H
@@ -9,6 +9,8 @@
 
 void stale_mark(const struct range *range);
 void stale_unmark(const struct range *range);
+/* Once no work on the range is left. */
+void stale_end(const struct range *range);
 /* Whether the range's pages were unmapped or replaced. Never true without the option. */
 bool stale_check(struct range_lookup range);
 
