@@ -53,8 +53,8 @@ void context_refs_ended(CUcontext context)
 
     for (struct known *known = LIST_FIRST(&contexts), *next; known; known = next) {
         next = LIST_NEXT(known, link);
-        /* A primary context that was reset keeps its handle and its refs. */
-        if (!context || (known->context == context && !(known->primary && known->refs))) {
+        /* References can outlast a reset. Counting too many would hide the next end. */
+        if (!context || known->context == context) {
             LIST_REMOVE(known, link);
             free(known);
         }
