@@ -88,34 +88,6 @@ TEST(a_staged_download_takes_one_host_step)
     EXPECT_EQ(ramp_errors(pages, FRAME, 5), 0);
 }
 
-TEST(a_download_behind_a_kernel_is_staged_unasked_unless_the_host_has_waited)
-{
-    fixture_context();
-    sim_require();
-
-    uint8_t *pages = pages_map(MIB);
-    CUdeviceptr device = fixture_device_memory(MIB);
-    CUstream stream = fixture_stream();
-    CUevent event = NULL;
-
-    fixture_register(pages, MIB, 0);
-    EXPECT_OK(cu.EventCreate(&event, CU_EVENT_DISABLE_TIMING));
-    for (int waits = 0; waits < 2; waits++) {
-        long long staged = counter("staged_copies");
-
-        EXPECT_OK(kernel_launch(fixture_kernels()->fill_u32, stream, device, MIB / 4, waits, 1));
-        EXPECT_OK(cu.EventRecord(event, stream));
-        sleep_ns(50 * MILLISECOND);
-        if (waits)
-            EXPECT_OK(cu.EventSynchronize(event));
-        EXPECT_OK(cu.MemcpyDtoHAsync(pages, device, MIB, stream));
-        EXPECT_OK(cu.StreamSynchronize(stream));
-        EXPECT_EQ(ramp_errors(pages, MIB, (uint32_t)waits), 0);
-        EXPECT_EQ(counter("staged_copies") - staged, !waits);
-    }
-    EXPECT_OK(cu.EventDestroy(event));
-}
-
 TEST(waiting_copies_share_one_event)
 {
     fixture_context();

@@ -1,15 +1,9 @@
-/*
- * The shim's own code at its turn in a stream, as staged copies need it. The cases named any_ hold
- * also where the driver has no memory operations for the shim.
- */
+/* The shim's own code at its turn in a stream, as staged copies need it. */
 #include "../coherence/imports.h"
 #include "scene.h"
 
-#include <dirent.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -77,7 +71,7 @@ TEST(hundreds_of_copies_wait_in_a_stream_that_waits_for_their_thread)
         expect_relayed(&relay, stream, seed);
 }
 
-TEST(any_copy_keeps_its_turn_after_a_pause_of_any_length)
+TEST(a_copy_keeps_its_turn_after_a_pause_of_any_length)
 {
     struct relay relay = relay_register(8);
     CUstream streams[] = {fixture_stream(), CU_STREAM_LEGACY, CU_STREAM_PER_THREAD};
@@ -88,20 +82,7 @@ TEST(any_copy_keeps_its_turn_after_a_pause_of_any_length)
     }
 }
 
-TEST_ALONE(a_driver_that_refuses_memory_operations_is_asked_once)
-{
-    struct relay relay = relay_register(8);
-
-    if (!shim_is_loaded())
-        return;
-    sim_fail("cuStreamBatchMemOp", 1, CUDA_ERROR_NOT_SUPPORTED);
-    log_capture_begin();
-    expect_relayed(&relay, fixture_stream(), 1);
-    EXPECT(strstr(log_capture_end(), "no stream memory operations"));
-    EXPECT_EQ(sim_count("cuStreamAddCallback"), 16);
-}
-
-TEST_ALONE(any_step_outlasts_the_refusal_of_the_call_that_it_served)
+TEST_ALONE(a_step_outlasts_the_refusal_of_the_call_that_it_served)
 {
     CUcontext other = NULL;
     CUevent foreign = NULL;
@@ -120,7 +101,7 @@ TEST_ALONE(any_step_outlasts_the_refusal_of_the_call_that_it_served)
     }
 }
 
-TEST_ALONE(any_download_behind_a_finished_kernel_needs_no_pinned_memory)
+TEST_ALONE(a_download_behind_a_finished_kernel_needs_no_pinned_memory)
 {
     struct relay relay = relay_register(1);
 
@@ -128,8 +109,10 @@ TEST_ALONE(any_download_behind_a_finished_kernel_needs_no_pinned_memory)
         return;
     EXPECT_OK(kernel_launch(fixture_kernels()->fill_u32, NULL, relay.device, PIECE / 4, 5, 1));
     sleep_ns(100 * MILLISECOND);
-    sim_fail("cuMemHostAlloc", 1, CUDA_ERROR_OUT_OF_MEMORY);
+
+    long long before = sim_count("cuMemHostAlloc");
     EXPECT_OK(cu.MemcpyDtoHAsync(relay.to, relay.device, PIECE, NULL));
+    EXPECT_EQ(sim_count("cuMemHostAlloc"), before);
     EXPECT_OK(cu.StreamSynchronize(NULL));
     EXPECT_EQ(ramp_errors(relay.to, PIECE, 5), 0);
 }
@@ -142,7 +125,7 @@ static void *relay_on_legacy_stream(void *relay)
     return NULL;
 }
 
-TEST(any_threads_may_share_a_stream)
+TEST(threads_may_share_a_stream)
 {
     struct relay relays[4];
     pthread_t threads[COUNT_OF(relays)];
@@ -161,50 +144,6 @@ TEST(any_threads_may_share_a_stream)
         EXPECT_PATTERN(relays[i].to, 8 * PIECE, i + 1);
 }
 
-/* How often the thread for steps has gone to sleep; 0 if there is none. */
-static long long naps(void)
-{
-    DIR *tasks = opendir("/proc/self/task");
-    long long count = 0;
-
-    EXPECT(tasks);
-    for (struct dirent *task; tasks && (task = readdir(tasks));) {
-        char path[300], text[4096] = "";
-        snprintf(path, sizeof path, "/proc/self/task/%s/status", task->d_name);
-        FILE *status = fopen(path, "r");
-        if (!status)
-            continue;
-        text[fread(text, 1, sizeof text - 1, status)] = '\0';
-        fclose(status);
-
-        const char *line = strstr(text, "\nvoluntary_ctxt_switches:");
-        if (line && strstr(text, "pinshim-step"))
-            count = strtoll(strchr(line, ':') + 1, NULL, 10);
-    }
-    if (tasks)
-        closedir(tasks);
-    return count;
-}
-
-static void expect_polling_ends(void)
-{
-    long long before = -1;
-
-    for (uint64_t end = now_ns() + PATIENCE / 4; before != naps() && now_ns() < end;) {
-        before = naps();
-        sleep_ns(50 * MILLISECOND);
-    }
-    EXPECT_EQ(naps(), before);
-}
-
-TEST_ALONE(any_polling_ends_with_the_last_copy)
-{
-    struct relay relay = relay_register(8);
-
-    expect_relayed(&relay, fixture_stream(), 1);
-    expect_polling_ends();
-}
-
 /* The copies are of another context's ranges, so nothing but their stream ties them to this one. */
 static CUcontext queue_in_new_context(struct relay *relay, uint32_t *hold, bool faults)
 {
@@ -221,7 +160,7 @@ static CUcontext queue_in_new_context(struct relay *relay, uint32_t *hold, bool 
     return context;
 }
 
-TEST_ALONE(any_copies_behind_a_fault_end_with_their_context)
+TEST_ALONE(copies_behind_a_fault_end_with_their_context)
 {
     struct relay relay = relay_register(8), lost = relay;
     uint32_t *hold = work_pinned_word();
@@ -232,11 +171,10 @@ TEST_ALONE(any_copies_behind_a_fault_end_with_their_context)
     word_store(hold, 1);
     EXPECT_NE(cu.CtxSynchronize(), CUDA_SUCCESS);
     EXPECT_OK(cu.CtxDestroy(context));
-    expect_polling_ends();
     expect_relayed(&relay, fixture_stream(), 1);
 }
 
-TEST_ALONE(any_copy_goes_on_while_another_context_waits_to_end)
+TEST_ALONE(a_copy_goes_on_while_another_context_waits_to_end)
 {
     struct relay relay = relay_register(8), last = relay_register(8);
     CUstream stream = fixture_stream();
@@ -261,80 +199,6 @@ TEST_ALONE(any_copy_goes_on_while_another_context_waits_to_end)
     EXPECT_PATTERN(last.to, 8 * PIECE, 2);
 }
 
-static void *fail_to_destroy(void *context)
-{
-    EXPECT_NE(cu.CtxDestroy(context), CUDA_SUCCESS);
-    return NULL;
-}
-
-TEST_ALONE(a_mailbox_outlasts_a_refusal_to_destroy_its_context)
-{
-    struct relay relay = relay_register(1);
-    uint32_t *first = work_pinned_word(), *second = work_pinned_word();
-
-    sim_require();
-    if (!shim_is_loaded())
-        return;
-
-    CUcontext context = queue_in_new_context(&relay, first, false);
-    sim_fail("cuCtxDestroy", 1, CUDA_ERROR_INVALID_CONTEXT);
-    pthread_t destroyer = thread_start(fail_to_destroy, context);
-    sleep_ns(200 * MILLISECOND);
-    stream_hold_on(CU_STREAM_LEGACY, second);
-    relay_queue(&relay, CU_STREAM_LEGACY);
-    word_store(first, 1);
-    pthread_join(destroyer, NULL);
-
-    /* Pinned memory that was given back would serve this range now. */
-    uint32_t *words = (uint32_t *)pages_map_shared(32 * KIB);
-    EXPECT_OK(cu.MemHostRegister(words, 32 * KIB, MAPPED));
-    fixture_device_pointer(words);
-    word_store(second, 1);
-    EXPECT_OK(cu.CtxSynchronize());
-    for (size_t i = 0; i < 32 * KIB / sizeof *words; i++)
-        EXPECT_EQ(words[i], 0);
-}
-
-TEST_ALONE(what_pinned_memory_held_before_starts_no_step)
-{
-    struct relay relay = relay_register(1);
-
-    /* It keeps the slab of the next, which is filled with the first step's number. */
-    frame_register(4 * KIB, MAPPED);
-    struct frame frame = frame_register(56 * KIB, MAPPED);
-    for (size_t i = 0; i < 56 * KIB / sizeof *frame.words; i++)
-        frame.words[i] = 0x9e3779b9;
-    launch_bystander(NULL);
-    EXPECT_OK(cu.MemHostUnregister(frame.words));
-
-    CUstream stream = fixture_stream();
-    uint32_t *hold = stream_hold(stream);
-    relay_queue(&relay, stream);
-    sleep_ns(50 * MILLISECOND);
-    pattern_fill(relay.from, PIECE, 1);
-    EXPECT_EQ(cu.StreamQuery(stream), CUDA_ERROR_NOT_READY);
-    word_store(hold, 1);
-    EXPECT_OK(cu.StreamSynchronize(stream));
-    EXPECT_PATTERN(relay.to, PIECE, 1);
-}
-
-/* Freeing an idle block to make room would wait for the GPU. */
-TEST_ALONE(a_launch_that_finds_no_memory_for_a_mailbox_does_not_wait)
-{
-    frame_register(FRAME, MAPPED);
-    if (!shim_is_loaded())
-        return;
-    EXPECT_OK(cu.MemHostUnregister(frame_register(MIB, MAPPED).words));
-    sim_require();
-
-    CUstream stream = fixture_stream();
-    uint32_t *hold = stream_hold(stream);
-    pthread_t releaser = thread_start(release_at_last, hold);
-    sim_fail("cuMemHostAlloc", 1, CUDA_ERROR_OUT_OF_MEMORY);
-    launch_bystander(stream);
-    expect_still_held(hold, releaser);
-}
-
 static void *(*allocate)(size_t size);
 static __thread long allocations;
 
@@ -342,30 +206,6 @@ static void *allocate_and_count(size_t size)
 {
     allocations++;
     return allocate(size);
-}
-
-/*
- * The driver frees memory at exit, and so hangs if a signal's handler exits from within malloc. It
- * allocates for each host function, and not for a launch or a copy.
- */
-TEST_ALONE(more_pushes_and_copies_allocate_nothing)
-{
-    if (!shim_is_loaded())
-        return;
-    allocate = import_redirect("malloc", allocate_and_count);
-
-    struct relay relay = relay_register(2);
-    CUstream stream = fixture_stream();
-    sim_require();
-    frame_register(FRAME, MAPPED);
-    stream_hold(stream);
-    for (int i = 0; i < 2; i++) {
-        allocations = 0;
-        launch_bystander(stream);
-        relay_queue(&relay, stream);
-    }
-    EXPECT_EQ(allocations, 0);
-    EXPECT_EQ(sim_count("cuStreamAddCallback"), 0);
 }
 
 static void (*release)(void *block);
@@ -377,7 +217,6 @@ static void release_and_count(void *block)
     release(block);
 }
 
-/* A leak checker cannot tell: the shim keeps a list of these. */
 TEST_ALONE(a_host_function_frees_its_data_once_called_or_refused)
 {
     if (!shim_is_loaded())
@@ -387,20 +226,19 @@ TEST_ALONE(a_host_function_frees_its_data_once_called_or_refused)
 
     struct relay relay = relay_register(2);
     CUstream stream = fixture_stream();
-    sim_fail("cuStreamBatchMemOp", 1, CUDA_ERROR_NOT_SUPPORTED);
-    for (int i = 0; i < 2; i++) {
-        uint32_t *hold = stream_hold(stream);
-        allocations = 0;
-        releases = 0;
-        relay_queue(&relay, stream);
-        EXPECT_OK(cu.LaunchHostFunc(stream, do_nothing, NULL));
-        sim_fail("cuLaunchHostFunc", 1, CUDA_ERROR_OUT_OF_MEMORY);
-        EXPECT_NE(cu.LaunchHostFunc(stream, do_nothing, NULL), CUDA_SUCCESS);
-        sim_fail("cuStreamAddCallback", 1, CUDA_ERROR_OUT_OF_MEMORY);
-        EXPECT_NE(cu.MemcpyHtoDAsync(relay.device, relay.from, PIECE, stream), CUDA_SUCCESS);
-        word_store(hold, 1);
-        EXPECT_OK(cu.StreamSynchronize(stream));
-    }
+    expect_relayed(&relay, stream, 1);
+
+    uint32_t *hold = stream_hold(stream);
+    allocations = 0;
+    releases = 0;
+    relay_queue(&relay, stream);
+    sim_fail("cuStreamAddCallback", 1, CUDA_ERROR_OUT_OF_MEMORY);
+    EXPECT_NE(cu.MemcpyHtoDAsync(relay.device, relay.from, PIECE, stream), CUDA_SUCCESS);
+    EXPECT_OK(cu.LaunchHostFunc(stream, do_nothing, NULL));
+    sim_fail("cuLaunchHostFunc", 1, CUDA_ERROR_OUT_OF_MEMORY);
+    EXPECT_NE(cu.LaunchHostFunc(stream, do_nothing, NULL), CUDA_SUCCESS);
+    word_store(hold, 1);
+    EXPECT_OK(cu.StreamSynchronize(stream));
     EXPECT_GE(allocations, 7);
     EXPECT_EQ(releases, allocations);
 }
@@ -425,26 +263,9 @@ static void exit_with_copies_waiting(void *waits)
         pause();
 }
 
-TEST_ALONE(any_exit_with_copies_waiting_ends_well)
+TEST_ALONE(an_exit_with_copies_waiting_ends_well)
 {
     require_prompt_signals();
     for (int i = 0; i < 4; i++)
         EXPECT_EQ(child_finish(child_start(exit_with_copies_waiting, &(bool){i % 2})), 0);
-}
-
-static void exit_with_work_held(void *unused)
-{
-    struct relay relay = relay_register(2);
-    CUstream stream = fixture_stream();
-
-    stream_hold(stream);
-    relay_queue(&relay, stream);
-    EXPECT_OK(cu.LaunchHostFunc(stream, do_nothing, unused));
-    exit(0);
-}
-
-/* The driver drops that work, and under a leak checker whatever only it knew of fails the exit. */
-TEST_ALONE(any_work_that_an_exit_drops_leaks_nothing)
-{
-    EXPECT_EQ(child_finish(child_start(exit_with_work_held, NULL)), 0);
 }

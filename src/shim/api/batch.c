@@ -1,9 +1,8 @@
 /*
- * Batch copies. The driver gets a batch of the same shape, so that it checks the attributes and
- * numbers the items as the program did. An item that it cannot make in one piece is replaced by a
- * copy of one scratch byte, and queued after it: items of a batch have no order among themselves.
+ * Batch copies. An item with rescued memory is made as a single copy, after the batch: items have
+ * no order among themselves. The driver gets a copy of one scratch byte in its place, so that it
+ * still checks the attributes, and numbers the items as the program did.
  */
-#include "os/lock.h"
 #include "shim/api/api.h"
 #include "shim/pinned/scratch.h"
 #include "shim/transfer/submit.h"
@@ -15,115 +14,77 @@
 #define BEYOND_SCRATCH (64 * MIB)
 
 struct item {
-    struct transfer transfer;
-    int order;  /* CU_MEMCPY_SRC_ACCESS_ORDER */
-    bool apart; /* queued by itself */
-    bool invalid;
+    struct box box;
+    int order; /* CU_MEMCPY_SRC_ACCESS_ORDER */
+    bool rescued, invalid;
 };
 
 struct form {
     struct call *call;
     size_t count;
     struct box (*read)(const struct form *form, size_t index, int *order);
-    void (*write)(const struct form *form, size_t index, const struct box *box);
+    void (*replace)(const struct form *form, size_t index, uintptr_t scratch, size_t size);
     const struct batch *batch;
     CUDA_MEMCPY3D_BATCH_OP *operations;
-    struct item *items;
 };
 
-static CUresult open_items(const struct form *form, struct item *items, bool capturing)
+static CUresult prepare_item(const struct form *form, size_t index, struct item *item)
 {
-    CUresult result = CUDA_SUCCESS;
-    bool holding = false;
+    struct transfer transfer;
+    uintptr_t scratch;
 
-    for (size_t i = 0; i < form->count && !result; i++) {
-        items[i].transfer.box = form->read(form, i, &items[i].order);
-        result = transfer_prepare(&items[i].transfer.box, capturing);
-    }
-    for (size_t i = 0; i < form->count && !result; i++) {
-        struct transfer *transfer = &items[i].transfer;
-        struct box box = transfer->box;
-        items[i].invalid = transfer_open(transfer, &box, holding) != CUDA_SUCCESS;
-        holding |= transfer_is_rescued(transfer);
-        items[i].apart = transfer->cpu_side != SIDES || !transfer_as_one(transfer, &box);
-        items[i].invalid |= items[i].apart && transfer_check_whole(transfer);
-    }
+    item->box = form->read(form, index, &item->order);
+    api_use_device_addresses(&item->box, false);
+
+    CUresult refusal = transfer_open(&transfer, &item->box, false);
+    item->rescued = refusal || transfer_is_rescued(&transfer);
+    item->invalid = refusal || box_is_empty(&item->box) || transfer_check_whole(&transfer);
+    transfer_close(&transfer);
+    if (!item->rescued)
+        return CUDA_SUCCESS;
+
+    CUresult result = scratch_get(context_current(), &scratch);
+    if (!result)
+        form->replace(form, index, scratch, item->invalid ? BEYOND_SCRATCH : 1);
     return result;
 }
 
-static CUresult rewrite(const struct form *form, size_t index, const struct work *work)
+/* The driver makes the copies that come before a bad one, but none of a batch that is bad itself.
+ */
+static CUresult submit_items(const struct form *form, struct item *items, CUstream stream)
 {
-    const struct item *item = &form->items[index];
-    uintptr_t scratch = 0;
     CUresult result = CUDA_SUCCESS;
-    struct box box;
-
-    if (item->apart || item->invalid) {
-        result = scratch_get(context_current(), &scratch);
-        box = box_linear(CU_MEMORYTYPE_UNIFIED, scratch + 1, CU_MEMORYTYPE_UNIFIED, scratch,
-                         item->invalid ? BEYOND_SCRATCH : 1);
-    } else {
-        transfer_touches(&item->transfer, work);
-        transfer_as_one(&item->transfer, &box);
-    }
-    form->write(form, index, &box);
-    return result;
-}
-
-/* The driver refused a batch in which nothing was known to be bad: finds where it stopped. */
-static bool mark_refused(struct item *items, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        if ((items[i].invalid = transfer_check_whole(&items[i].transfer) != CUDA_SUCCESS))
-            return true;
-    return false;
-}
-
-static CUresult queue_items(struct work *work, void *data)
-{
-    const struct form *form = data;
-    struct item *items = form->items;
-    CUresult result = CUDA_SUCCESS;
-    bool any_invalid = false;
+    enum work_kind kind = WORK_PLAIN;
+    size_t good = form->count;
     bool must_finish = false;
 
-    for (size_t i = 0; i < form->count && !result; i++) {
-        any_invalid |= items[i].invalid;
-        if (items[i].invalid || transfer_is_rescued(&items[i].transfer))
-            result = rewrite(form, i, work);
+    for (size_t i = form->count; i-- && !result;) {
+        result = prepare_item(form, i, &items[i]);
+        good = items[i].invalid ? i : good;
+        if (!items[i].rescued && kind != WORK_FLAG && submit_kind_of(&items[i].box) != WORK_PLAIN)
+            kind = submit_kind_of(&items[i].box);
     }
 
-    /* The driver makes the copies that come before a bad one. */
-    CUresult answer = result ? result : call_forward(form->call);
-    if (answer &&
-        !(answer == CUDA_ERROR_INVALID_VALUE && (any_invalid || mark_refused(items, form->count))))
+    CUresult answer = result ? result : call_queue(form->call, stream, kind);
+    if (answer && (answer != CUDA_ERROR_INVALID_VALUE || good == form->count))
         return answer;
-    work->partly_queued = true;
-    for (size_t i = 0; i < form->count && !result && !items[i].invalid; i++) {
-        if (items[i].apart) {
-            result =
-                submit_open(&(struct submission){.transfer = &items[i].transfer, .work = work});
+    stream = call_stream(form->call, stream);
+    for (size_t i = 0; i < (answer ? good : form->count) && !result; i++) {
+        if (items[i].rescued) {
+            result = submit_box(&items[i].box, (struct queue){stream, false}, NULL, NULL);
             must_finish |= items[i].order == CU_MEMCPY_SRC_ACCESS_ORDER_DURING_API_CALL;
         }
-        if (!result)
-            result = transfer_touched(&items[i].transfer, work);
     }
     if (!result && must_finish)
-        result = stream_wait(work->stream);
+        result = submit_await(stream);
     return answer ? answer : result;
 }
 
-static CUresult submit_batch(struct form *form, CUstream stream)
+static CUresult submit_batch(const struct form *form, CUstream stream)
 {
-    DEFER_CANCELLATION();
-    bool capturing = stream_is_capturing(stream);
-    struct item *items = form->items = calloc(form->count, sizeof *items);
-    CUresult result = items ? open_items(form, items, capturing) : CUDA_ERROR_OUT_OF_MEMORY;
+    struct item *items = calloc(form->count, sizeof *items);
+    CUresult result = items ? submit_items(form, items, stream) : CUDA_ERROR_OUT_OF_MEMORY;
 
-    if (!result)
-        result = work_queue(stream, WORK_PLAIN, queue_items, form);
-    for (size_t i = 0; items && i < form->count; i++)
-        transfer_close(&items[i].transfer);
     free(items);
     return result;
 }
@@ -143,18 +104,17 @@ static struct box read_linear(const struct form *form, size_t index, int *order)
                       (*batch->from)[index], (*batch->sizes)[index]);
 }
 
-static void write_linear(const struct form *form, size_t index, const struct box *box)
+static void replace_linear(const struct form *form, size_t index, uintptr_t scratch, size_t size)
 {
-    (*form->batch->to)[index] = box->ends[TO].address;
-    (*form->batch->from)[index] = box->ends[FROM].address;
-    (*form->batch->sizes)[index] = box->width;
+    (*form->batch->to)[index] = scratch + 1;
+    (*form->batch->from)[index] = scratch;
+    (*form->batch->sizes)[index] = size;
 }
 
 static CUresult submit_linear(struct call *call, const struct batch *batch, CUstream stream)
 {
     return submit_batch(
-        &(struct form){call, batch->count, read_linear, write_linear, batch, NULL, NULL},
-        call_stream(call, stream));
+        &(struct form){call, batch->count, read_linear, replace_linear, batch, NULL}, stream);
 }
 
 static void *duplicate(const void *array, size_t count, size_t size)
@@ -233,24 +193,13 @@ static struct box read_3d(const struct form *form, size_t index, int *order)
                         .element = 1};
 }
 
-static void write_3d(const struct form *form, size_t index, const struct box *box)
+static void replace_3d(const struct form *form, size_t index, uintptr_t scratch, size_t size)
 {
     CUDA_MEMCPY3D_BATCH_OP *operation = &form->operations[index];
-    CUmemcpy3DOperand *operands[] = {[FROM] = &operation->src, [TO] = &operation->dst};
-    bool has_array = !operand_is_memory(&box->ends[FROM]) || !operand_is_memory(&box->ends[TO]);
-    size_t element = has_array ? element_of(operation) : 1;
 
-    operation->extent = (CUextent3D){box->width / element, box->height, box->depth};
-    for (enum side side = FROM; side < SIDES; side++) {
-        const struct operand *end = &box->ends[side];
-        if (!operand_is_memory(end))
-            continue;
-        if (operands[side]->type != CU_MEMCPY_OPERAND_TYPE_POINTER)
-            *operands[side] = (CUmemcpy3DOperand){.type = CU_MEMCPY_OPERAND_TYPE_POINTER};
-        operands[side]->op.ptr.ptr = end->address;
-        operands[side]->op.ptr.rowLength = end->pitch / element;
-        operands[side]->op.ptr.layerHeight = end->rows;
-    }
+    operation->src = (CUmemcpy3DOperand){CU_MEMCPY_OPERAND_TYPE_POINTER, .op.ptr.ptr = scratch};
+    operation->dst = (CUmemcpy3DOperand){CU_MEMCPY_OPERAND_TYPE_POINTER, .op.ptr.ptr = scratch + 1};
+    operation->extent = (CUextent3D){size, 1, 1};
 }
 
 CUresult api_batch_3d(struct call *call, CUDA_MEMCPY3D_BATCH_OP **items, size_t count,
@@ -262,8 +211,7 @@ CUresult api_batch_3d(struct call *call, CUDA_MEMCPY3D_BATCH_OP **items, size_t 
         return CUDA_ERROR_OUT_OF_MEMORY;
 
     CUresult result =
-        submit_batch(&(struct form){call, count, read_3d, write_3d, NULL, *items, NULL},
-                     call_stream(call, stream));
+        submit_batch(&(struct form){call, count, read_3d, replace_3d, NULL, *items}, stream);
     free(*items);
     return result;
 }

@@ -10,6 +10,8 @@ bool api_use_device_addresses(struct box *box, bool for_graph)
 
     for (struct operand *end = box->ends; end < box->ends + SIDES; end++) {
         uintptr_t given = end->address;
+        if (operand_is_memory(end) && !box_is_memset(box))
+            translation_note(given, TRAIT_COPIED);
         if (end->type == CU_MEMORYTYPE_DEVICE)
             end->address = translation_for_driver(given, for_graph);
         changed |= end->address != given;

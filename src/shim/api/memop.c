@@ -55,7 +55,7 @@ static CUresult queue_one(struct work *work, void *data)
 CUresult api_memop(struct call *call, CUdeviceptr *address, size_t size, bool writes,
                    CUstream stream)
 {
-    return work_queue(call_stream(call, stream), WORK_PLAIN, queue_one,
+    return work_queue(call_stream(call, stream), writes ? WORK_FLAG : WORK_AWAIT, queue_one,
                       &(struct one_word){call, address, size, writes});
 }
 
@@ -74,18 +74,23 @@ CUdeviceptr *memop_address(CUstreamBatchMemOpParams *operation)
     }
 }
 
+static bool is_wait(int kind)
+{
+    return kind == CU_STREAM_MEM_OP_WAIT_VALUE_32 || kind == CU_STREAM_MEM_OP_WAIT_VALUE_64;
+}
+
 static CUresult translate_operation(CUstreamBatchMemOpParams *operation, const struct work *work)
 {
     int kind = operation->operation;
     bool narrow = kind == CU_STREAM_MEM_OP_WAIT_VALUE_32 || kind == CU_STREAM_MEM_OP_WRITE_VALUE_32;
-    bool waits = kind == CU_STREAM_MEM_OP_WAIT_VALUE_32 || kind == CU_STREAM_MEM_OP_WAIT_VALUE_64;
     CUdeviceptr *address = memop_address(operation);
 
     /* A reduction's width is not known here; only one of 64 bits can be aligned for it. */
     if (kind == MEM_OP_ATOMIC_REDUCTION)
         narrow = *address % sizeof(uint64_t) ||
                  table_peek(*address + sizeof(uint32_t)).start != table_peek(*address).start;
-    return address ? translate(address, narrow ? sizeof(uint32_t) : sizeof(uint64_t), !waits, work)
+    return address ? translate(address, narrow ? sizeof(uint32_t) : sizeof(uint64_t),
+                               !is_wait(kind), work)
                    : CUDA_SUCCESS;
 }
 
@@ -124,11 +129,23 @@ static CUresult queue_many(struct work *work, void *data)
     return result;
 }
 
+static CUresult queue_as_wait(struct work *work, void *words)
+{
+    return work_queue(work->stream, WORK_AWAIT, queue_many, words);
+}
+
+/* A batch that both sets flags and waits for them is a wait within a signal. */
 CUresult api_memops(struct call *call, CUstreamBatchMemOpParams **operations, unsigned count,
                     CUstream stream)
 {
+    bool waits = false, signals = false;
+
     if (!count || !*operations)
         return call_forward(call);
-    return work_queue(call_stream(call, stream), WORK_PLAIN, queue_many,
+    for (CUstreamBatchMemOpParams *at = *operations; at < *operations + count; at++)
+        if (memop_address(at))
+            *(is_wait(at->operation) ? &waits : &signals) = true;
+    return work_queue(call_stream(call, stream), signals ? WORK_FLAG : WORK_PLAIN,
+                      waits ? queue_as_wait : queue_many,
                       &(struct many_words){call, operations, count});
 }

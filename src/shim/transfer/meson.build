@@ -1,8 +1,7 @@
 core_sources += files(
   'box.c',
-  'pageable.c',
   'part.c',
-  'staging_buffer.c',
+  'staging.c',
   'submit.c',
   'transfer.c',
 )

@@ -7,12 +7,18 @@
 #include "shim/transfer/part.h"
 #include "util/size.h"
 
+/* A flag for the host may come in a small record. One for a kernel is a word. */
+enum {
+    LARGEST_HOST_FLAG = 256,
+    LARGEST_GPU_FLAG = 8
+};
+
 struct sequence {
     const struct work *work;
     bool at_first_upload;
 };
 
-/* An event would not do, and a host function could be stuck behind a callback of the program's. */
+/* Puts a memset on the stream: the driver still takes one with only an event for empty. */
 static CUresult occupy(const struct timeline *timeline)
 {
     uintptr_t scratch;
@@ -70,12 +76,6 @@ CUresult submit_to_driver(const struct submission *submission)
     return result;
 }
 
-CUresult submit_open(const struct submission *submission)
-{
-    return submission->transfer->cpu_side == SIDES ? submit_to_driver(submission)
-                                                   : submit_pageable(submission);
-}
-
 /* Whether the copy is finished when the call returns, as one to unregistered memory is too. */
 static bool tells_the_host(const struct transfer *transfer, struct queue queue)
 {
@@ -107,44 +107,74 @@ static bool wants_synchronous_memops(const struct transfer *transfer)
     return false;
 }
 
-static CUresult submit_rescued(struct work *work, void *data)
+static CUresult queue_transfer(struct work *work, void *data)
 {
     DEFER_CANCELLATION();
     struct submission *submission = data;
+    const struct transfer *transfer = submission->transfer;
 
+    if (submission->reissue && !transfer_is_rescued(transfer))
+        return submission->reissue(submission->data, &transfer->box);
     submission->work = work;
 
-    CUresult result = submit_open(submission);
-    if (!result && submission->blocking && wants_synchronous_memops(submission->transfer))
+    CUresult result =
+        transfer->cpu_side == SIDES ? submit_to_driver(submission) : submit_pageable(submission);
+    if (!result && submission->blocking && wants_synchronous_memops(transfer))
         result = stream_wait(work->stream);
-    return result ? result : transfer_touched(submission->transfer, work);
+    return result ? result : transfer_touched(transfer, work);
+}
+
+enum work_kind submit_kind_of(const struct box *box)
+{
+    const struct operand *to = &box->ends[TO];
+
+    if (box_is_empty(box) || box_bytes(box) > LARGEST_HOST_FLAG || !operand_is_memory(to) ||
+        !work_has_news())
+        return WORK_PLAIN;
+    if (table_peek(to->address).what == RANGE_RESCUED ||
+        driver_pointer_facts(to->address).type == CU_MEMORYTYPE_HOST)
+        return WORK_FLAG;
+    return box_bytes(box) <= LARGEST_GPU_FLAG && to->type != CU_MEMORYTYPE_HOST ? WORK_FLAG_FOR_GPU
+                                                                                : WORK_PLAIN;
+}
+
+static CUresult submit_transfer(struct submission *submission, struct work work)
+{
+    const struct transfer *transfer = submission->transfer;
+    struct queue queue = {work.stream, submission->blocking};
+    enum work_kind kind = work.captured ? WORK_PLAIN : submit_kind_of(&transfer->box);
+    CUresult result = CUDA_SUCCESS;
+
+    if (!work.captured && work_has_news() && runs_into_range(transfer, queue))
+        result = submit_await(queue.stream);
+    if (result)
+        return result;
+    return submission->reissue && !transfer_is_rescued(transfer) && kind == WORK_PLAIN
+               ? submission->reissue(submission->data, &transfer->box)
+               : work_submit(&work, kind, queue_transfer, submission);
 }
 
 CUresult submit_box(const struct box *box, struct queue queue, part_fn *reissue, void *data)
 {
-    bool capturing = !queue.blocking && stream_is_capturing(queue.stream);
+    struct work work = work_on(queue.stream);
     struct transfer transfer;
-    CUresult result = transfer_prepare(box, capturing);
+    struct submission submission = {&transfer, NULL, queue.blocking, reissue, data, true, 0};
+    CUresult result = transfer_prepare(box, work.captured && !queue.blocking);
 
-    if (result || (result = transfer_open(&transfer, box, false)))
-        return result;
+    while (!result && !(result = transfer_open(&transfer, box, false))) {
+        result = submit_transfer(&submission, work);
 
-    /* With no news yet, the copy itself may make some. */
-    bool has_news = !capturing && work_has_news();
-    bool waits = has_news && tells_the_host(&transfer, queue);
-    if (has_news && runs_into_range(&transfer, queue))
-        result = submit_await(queue.stream);
-    if (!result)
-        result =
-            transfer_is_rescued(&transfer)
-                ? work_queue(queue.stream, WORK_PLAIN, submit_rescued,
-                             &(struct submission){&transfer, NULL, queue.blocking, reissue, data})
-                : reissue(data, box);
-
-    if (!has_news && !capturing && work_has_news())
-        waits = tells_the_host(&transfer, queue);
-    transfer_close(&transfer);
-    if (waits && !result)
-        work_awaited();
+        bool waited =
+            !result && !work.captured && work_has_news() && tells_the_host(&transfer, queue);
+        transfer_close(&transfer);
+        if (waited)
+            work_awaited();
+        if (result != SUBMIT_AFTER_PROMOTION)
+            break;
+        /* A range that cannot be promoted is staged after all. */
+        registry_promote(transfer.ends[transfer.cpu_side].first, submission.need);
+        submission.may_promote = false;
+        result = CUDA_SUCCESS;
+    }
     return result;
 }

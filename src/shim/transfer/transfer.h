@@ -1,5 +1,5 @@
 /*
- * A box, together with the rescued ranges at its two ends, which it holds shared until it is
+ * A box, together with the rescued ranges at its two ends, which stay in use until it is
  * closed. It checks what the driver would check of a registered range, and translates addresses.
  */
 #ifndef PINSHIM_TRANSFER_TRANSFER_H
@@ -19,9 +19,9 @@ struct transfer {
     enum side cpu_side; /* an end that the GPU cannot reach; SIDES if there is none */
 };
 
-/* Makes the promotions that the box calls for. Hold no range. */
+/* Makes the promotions that the box calls for. No range may be in use by this thread. */
 CUresult transfer_prepare(const struct box *box, bool for_graph);
-/* On failure nothing is held. */
+/* On failure it is closed. */
 CUresult transfer_open(struct transfer *transfer, const struct box *box, bool holding_another);
 void transfer_close(struct transfer *transfer);
 
