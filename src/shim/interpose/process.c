@@ -9,8 +9,6 @@
 #include <errno.h>
 #include <stdlib.h>
 
-__attribute__((weak)) void *__dso_handle = &__dso_handle;
-
 /* A report is due even if the shim is never called. */
 __attribute__((constructor)) static void start(void)
 {
