@@ -12,8 +12,8 @@ enum {
 };
 
 /*
- * Beginnings of file names. With one of these anywhere on the stack, the thread is on its errand:
- * a driver call, a host callback, a hook, or a library's constructor.
+ * Beginnings of file names. With one of these anywhere on the stack, the thread is in a driver
+ * call, a host callback, a hook or a constructor, and may hold a lock that pinning would need.
  */
 static const char *const lock_holders[] = {
     "libcuda.so",    "libcuda-", "libnvidia-", "libnvrm", "libnvos",

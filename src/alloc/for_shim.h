@@ -13,10 +13,10 @@
 
 #define FOR_SHIM __attribute__((weak, visibility("default")))
 
-/* Whether the bytes lie in one pinned allocation that the program holds. */
+/* Whether the bytes lie in one pinned allocation that the program has not freed. */
 FOR_SHIM bool pinshim_born_pinned(const void *start, size_t size);
 
-/* From now on, but not in a forked child, `bytes` follows all the pinned memory that it holds. */
+/* From now on, but not in a forked child, `bytes` follows all the pinned memory that it has. */
 FOR_SHIM void pinshim_alloc_count_in(_Atomic uint64_t *bytes);
 
 /* Has the child of the fork under way get a private copy of these pages. */

@@ -4,7 +4,7 @@
  */
 #include "alloc/driver_memory.h"
 #include "alloc/for_shim.h"
-#include "alloc/held_blocks.h"
+#include "alloc/live_blocks.h"
 #include "os/lock.h"
 #include "os/pages.h"
 #include "os/symbols.h"
@@ -37,7 +37,7 @@ void pinshim_alloc_fork(enum fork_step step, child_copy_fn *copy)
     case FORK_PREPARE:
         lock_take(LOCK_ALLOCATIONS);
         copy_for_child = copy;
-        held_blocks_visit_pinned(copy_block);
+        live_blocks_visit_pinned(copy_block);
         symbols_fork(step);
         break;
     case FORK_PARENT:
@@ -47,8 +47,8 @@ void pinshim_alloc_fork(enum fork_step step, child_copy_fn *copy)
     case FORK_CHILD:
         symbols_fork(step);
         lifecycle_start_afresh();
-        held_blocks_visit_pinned(fill_hole);
-        held_blocks_mark_as_copies();
+        live_blocks_visit_pinned(fill_hole);
+        live_blocks_mark_as_copies();
         driver_memory_forked();
         break;
     }

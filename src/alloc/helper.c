@@ -17,48 +17,47 @@ enum {
 
 #define THREAD_NAME "pinshim-alloc"
 
-struct request {
+struct job {
     struct block_shape shape;
     struct block block;
     bool succeeded;
-    atomic_bool one_side_done; /* whoever finds it set owns the request */
+    atomic_bool one_side_done; /* whoever finds it set owns the job */
 };
 
 THREAD_LOCAL bool helper_ordinary_only;
 static atomic_int overdue;
 
-static bool try_request(struct request *request)
+static bool try_job(struct job *job)
 {
-    return driver_memory_allocate(request->shape, &request->block);
+    return driver_memory_allocate(job->shape, &job->block);
 }
 
 static void *serve(void *argument)
 {
-    struct request *request = argument;
+    struct job *job = argument;
     helper_ordinary_only = true;
-    request->succeeded =
-        try_request(request) || (freed_blocks_release_all() && try_request(request));
+    job->succeeded = try_job(job) || (freed_blocks_release_all() && try_job(job));
 
-    if (atomic_exchange(&request->one_side_done, true)) {
+    if (atomic_exchange(&job->one_side_done, true)) {
         overdue--;
-        if (request->succeeded)
-            driver_memory_free(&request->block);
-        pages_unmap((uintptr_t)request, sizeof *request);
+        if (job->succeeded)
+            driver_memory_free(&job->block);
+        pages_unmap((uintptr_t)job, sizeof *job);
     }
     return NULL;
 }
 
-/* False if the request was left to the helper. */
-static bool wait_for(pthread_t thread, struct request *request)
+/* False if the job was left to the helper. */
+static bool wait_for(pthread_t thread, struct job *job)
 {
     struct timespec deadline;
     clock_gettime(CLOCK_REALTIME, &deadline);
-    deadline.tv_sec += DEADLINE_SECONDS + request->shape.length / DEADLINE_BYTES_PER_SECOND;
+    deadline.tv_sec += DEADLINE_SECONDS + job->shape.length / DEADLINE_BYTES_PER_SECOND;
     if (pthread_timedjoin_np(thread, NULL, &deadline) == 0)
         return true;
 
     pthread_detach(thread);
-    if (atomic_exchange(&request->one_side_done, true))
+    if (atomic_exchange(&job->one_side_done, true))
         return true;
     overdue++;
     return false;
@@ -70,17 +69,17 @@ bool helper_allocate(struct block_shape shape, struct block *block)
         return false;
 
     /* It may outlive this call. ThreadSanitizer can follow a mapping, but not next()'s memory. */
-    struct request *request = (struct request *)pages_map(sizeof *request, READ_WRITE);
-    if (!request)
+    struct job *job = (struct job *)pages_map(sizeof *job, READ_WRITE);
+    if (!job)
         return false;
-    request->shape = shape;
+    job->shape = shape;
 
     pthread_t thread;
-    if (thread_start_joinable(&thread, serve, request, THREAD_NAME) && !wait_for(thread, request))
+    if (thread_start_joinable(&thread, serve, job, THREAD_NAME) && !wait_for(thread, job))
         return false;
-    bool succeeded = request->succeeded;
-    *block = request->block;
-    pages_unmap((uintptr_t)request, sizeof *request);
+    bool succeeded = job->succeeded;
+    *block = job->block;
+    pages_unmap((uintptr_t)job, sizeof *job);
     return succeeded;
 }
 

@@ -7,7 +7,7 @@
 
 #include "alloc/arena.h"
 #include "alloc/for_shim.h"
-#include "alloc/held_blocks.h"
+#include "alloc/live_blocks.h"
 #include "alloc/next.h"
 #include "alloc/pinned_heap.h"
 
@@ -16,7 +16,7 @@
 
 static size_t usable_size(void *memory)
 {
-    size_t length = held_blocks_length(memory);
+    size_t length = live_blocks_length(memory);
     if (length)
         return length;
     return (arena_holds(memory) ? &arena : next())->usable_size(memory);
@@ -24,7 +24,7 @@ static size_t usable_size(void *memory)
 
 static void release(void *memory)
 {
-    if (held_blocks_length(memory))
+    if (live_blocks_length(memory))
         pinned_heap_free(memory);
     else if (!arena_holds(memory))
         next()->free(memory);
@@ -42,7 +42,7 @@ static void *move_into(void *moved, size_t size, void *memory)
 
 static void *resize(void *memory, size_t size, const void *caller)
 {
-    size_t length = held_blocks_length(memory);
+    size_t length = live_blocks_length(memory);
     if (length && size <= length && length - size < (size_t)getpagesize())
         return memory;
 
@@ -143,5 +143,5 @@ EXPORT size_t malloc_usable_size(void *ptr)
 
 bool pinshim_born_pinned(const void *start, size_t size)
 {
-    return held_blocks_pin(start, size);
+    return live_blocks_pin(start, size);
 }

@@ -7,7 +7,7 @@ alloc_shared_sources = options_sources + files('../os/lifecycle.c', '../os/lines
   '../shim/gpu/driver.c', '../util/cache.c')
 
 libpinshim_alloc = shared_library('pinshim-alloc',
-  'arena.c', 'caller.c', 'driver_memory.c', 'fork.c', 'freed_blocks.c', 'held_blocks.c', 'helper.c',
+  'arena.c', 'caller.c', 'driver_memory.c', 'fork.c', 'freed_blocks.c', 'live_blocks.c', 'helper.c',
   'hooks.c', 'next.c', 'pinned_heap.c', alloc_shared_sources,
   include_directories: src_inc,
   c_args: shim_args + ['-funwind-tables'],

@@ -3,8 +3,8 @@
 #include "alloc/caller.h"
 #include "alloc/driver_memory.h"
 #include "alloc/freed_blocks.h"
-#include "alloc/held_blocks.h"
 #include "alloc/helper.h"
+#include "alloc/live_blocks.h"
 #include "alloc/next.h"
 #include "os/lock.h"
 #include "os/pages.h"
@@ -50,7 +50,7 @@ static void *allocate(size_t alignment, size_t size)
 
     if (!shape.length || !(freed_blocks_take(shape, &block) || helper_allocate(shape, &block)))
         return NULL;
-    if (held_blocks_add(&block))
+    if (live_blocks_add(&block))
         return block.start;
     retire(&block);
     return NULL;
@@ -60,7 +60,7 @@ void *pinned_heap_allocate(size_t alignment, size_t size, const void *return_add
 {
     bool is_power_of_two = alignment && !(alignment & (alignment - 1));
     if (!size_list_has(&options.same_address_sizes, size) || !is_power_of_two ||
-        helper_ordinary_only || held_blocks_are_full() || caller_is_runtime(return_address))
+        helper_ordinary_only || live_blocks_are_full() || caller_is_runtime(return_address))
         return NULL;
 
     struct thread_state state = enter();
@@ -75,7 +75,7 @@ void pinned_heap_free(void *memory)
     struct thread_state state = enter();
     struct block block;
 
-    if (held_blocks_remove(memory, &block))
+    if (live_blocks_remove(memory, &block))
         retire(&block);
     leave(state);
 }

@@ -10,7 +10,7 @@
 /* NULL means that the allocation is to be an ordinary one. */
 void *pinned_heap_allocate(size_t alignment, size_t size, const void *return_address);
 
-/* `memory` starts one of the held blocks. Never waits for the driver. */
+/* `memory` starts one of the live blocks. Never waits for the driver. */
 void pinned_heap_free(void *memory);
 
 #endif

@@ -1,6 +1,6 @@
 /*
  * Keeps a handler of ours in front for SIGSEGV and SIGBUS, and passes what it does not want to the
- * program's own. The kernel holds the program's mask and flags, and an entry point that stands for
+ * program's own. The kernel keeps the program's mask and flags, and an entry point that stands for
  * its handler, so a change is still one system call, in a signal handler or a vfork's child too.
  * No lock.
  */

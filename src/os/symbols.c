@@ -40,7 +40,7 @@ static const Elf64_Phdr *segment_with(const struct dl_phdr_info *info, const voi
     return NULL;
 }
 
-static bool holds(const struct dl_phdr_info *info, const void *address)
+static bool contains(const struct dl_phdr_info *info, const void *address)
 {
     return segment_with(info, address) != NULL;
 }
@@ -316,7 +316,7 @@ static int visit_beside(struct dl_phdr_info *info, size_t size, void *data)
     struct object object;
 
     (void)size;
-    return holds(info, search->address) && object_read(info, &object) &&
+    return contains(info, search->address) && object_read(info, &object) &&
            object_find(&object, search);
 }
 
@@ -336,7 +336,7 @@ static int visit_next(struct dl_phdr_info *info, size_t size, void *data)
 
     (void)size;
     if (!search->past_self) {
-        search->past_self = holds(info, (const void *)visit_next);
+        search->past_self = contains(info, (const void *)visit_next);
         return 0;
     }
     if (!object_read(info, &object))
@@ -363,7 +363,7 @@ static int visit_rank(struct dl_phdr_info *info, size_t size, void *data)
 
     (void)size;
     search->rank++;
-    return holds(info, search->address);
+    return contains(info, search->address);
 }
 
 int symbols_rank(const void *address)
@@ -379,7 +379,7 @@ static int visit_file(struct dl_phdr_info *info, size_t size, void *data)
 
     (void)size;
     search->library = basename(info->dlpi_name);
-    return holds(info, search->address);
+    return contains(info, search->address);
 }
 
 const char *symbols_file(const void *address)
@@ -389,11 +389,21 @@ const char *symbols_file(const void *address)
     return walk(visit_file, &search) ? search.library : "";
 }
 
-bool symbols_is_redirected(const void *real, const char *name)
+static int visit_unredirected(struct dl_phdr_info *info, size_t size, void *data)
 {
-    struct search search = {.name = name, .address = real};
+    struct search *search = data;
 
-    return walk(visit_beside, &search) && search.redirected;
+    if (visit_library(info, size, data) && search->redirected)
+        search->found = 0;
+    return search->found != 0;
+}
+
+void *symbols_unredirected(const char *library, const char *name)
+{
+    struct search search = {.name = name, .library = library};
+
+    walk(visit_unredirected, &search);
+    return (void *)search.found;
 }
 
 static bool rewrite(Elf64_Sym *symbol, const Elf64_Phdr *segment, uint64_t value, bool indirect)
@@ -421,7 +431,7 @@ static int visit_redirect(struct dl_phdr_info *info, size_t size, void *data)
     struct object object;
 
     (void)size;
-    if (!holds(info, search->address) || !object_read(info, &object))
+    if (!contains(info, search->address) || !object_read(info, &object))
         return 0;
     for (uint32_t index = 0; (index = index_of(&object, search->name, index));) {
         Elf64_Sym *symbol = &object.symbols[index];

@@ -1,6 +1,6 @@
 /*
  * Looks symbols up in the loaded objects' own tables. Unlike dlsym this leaves dlerror alone,
- * allocates nothing and holds no reference, and it also sees libraries opened RTLD_LOCAL.
+ * allocates nothing and keeps no reference, and it also sees libraries opened RTLD_LOCAL.
  * The loader's list lock is held while it reads, and so is a lock of its own, against fork.
  */
 #ifndef PINSHIM_OS_SYMBOLS_H
@@ -36,7 +36,7 @@ void *symbols_next_at_start(const char *name);
 void *symbols_in_library(const char *library, const char *name);
 bool symbols_has_library(const char *library);
 
-/* The definition in the object that holds `address`. */
+/* The definition in the object that contains `address`. */
 void *symbols_beside(const void *address, const char *name);
 
 struct next_symbol {
@@ -46,18 +46,19 @@ struct next_symbol {
 };
 struct next_symbol symbols_next(const char *name);
 
-/* The place in load order of the object that holds an address, or -1 if none does. */
+/* The place in load order of the object that contains an address, or -1 if none does. */
 int symbols_rank(const void *address);
 
 /* Its file's name, without the folder, for as long as it is loaded; "" for the program, or none. */
 const char *symbols_file(const void *address);
 
 /*
- * From now on the loader finds `target` for this name in the object that holds `real`; with
+ * From now on the loader finds `target` for this name in the object that contains `real`; with
  * `by_resolver`, it calls `target` to learn the address. The lookups here still find `real`.
  */
 bool symbols_redirect(const void *real, const char *name, const void *target, bool by_resolver);
-bool symbols_is_redirected(const void *real, const char *name);
+/* As symbols_in_library, but it passes over what has been redirected. */
+void *symbols_unredirected(const char *library, const char *name);
 
 /* A child inherits the loader's list lock as it was, so a fork must wait for lookups to end. */
 void symbols_fork(enum fork_step step);

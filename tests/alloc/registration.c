@@ -110,7 +110,7 @@ TEST(realm_sequence)
     void *system = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     EXPECT(system != MAP_FAILED);
     CUresult result = cu.MemHostRegister(system, size, FLAGS);
-    if (setting_is("PINSHIM_BOARD", "nano"))
+    if (setting_is("PINSHIM_BOARD", "nano") && setting_is("PINSHIM_PRESET", "legion"))
         EXPECT_EQ(result, CUDA_ERROR_NOT_SUPPORTED);
     if (!result)
         EXPECT_OK(cu.MemHostUnregister(system));

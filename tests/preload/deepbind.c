@@ -1,5 +1,6 @@
 /* Libraries that are opened with RTLD_DEEPBIND share the program's ranges. */
 #include "fake/plugin.h"
+#include "fake/runtime.h"
 #include "fakes.h"
 
 #include <dlfcn.h>
@@ -70,6 +71,21 @@ TEST_ALONE(plugins_that_come_after_the_driver)
     fixture_context();
     for (size_t i = 0; i < COUNT_OF(plugins); i++)
         expect_shared_ranges(open_plugin(plugins[i], RTLD_LAZY));
+}
+
+TEST_ALONE(a_plugin_whose_runtime_refuses_by_itself)
+{
+    const struct runtime_user *user =
+        symbol(fake_open(FAKE_LIBRARY("user-10"), RTLD_DEEPBIND), "runtime_user");
+    int (*looked_up)(void *) = symbol(fake_open("libcudart.so.10", 0), "cudaHostUnregister");
+    uint8_t *bytes = pages_map(MIB);
+
+    fixture_kernels();
+    user->set_style(RUNTIME_REFUSES);
+    EXPECT_OK(user->host_register(bytes, MIB, CU_MEMHOSTREGISTER_DEVICEMAP));
+    expect_kernel_reaches(bytes, MIB);
+    EXPECT_OK(looked_up(bytes));
+    EXPECT_OK(user->get_last_error());
 }
 
 TEST_ALONE(no_driver_is_loaded_for_a_plugin_that_needs_none)

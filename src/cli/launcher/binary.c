@@ -41,7 +41,7 @@ const char *contents_string(struct contents contents, size_t offset)
     return ends ? contents.bytes + offset : "";
 }
 
-/* The first segment of a type; of PT_LOAD, the one that holds `address`. Zeros if there is none. */
+/* The first segment of a type; of PT_LOAD, the one with `address`. Zeros if there is none. */
 static Elf64_Phdr find_segment(struct contents file, const Elf64_Ehdr *header, uint32_t type,
                                uint64_t address)
 {

@@ -12,30 +12,40 @@
 
 static atomic_bool libc_is_redirected, unreached;
 
-static void redirect(const void *real, const char *name, const void *target, bool by_resolver)
+static bool redirect(const void *real, const char *name, const void *target, bool by_resolver)
 {
     if (!real || symbols_redirect(real, name, target, by_resolver))
-        return;
+        return true;
     unreached = true;
     LOG_ONCE(LOG_ERROR,
              "a library that is opened with RTLD_DEEPBIND may miss the shim, and then get wrong "
              "data in the program's ranges: a symbol table cannot be changed (%m)");
+    return false;
 }
 
-static void redirect_driver(void)
+static bool redirect_hook(enum hook hook, void *real)
 {
-    /* Every driver has it. It goes last, and so shows that all the others are done. */
-    const char *last = "cuMemHostUnregister";
-    const void *in_driver = driver_symbol(last);
+    return real &&
+           redirect(real, hook_name(hook)->symbol, hook_wrap(hook, BY_SYMBOL_TABLE, real), false);
+}
 
-    if (!in_driver || symbols_is_redirected(in_driver, last))
-        return;
+/* The driver and every shared runtime, as far as they are loaded. */
+static void redirect_cuda(void)
+{
+    /* Every driver has this call. It goes last, and so shows that the others are done. */
+    const enum hook last = HOOK_cuMemHostUnregister;
+    const void *in_driver = driver_symbol(hook_name(last)->symbol);
+    bool is_new_driver =
+        in_driver && in_driver == symbols_unredirected(DRIVER_LIBRARY, hook_name(last)->symbol);
+
     for (size_t i = 1; i <= HOOK_COUNT; i++) {
-        enum hook hook = (HOOK_cuMemHostUnregister + i) % HOOK_COUNT;
-        const char *name = hook_name(hook)->symbol;
-        void *real = hook_name(hook)->version ? driver_symbol(name) : NULL;
-        if (real)
-            redirect(real, name, hook_wrap(hook, BY_SYMBOL_TABLE, real), false);
+        enum hook hook = (last + i) % HOOK_COUNT;
+        const struct hook_name *name = hook_name(hook);
+        if (name->version && is_new_driver)
+            redirect_hook(hook, driver_symbol(name->symbol));
+        while (!name->version && !unreached &&
+               redirect_hook(hook, symbols_unredirected("libcudart", name->symbol)))
+            continue;
     }
 }
 
@@ -47,7 +57,7 @@ static void *library_is_loading(void)
 {
     int saved = errno;
 
-    redirect_driver();
+    redirect_cuda();
     errno = saved;
     return symbols_in_library("libc.so", BOUND_AT_EVERY_LOAD);
 }
@@ -89,7 +99,7 @@ void deepbind_prepare(void)
     if (!libc_is_redirected && settings_peek().proxy)
         redirect_libc();
     if (libc_is_redirected) {
-        redirect_driver();
+        redirect_cuda();
     } else {
         unreached = true;
         fault_mask_is_hidden();

@@ -1,6 +1,6 @@
 /*
- * Reaches libraries that are opened with RTLD_DEEPBIND. Such a library finds a name in libc or the
- * driver before it finds a preload, so their symbol tables are pointed at the shim. The state is
+ * Reaches libraries that are opened with RTLD_DEEPBIND. Such a library finds a name in libc or
+ * CUDA before it finds a preload, so their symbol tables are pointed at the shim. The state is
  * atomic; there is no lock.
  */
 #ifndef PINSHIM_INTERPOSE_DEEPBIND_H

@@ -13,20 +13,15 @@ typedef void *dlsym_fn(void *handle, const char *name);
 
 void *_Atomic dlsym_next; /* another preload's, or libc's */
 
-/* For a hook's name. It gives the driver's function also where its symbol table is redirected. */
+/* For a hook's name. */
 static void *dlsym_in_libc(void *handle, const char *name)
 {
     static void *_Atomic in_libc;
-    enum hook hook = hook_by_symbol(name);
 
     if (!in_libc)
         in_libc = symbols_in_library("libdl.so", "dlsym") ?: symbols_in_library("libc.so", "dlsym");
 
-    /* Not a tail call: RTLD_NEXT must count from this library. */
-    void *volatile found = ((dlsym_fn *)in_libc)(handle, name);
-    return hook_name(hook)->version && found == hook_entry(hook, BY_SYMBOL_TABLE)
-               ? hook_slots[hook][BY_SYMBOL_TABLE]
-               : found;
+    return hook_unwrap(hook_by_symbol(name), ((dlsym_fn *)in_libc)(handle, name));
 }
 
 static bool is_ours(const void *address)
@@ -89,7 +84,7 @@ static struct verdict look_up(void *handle, const char *name, const void *caller
     /* A runtime that makes its copies and launches unseen would lose a rescued range's data. */
     if (!hook_name(hook)->version && deepbind_is_unreached())
         return pass;
-    void *volatile real = ((dlsym_fn *)pass.jump)(handle, name);
+    void *real = hook_unwrap(hook, ((dlsym_fn *)pass.jump)(handle, name));
     return (struct verdict){NULL, real ? hook_wrap(hook, BY_DLSYM, real) : NULL};
 }
 

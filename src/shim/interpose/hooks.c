@@ -63,11 +63,19 @@ void *hook_wrap(enum hook hook, enum hook_slot slot, void *real)
 
     /* Several runtimes can be loaded at once, so each gets an entry point of its own. */
     for (slot = BY_DLSYM; slot < RUNTIME_SLOTS; slot++) {
-        void *held = NULL;
-        if (atomic_compare_exchange_strong(&hook_slots[hook][slot], &held, real) || held == real)
+        void *taken = NULL;
+        if (atomic_compare_exchange_strong(&hook_slots[hook][slot], &taken, real) || taken == real)
             return hook_entry(hook, slot);
     }
     return real;
+}
+
+void *hook_unwrap(enum hook hook, void *found)
+{
+    for (enum hook_slot slot = BY_DLSYM; found && slot < RUNTIME_SLOTS; slot++)
+        if (found == hook_entry(hook, slot))
+            return hook_slots[hook][slot];
+    return found;
 }
 
 static void *find_linked(enum hook hook, const void *caller)

@@ -46,6 +46,8 @@ enum hook hook_by_version(const char *base, int version, bool per_thread);
 
 /* The entry point that calls `real` from now on; or `real` itself if none is left. */
 void *hook_wrap(enum hook hook, enum hook_slot slot, void *real);
+/* The reverse, for what a lookup has found in a redirected symbol table; else `found` itself. */
+void *hook_unwrap(enum hook hook, void *found);
 /* What the export would call for this caller; NULL if nothing loaded has it. */
 void *hook_linked(enum hook hook, const void *caller);
 /* The program has found the driver, so it has a status from now on. */

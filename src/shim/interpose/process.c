@@ -30,7 +30,7 @@ EARLY struct verdict dlopen_decide(const char *file, int mode)
     return (struct verdict){(void *)NEXT(dlopen), NULL};
 }
 
-/* The shim holds no reference to the driver, so it must notice when the program lets it go. */
+/* The shim keeps no reference to the driver, so it must notice when the program lets it go. */
 EXPORTED int dlclose(void *handle)
 {
     int result = NEXT(dlclose)(handle), saved = errno;

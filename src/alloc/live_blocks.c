@@ -1,4 +1,4 @@
-#include "alloc/held_blocks.h"
+#include "alloc/live_blocks.h"
 
 #include "os/lock.h"
 
@@ -35,7 +35,7 @@ static struct block block_in(struct slot *slot)
     return (struct block){(char *)slot->start, slot->length, slot->base};
 }
 
-size_t held_blocks_length(const void *memory)
+size_t live_blocks_length(const void *memory)
 {
     struct slot *slot = slot_of(memory);
     return slot ? slot->length : 0;
@@ -49,7 +49,7 @@ static bool slot_pins(struct slot *slot, uintptr_t address, size_t size)
            slot->start == start;
 }
 
-bool held_blocks_pin(const void *start, size_t size)
+bool live_blocks_pin(const void *start, size_t size)
 {
     for (size_t i = 0, end = slots_in_use; i < end; i++)
         if (slot_pins(&slots[i], (uintptr_t)start, size))
@@ -57,15 +57,15 @@ bool held_blocks_pin(const void *start, size_t size)
     return false;
 }
 
-bool held_blocks_are_full(void)
+bool live_blocks_are_full(void)
 {
     return block_count == MAX_BLOCKS;
 }
 
-bool held_blocks_add(const struct block *block)
+bool live_blocks_add(const struct block *block)
 {
     HOLD(LOCK_ALLOCATIONS);
-    if (held_blocks_are_full())
+    if (live_blocks_are_full())
         return false;
     size_t i = 0;
     while (slots[i].start)
@@ -79,7 +79,7 @@ bool held_blocks_add(const struct block *block)
     return true;
 }
 
-bool held_blocks_remove(const void *memory, struct block *block)
+bool live_blocks_remove(const void *memory, struct block *block)
 {
     HOLD(LOCK_ALLOCATIONS);
     struct slot *slot = slot_of(memory);
@@ -93,7 +93,7 @@ bool held_blocks_remove(const void *memory, struct block *block)
     return true;
 }
 
-void held_blocks_visit_pinned(void (*visit)(const struct block *block))
+void live_blocks_visit_pinned(void (*visit)(const struct block *block))
 {
     for (size_t i = 0; i < slots_in_use; i++) {
         struct block block = block_in(&slots[i]);
@@ -102,7 +102,7 @@ void held_blocks_visit_pinned(void (*visit)(const struct block *block))
     }
 }
 
-void held_blocks_mark_as_copies(void)
+void live_blocks_mark_as_copies(void)
 {
     for (size_t i = 0; i < slots_in_use; i++)
         slots[i].base = NULL;
