@@ -28,6 +28,8 @@ TEST(a_consumer_gets_the_result_whatever_became_of_the_producers_mapping)
 {
     fixture_kernels();
     require_ptrace();
+
+    long long before = counter("lost_writes");
     for (int replaced = 0; replaced < 2; replaced++) {
         uint8_t *producer = pages_map(MIB), *consumer = pages_map(MIB);
         int file = memory_file(MIB);
@@ -46,7 +48,7 @@ TEST(a_consumer_gets_the_result_whatever_became_of_the_producers_mapping)
         for (size_t i = 0; replaced && i < MIB; i++)
             EXPECT_EQ(producer[i], 0);
     }
-    EXPECT_EQ(counter("lost_writes"), 0);
+    EXPECT_EQ(counter("lost_writes"), before);
 }
 
 TEST_ALONE(new_memory_at_the_address_stays_clean_and_one_line_tells_of_the_losses)

@@ -319,18 +319,29 @@ static struct task task_to_pull(void)
                          .is_whole = true};
 }
 
+/* Threads whose waits end together share one pull, if it begins after all of them have asked. */
 void coherence_pull_for(const struct stream_id *stream)
 {
-    uint64_t progress = timelines.progress;
-    struct task task = task_to_pull();
+    static _Atomic uint64_t asked, served;
+    struct fault_scope scope;
 
     if (!coherence.in_gpu_use)
         return;
-    task.stream = stream;
-    run(&task, COUNT_pulls);
-    coherence.pulled_at = task.is_whole ? progress : 0;
-    if (task.round.changed)
-        coherence.waits_that_pulled++;
+
+    uint64_t number = ++asked;
+    if (!rounds_enter(&scope))
+        return;
+    if (served < number) {
+        uint64_t progress = timelines.progress, serving = asked;
+        struct task task = task_to_pull();
+
+        task.stream = stream;
+        round_run(&task.round, COUNT_pulls);
+        coherence.pulled_at = task.is_whole ? progress : 0;
+        coherence.waits_that_pulled += task.round.changed;
+        served = task.is_whole ? max_size(served, serving) : served;
+    }
+    rounds_leave(&scope);
 }
 
 void coherence_forget(struct mirror *mirror, bool pull)

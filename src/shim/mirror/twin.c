@@ -8,7 +8,7 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "byte masks assume a l
 enum {
     WORD = TWIN_WORD,
     VECTOR = TWIN_VECTOR,
-    PREFETCH = 16 * TWIN_LINE,
+    PREFETCH = 32 * TWIN_LINE,
     BORDER = 4 * TWIN_LINE,
     KEPT_FOR_BORDERS = MOST_FLAGS / 4
 };
@@ -164,9 +164,8 @@ INLINE void blend_pair(uintptr_t address, vector value, vector mask)
 #endif
 }
 
-INLINE void pull_vector(const struct twin_sides *sides, size_t at, vector value)
+INLINE void pull_vector(const struct twin_sides *sides, size_t at, vector value, vector mask)
 {
-    vector mask = (vector)((byte_vector)value != (byte_vector)AT(vector, sides->twin + at));
 
     if (~(mask[0] & mask[1])) {
         blend_pair(sides->host + at, value, mask);
@@ -180,9 +179,11 @@ INLINE void pull_vector(const struct twin_sides *sides, size_t at, vector value)
 
 INLINE void carry_vector(struct twin_pass *pass, enum twin_way way, size_t at, vector value)
 {
+    vector same = (vector)((byte_vector)value == (byte_vector)AT(vector, pass->sides->twin + at));
+
     if (way == TWIN_PULL) {
-        pull_vector(pass->sides, at, value);
-    } else if (way == TWIN_PUSH) {
+        pull_vector(pass->sides, at, value, ~same);
+    } else if (way == TWIN_PUSH || !(same[0] | same[1])) {
         AT(vector, pass->sides->pinned + at) = value;
         AT(vector, pass->sides->twin + at) = value;
     } else {

@@ -16,7 +16,11 @@
 enum {
     MOST_STEPS = 24, /* driver 580 blocks the caller at the 57th that follows a copy */
     PATIENCE_NS = 1000000000,
-    NAP_MICROSECONDS = 50
+    SHORT_PATIENCE_NS =
+        50000000, /* or a stream that waits in each frame would cost a second each */
+    CALLBACKS_PATIENCE_NS = 5000000,
+    NAP_MICROSECONDS = 50,
+    YIELDS = 64 /* of the driver's thread, in one patience: more than MOST_STEPS */
 };
 
 struct wrapper {
@@ -27,6 +31,8 @@ struct wrapper {
 };
 
 NOT_INHERITED static void *node_wrappers;
+/* Streams of this program wait for its threads, or for its callbacks, and will do so again. */
+NOT_INHERITED static atomic_bool waited_in_vain, yielded_in_vain;
 NOT_INHERITED atomic_bool host_function_in_any_graph, host_function_ever_queued;
 
 static void pull(void *unused)
@@ -185,43 +191,61 @@ CUresult host_step_queue(struct timeline *timeline, CUhostFn run, const void *da
     return result;
 }
 
-/* Sleeps a little and returns true; or, past the deadline, notes that the stream is stuck. */
-static bool keeps_waiting(const struct timeline *timeline, uint64_t deadline)
+/* Sleeps a little and returns true, until the time is up. */
+static bool keeps_waiting(uint64_t deadline)
 {
     DEFER_CANCELLATION();
 
-    if (nanoseconds() > deadline)
-        order_of(timeline)->is_stuck = true;
-    else if (!order_of(timeline)->is_stuck)
-        usleep(NAP_MICROSECONDS);
-    return !order_of(timeline)->is_stuck;
+    return nanoseconds() < deadline && (usleep(NAP_MICROSECONDS), true);
 }
 
 static bool has_steps(const struct timeline *timeline, const void *but)
 {
-    return timeline != but && order_of(timeline)->host_steps > 0 && !order_of(timeline)->is_stuck;
+    return timeline != but && order_of(timeline)->host_steps > 0;
 }
 
-void host_function_let_steps_pass(const struct timeline *timeline)
+/* Keeps a callback back, and gives the driver's thread to any step that is due when it returns. */
+static void yield(CUstream stream, CUresult status, void *timeline)
 {
-    uint64_t deadline = nanoseconds() + PATIENCE_NS;
+    (void)stream;
+    if (!status && timeline_any(has_steps, timeline))
+        usleep(PATIENCE_NS / 1000 / YIELDS);
+}
+
+static void yield_last(CUstream stream, CUresult status, void *timeline)
+{
+    (void)stream;
+    if (!status && timeline_any(has_steps, timeline))
+        yielded_in_vain = true;
+}
+
+void host_function_let_steps_pass(struct timeline *timeline)
+{
+    uint64_t deadline = nanoseconds() + CALLBACKS_PATIENCE_NS;
+    bool steps_wait;
 
     host_function_ever_queued = true;
-    for (const struct timeline *other; (other = timeline_any(has_steps, timeline));)
-        keeps_waiting(other, deadline);
+    while ((steps_wait = !yielded_in_vain && timeline_any(has_steps, timeline)) &&
+           keeps_waiting(deadline))
+        continue;
+    /* Their streams may be waiting for what the caller does next. */
+    for (int left = YIELDS; steps_wait && left--;)
+        DRIVER(StreamAddCallback, timeline->id.handle, left ? yield : yield_last, timeline, 0);
 }
 
 static CUresult run_in_turn(struct timeline *timeline, CUhostFn run, atomic_uint *queued)
 {
-    uint64_t deadline = nanoseconds() + PATIENCE_NS;
+    uint64_t deadline = nanoseconds() + (waited_in_vain ? SHORT_PATIENCE_NS : PATIENCE_NS);
 
     while (!host_step_is_safe(timeline)) {
         bool idle = stream_is_idle(timeline->id.handle);
-        if (!idle && keeps_waiting(timeline, deadline))
+        if (!idle && !order_of(timeline)->is_stuck && keeps_waiting(deadline))
             continue;
-        if (!idle)
-            LOG_ONCE(LOG_WARN, "a stream has stood still for a second beside a callback or many "
-                               "signals, so its next signals may show before mirrored data");
+        if (!idle) {
+            waited_in_vain = order_of(timeline)->is_stuck = true;
+            LOG_ONCE(LOG_WARN, "a stream stands still beside a callback or many signals, so its "
+                               "next signals may show before mirrored data");
+        }
         run(&(struct timeline *){NULL});
         return CUDA_SUCCESS;
     }

@@ -37,10 +37,10 @@ extern atomic_bool host_function_in_any_graph;
 extern atomic_bool host_function_ever_queued;
 
 /*
- * Before a callback is queued: gives the steps of other streams up to a second to run, since the
- * callback could get to the driver's thread first and wait there for their work.
+ * Before a callback is queued: keeps it back, for up to a second, while steps wait in other
+ * streams, since it could get to the driver's thread first and wait there for their work.
  */
-void host_function_let_steps_pass(const struct timeline *timeline);
+void host_function_let_steps_pass(struct timeline *timeline);
 
 /* Whether a step can be queued now without the risk above. */
 bool host_step_is_safe(const struct timeline *timeline);

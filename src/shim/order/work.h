@@ -77,7 +77,6 @@ struct wait {
     bool blocks;
 };
 CUresult work_wait(struct wait wait, struct original original);
-#define WORK_WAITS_IF(condition) (void)(condition)
 
 /* The host may now know that some work has finished. */
 void work_awaited(void);
