@@ -92,6 +92,7 @@ TEST_ALONE(any_alignment_and_any_remainder)
         void *host = NULL;
 
         test_note("%zu bytes, aligned to %zu", size, alignment);
+        EXPECT(mallopt(M_PERTURB, i % 2 ? 77 : 0));
         EXPECT_OK(posix_memalign(&host, alignment, size));
         struct buffer buffer = registered_whole(host, size);
         work_ramp(&buffer, NULL, (uint32_t)i);
@@ -196,6 +197,38 @@ TEST_ALONE(a_small_range_may_share_its_last_page)
         buffer_unregister(last_out);
         EXPECT(!is_aliased(host) && !is_aliased(both[1].host));
         EXPECT_PATTERN(last_out->host, last_out->size, 15);
+        free(host);
+    }
+}
+
+/* The two get different blocks, or the small one none. */
+TEST_ALONE(a_small_range_in_its_last_page_gets_its_downloads)
+{
+    const size_t size = 4 * MIB + 1000;
+
+    prepare();
+    CUdeviceptr source = fixture_device_memory(64);
+    CUstream stream = fixture_stream();
+    for (uint32_t turn = 0; turn < 4; turn++) {
+        uint8_t *host = calloc(1, size + 128), *small = host + size + 64;
+        bool small_is_first = turn % 2;
+        unsigned flags = turn / 2 ? CU_MEMHOSTREGISTER_DEVICEMAP : 0;
+
+        test_note("turn %u", turn);
+        if (small_is_first)
+            fixture_register(small, 64, flags);
+        fixture_register(host, size, CU_MEMHOSTREGISTER_DEVICEMAP);
+        if (!small_is_first)
+            fixture_register(small, 64, flags);
+        EXPECT_EQ(is_aliased(small), !small_is_first);
+        EXPECT_OK(cu.MemHostUnregister(host));
+
+        work_ramp(&(struct buffer){.device = source, .size = 64}, stream, turn + 1);
+        work_delay(stream);
+        EXPECT_OK(cu.MemcpyDtoHAsync(small, source, 64, stream));
+        EXPECT_OK(cu.StreamSynchronize(stream));
+        EXPECT_EQ(ramp_errors(small, 64, turn + 1), 0);
+        EXPECT_OK(cu.MemHostUnregister(small));
         free(host);
     }
 }

@@ -24,8 +24,8 @@ struct alias_plan {
     const char *obstacle;   /* why there is no alias */
 };
 /*
- * It includes a partial page at either end if malloc has nothing else there. The swap then takes
- * that whole page, so leave out of the bounds any page that another range has bytes in.
+ * It includes a partial page at either end if malloc has nothing else there. The swap then
+ * overwrites that whole page of the block.
  */
 struct alias_plan alias_plan(uintptr_t start, uintptr_t end);
 /* How many aliases exist now. */

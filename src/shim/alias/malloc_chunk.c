@@ -4,6 +4,7 @@
 #include "os/pages.h"
 #include "os/symbols.h"
 #include "os/vma.h"
+#include "util/page_mark.h"
 
 #include <string.h>
 
@@ -35,12 +36,20 @@ UNCHECKED static bool is_header(uintptr_t address, uintptr_t range_end)
            pages_are_mapped(start, end);
 }
 
-/* Padding is zero, as the kernel gave it; a reference count is not. */
+/* Padding is zeros, after a word or more of one byte under MALLOC_PERTURB_. A count is not. */
 UNCHECKED static bool is_blank(uintptr_t start, uintptr_t end)
 {
-    while (start < end && !*(const volatile char *)start)
-        start++;
-    return start >= end;
+    const volatile char *bytes = (const volatile char *)start;
+    size_t size = end > start ? end - start : 0;
+    size_t at = 0;
+
+    while (at < size && bytes[at] == bytes[0])
+        at++;
+    if (at < min_size(size, sizeof(long)))
+        at = 0;
+    while (at < size && !bytes[at])
+        at++;
+    return at == size;
 }
 
 /* A range that ends sooner than glibc's padding can explain is one slice of several. */
@@ -94,6 +103,11 @@ struct page_span malloc_chunk_own_pages(uintptr_t start, uintptr_t end)
     fault_scope_open(&scope);
     fault_try(inspect, &range, &fault);
     fault_scope_close(&scope);
+    /* Another range's bytes may be zeros too. Its mirror uses atomics, and its mark would go. */
+    if (page_mark_overlaps(range.pages.start, start))
+        range.pages.start = inner.start;
+    if (page_mark_overlaps(end, range.pages.end))
+        range.pages.end = inner.end;
     return memcmp(&range.pages, &inner, sizeof inner) != 0 && allocator_is_glibc() ? range.pages
                                                                                    : inner;
 }
