@@ -142,7 +142,7 @@ CUresult api_attributes(struct call *call, unsigned count, const int *attributes
     if (result)
         return result;
     result = call_forward(call);
-    for (unsigned i = 0; i < count && !result; i++) {
+    for (unsigned i = 0; attributes && i < count && !result; i++) {
         bool is_pointer = attributes[i] == CU_POINTER_ATTRIBUTE_HOST_POINTER ||
                           attributes[i] == CU_POINTER_ATTRIBUTE_DEVICE_POINTER;
         if (subject.range && values[i])

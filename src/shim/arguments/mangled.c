@@ -128,9 +128,7 @@ static enum kind read_type(struct reader *reader, unsigned depth)
     }
     if (take(reader, "T")) {
         kind = read_template_parameter(reader);
-    } else if (!take(reader, "S")) {
-        read_name(reader, depth);
-    } else if (take(reader, "t")) {
+    } else if (!take(reader, "S") || take(reader, "t")) { /* St is std:: */
         read_name(reader, depth);
     } else {
         skip_past(reader, '_');

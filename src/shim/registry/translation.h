@@ -1,7 +1,6 @@
 /*
  * The ranges whose host addresses the program may give to the GPU, which must get their device
- * addresses instead. The table enters and removes them. LOCK_TRANSLATIONS guards changes; a
- * lookup waits only if it meets one.
+ * addresses instead. The table enters and removes them. LOCK_TRANSLATIONS guards changes.
  */
 #ifndef PINSHIM_REGISTRY_TRANSLATION_H
 #define PINSHIM_REGISTRY_TRANSLATION_H
@@ -24,7 +23,7 @@ enum range_trait {
 
 struct translation {
     uintptr_t host, end;
-    CUdeviceptr device; /* of `host`; 0 until registry_device_pointer has published the range */
+    CUdeviceptr device; /* of `host`; 0 until registry_device_pointer has given it out */
     unsigned traits;
 };
 
@@ -63,7 +62,7 @@ void translation_note_in_graph(const struct translation *translation);
 uintptr_t translation_back(uintptr_t address);
 
 /*
- * For the table, which holds the range claimed. Following enters a range with its first backing,
+ * For the table, which has claimed the range. Following enters a range with its first backing,
  * if the settings call for that, and fails only if memory runs out.
  */
 bool translation_follow(const struct range *range, const struct backing *backing);

@@ -96,7 +96,6 @@ CUresult api_launch_on_devices(struct call *call, CUDA_LAUNCH_PARAMS **launches,
     return result;
 }
 
-CUresult api_hand_out_kernel(struct call *call, const void *handle, const char *name);
 CUresult api_hand_out_kernel(struct call *call, const void *handle, const char *name)
 {
     CUresult result = call_forward(call);
