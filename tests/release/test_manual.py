@@ -6,7 +6,10 @@ import unittest
 from common import BUILD, SOURCE, LauncherCase, output_of, read
 
 COMMANDS = ("run", "status", "doctor", "selftest", "demo")
-WITH_CHOICES = ("--strategy", "--host-pointers", "--log", "--alias-route", "--preset", "--board")
+WITH_CHOICES = (
+    *("--strategy", "--host-pointers", "--reach", "--log"),
+    *("--alias-route", "--preset", "--board"),
+)
 WITH_LISTS = (
     "completion/pinshim",
     "docs/options.md",

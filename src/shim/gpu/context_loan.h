@@ -1,5 +1,5 @@
 /*
- * Keeps the end of a context apart from other threads' calls that use it or count its holds. A
+ * Keeps the end of a context apart from other threads' calls that use it or count its references. A
  * driver need not survive being given a context that has ended, and gives its handle to the next.
  * LOCK_CONTEXTS guards the loans.
  */
@@ -28,8 +28,8 @@ void context_repay(struct context_loan *loan);
 #define LOAN(name) struct context_loan name __attribute__((cleanup(context_repay))) = {0}
 
 /*
- * One thread at a time may try to end a context, until it repays `turn`. Or a later release could
- * reach the driver first, and leave its ranges to an end that knows nothing of them.
+ * One thread at a time may try to end a context, until it repays `turn`. Otherwise a later release
+ * could reach the driver first, and leave its ranges to an end that knows nothing of them.
  */
 void context_await_turn_to_end(struct context_loan *turn, CUcontext context);
 /*

@@ -78,7 +78,7 @@ void idle_work_run_if_idle(void)
     poll_timelines();
     if (timelines.busy)
         return;
-    /* Or a kernel could start just now, and wait for this thread. */
+    /* A kernel that started now might wait for this thread, while the clean-up waits for it. */
     timeline_hold_kernels();
     if (!timelines.busy)
         idle_work_run();

@@ -26,7 +26,7 @@ static bool can_be_named(const struct timeline *timeline)
 static CUresult check(struct timeline *timeline, uint64_t ticket, bool wait)
 {
     CUstream stream = timeline->id.handle;
-    CUresult result = CUDA_ERROR_OUT_OF_MEMORY; /* which is why it has no mark */
+    CUresult result = CUDA_ERROR_OUT_OF_MEMORY; /* if it has no mark, and cannot be asked */
     LOAN(loan);
 
     bool borrowed = context_borrow(&loan, timeline->id.context);
@@ -167,7 +167,7 @@ void poll_stream_ending(CUstream stream)
 {
     if (!timelines.busy)
         return;
-    /* Or the timelines of destroyed streams would pile up. */
+    /* No wait of the program's will pass a destroyed stream's tickets, so they could pile up. */
     poll_if_crowded();
     HOLD(LOCK_POLLING);
     timeline_examine_stream(stream, mark_late, NULL);

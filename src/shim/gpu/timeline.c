@@ -85,26 +85,40 @@ static void review(struct timeline *timeline)
     LIST_INSERT_HEAD(&state.spare, timeline, link);
 }
 
+static void count_kernel_out(bool is_kernel)
+{
+    own_kernels -= is_kernel;
+    if (is_kernel && !--state.kernels && state.kernel_holders)
+        lock_notify(LOCK_TIMELINES);
+}
+
 static struct timeline *enter(struct stream_id id, const void *owner, bool is_kernel)
 {
     HOLD(LOCK_TIMELINES);
-
     while (is_kernel && state.kernel_holders && !own_kernels)
         lock_wait(LOCK_TIMELINES);
+    state.kernels += is_kernel;
+    own_kernels += is_kernel;
 
-    struct timeline *timeline = find_or_open(id, owner);
-    if (timeline) {
+    struct timeline *timeline = find(id, owner);
+    /* Only a stream's first work has to ask the driver for its context. */
+    if (!timeline && !id.context) {
+        lock_drop(LOCK_TIMELINES);
+        id = stream_identify(id.handle);
+        lock_take(LOCK_TIMELINES);
+    }
+    if (timeline || (timeline = find_or_open(id, owner))) {
         timeline->submitters++;
-        state.kernels += is_kernel;
-        own_kernels += is_kernel;
         review(timeline);
+    } else {
+        count_kernel_out(is_kernel);
     }
     return timeline;
 }
 
 struct timeline *timeline_begin(CUstream stream, bool is_kernel)
 {
-    return enter(stream_identify(stream), NULL, is_kernel);
+    return enter(stream_name(stream), NULL, is_kernel);
 }
 
 static void give_ticket(struct timeline *timeline, bool may_mark)
@@ -132,9 +146,7 @@ void timeline_end(struct timeline *timeline, bool is_kernel, enum work_outcome o
         give_ticket(timeline, outcome == WORK_QUEUED);
     timeline->submitters--;
     review(timeline);
-    own_kernels -= is_kernel;
-    if (is_kernel && !--state.kernels && state.kernel_holders)
-        lock_notify(LOCK_TIMELINES);
+    count_kernel_out(is_kernel);
 }
 
 void timeline_hold_kernels(void)

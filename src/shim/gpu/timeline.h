@@ -46,7 +46,8 @@ extern struct timelines {
 
 /*
  * Brackets a call that queues work on a stream that is not being captured. Beginning gives NULL if
- * memory ran out. A kernel holds no range, so it waits here while kernels are held back.
+ * memory ran out. A kernel takes no reference to a range that could make it wait, so it waits
+ * here while timeline_hold_kernels is in force.
  */
 struct timeline *timeline_begin(CUstream stream, bool is_kernel);
 enum work_outcome {

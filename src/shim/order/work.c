@@ -131,7 +131,7 @@ CUresult work_touched(const struct work *work, struct range *range)
 {
     struct backing *backing = range->backing;
 
-    /* Queued work holds the present pages, so a promotion must wait for it, and for no other. */
+    /* Queued work uses the present pages, so a promotion must wait for it, and for no other. */
     if (!work->timeline || !backing->strategy->pins_own_pages || !backing->promotable ||
         timeline_branch(work->timeline, backing))
         return CUDA_SUCCESS;

@@ -1,4 +1,0 @@
-#include "shim/order/host_function.h"
-enum {
-    STEP_DATA_WORDS = 26
-};
