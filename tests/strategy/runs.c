@@ -95,14 +95,22 @@ TEST(a_span_may_end_at_a_seam)
     EXPECT_EQ(ramp_errors(table + MIB, MIB, MIB / 4), 0);
 }
 
-TEST(a_queued_download_arrives_before_its_slice_moves)
+static uint8_t *two_slices(void)
 {
     uint8_t *table = table_of(2 * MIB);
+
+    fixture_context();
+    fixture_register(table, 2 * MIB, MAPPED);
+    fixture_register(table + 2 * MIB, 2 * MIB, MAPPED);
+    return table;
+}
+
+TEST(a_queued_download_arrives_before_its_slice_moves)
+{
+    uint8_t *table = two_slices();
     CUdeviceptr source = fixture_device_memory(4 * MIB);
     CUstream stream = fixture_stream();
 
-    fixture_register(table, 2 * MIB, MAPPED);
-    fixture_register(table + 2 * MIB, 2 * MIB, MAPPED);
     EXPECT_OK(kernel_launch(fixture_kernels()->count_u32, stream, source, 1, 2, 10 * MILLISECOND));
     EXPECT_OK(kernel_launch(fixture_kernels()->fill_u32, stream, source, MIB, 5, 1));
     EXPECT_OK(cu.MemcpyDtoHAsync(table, source, 2 * MIB, stream));
@@ -114,12 +122,9 @@ TEST(a_queued_download_arrives_before_its_slice_moves)
 
 TEST(a_copy_that_waits_for_the_caller_does_not_hang_it)
 {
-    uint8_t *table = table_of(2 * MIB);
+    uint8_t *table = two_slices();
     CUdeviceptr source = fixture_device_memory(2 * MIB);
     CUstream stream = fixture_stream();
-
-    fixture_register(table, 2 * MIB, MAPPED);
-    fixture_register(table + 2 * MIB, 2 * MIB, MAPPED);
     uint32_t *hold = stream_hold(stream);
     EXPECT_OK(kernel_launch(fixture_kernels()->fill_u32, stream, source, MIB / 2, 5, 1));
     EXPECT_OK(cu.MemcpyDtoHAsync(table + 2 * MIB, source, 2 * MIB, stream));

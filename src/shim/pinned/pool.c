@@ -17,19 +17,20 @@
 #define ALL_SLABS (96 * MIB)
 
 struct kept_lease {
-    LIST_ENTRY(kept_lease) link; /* while it is kept */
     struct block *block;
-    uintptr_t host; /* the program's address */
-    size_t size;
-    unsigned keeps;
-    bool is_live;
+    CUdeviceptr key;
+};
+
+/* A span's value is the sum of these, and its owner is its block. Each is a user of the block. */
+enum {
+    LIVE = 1,
+    KEPT_ONCE = 2
 };
 
 NOT_INHERITED static struct {
     LIST_HEAD(, block) in_use;
-    LIST_HEAD(, kept_lease) kept;
     struct spanmap by_device; /* every lease that is live or kept */
-    size_t slab_bytes;
+    size_t slab_bytes, keeps;
 } state;
 
 /* The driver need not align a block. */
@@ -231,52 +232,51 @@ void pool_close_block(struct block *block)
     account(block, -1, 0);
 }
 
-static void make_live(struct kept_lease *record, struct lease *lease)
+static void begin_lease(struct block *block, const struct lease_request *request,
+                        struct lease *lease)
 {
-    *lease = lease_at(record->block, record->host - record->block->window, record->size);
-    lease->record = record;
-    record->is_live = true;
-    account(record->block, 0, (ptrdiff_t)record->size);
+    *lease = lease_at(block, request->host - block->window, request->size);
+    lease->key = lease->device;
+    account(block, 1, (ptrdiff_t)request->size);
 }
 
 static bool lease_from(struct block *block, const struct lease_request *request,
                        struct lease *lease)
 {
-    struct kept_lease *record = malloc(sizeof *record);
     CUdeviceptr device = device_for(block, request->host);
     HOLD(LOCK_POOL);
 
-    if (!record || !has_room_for(block, request) || pool_is_leased(device, request->size) ||
+    if (!has_room_for(block, request) || pool_is_leased(device, request->size) ||
         !spanmap_insert(&state.by_device,
-                        (struct span){device, device + request->size, 0, record})) {
-        free(record);
+                        (struct span){device, device + request->size, LIVE, block}))
         return false;
-    }
-    *record = (struct kept_lease){.block = block, .host = request->host, .size = request->size};
-    account(block, 1, 0);
-    make_live(record, lease);
+    begin_lease(block, request, lease);
     return true;
 }
 
-static struct kept_lease *find_kept(const struct lease_request *request)
+static bool find_kept(const struct lease_request *request, struct span *span)
 {
-    struct kept_lease *record;
+    struct block *block;
 
-    LIST_FOREACH (record, &state.kept, link)
-        if (record->host == request->host && record->size == request->size &&
-            record->block->context == request->context)
-            break;
-    return record;
+    LIST_FOREACH (block, &state.in_use, use_link) {
+        CUdeviceptr device = device_for(block, request->host);
+        if (has_room_for(block, request) && spanmap_find(&state.by_device, device, span) &&
+            span->start == device && span->end == device + request->size &&
+            span->value >= KEPT_ONCE)
+            return true;
+    }
+    return false;
 }
 
 static bool take_kept(const struct lease_request *request, struct lease *lease)
 {
+    struct span span;
     HOLD(LOCK_POOL);
-    struct kept_lease *record = find_kept(request);
 
-    if (!record || record->is_live)
+    if (!state.keeps || !find_kept(request, &span) || (span.value & LIVE))
         return false;
-    make_live(record, lease);
+    spanmap_set_value(&state.by_device, span.start, span.value + LIVE);
+    begin_lease(span.owner, request, lease);
     return true;
 }
 
@@ -314,46 +314,48 @@ bool pool_take_idle(CUcontext context, size_t size, struct lease *lease)
     return block != NULL;
 }
 
-static void end_if_unused(struct kept_lease *record)
+/* Needs the lock. `use` is LIVE or KEPT_ONCE. */
+static void end_use(struct block *block, CUdeviceptr key, uintptr_t use)
 {
     struct span span;
+    bool is_indexed = spanmap_find(&state.by_device, key, &span) && span.owner == block;
 
-    if (record->is_live || record->keeps)
-        return;
-    if (spanmap_find(&state.by_device, device_for(record->block, record->host), &span) &&
-        span.owner == record)
-        spanmap_remove(&state.by_device, span.start);
-    account(record->block, -1, 0);
-    free(record);
+    if (is_indexed && span.value == use)
+        spanmap_remove(&state.by_device, key);
+    else if (is_indexed)
+        spanmap_set_value(&state.by_device, key, span.value - use);
+    account(block, -1, is_indexed && use == LIVE ? -(ptrdiff_t)(span.end - key) : 0);
 }
 
 void pool_give(struct lease *lease)
 {
-    struct kept_lease *record = lease->record;
+    HOLD(LOCK_POOL);
 
-    if (record) {
-        HOLD(LOCK_POOL);
-        record->is_live = false;
-        account(record->block, 0, -(ptrdiff_t)record->size);
-        end_if_unused(record);
-    } else if (lease->block) {
-        block_give(lease->block);
-    }
+    if (lease->key)
+        end_use(lease->block, lease->key, LIVE);
+    else if (lease->block)
+        block_put_idle(lease->block);
     *lease = (struct lease){0};
 }
 
 struct kept_lease *lease_keep(uintptr_t address)
 {
     CUdeviceptr device = block_device_address(address);
+    struct kept_lease *kept = device ? malloc(sizeof *kept) : NULL;
     struct span span;
 
-    if (!device)
+    if (!kept)
         return NULL;
     HOLD(LOCK_POOL);
-    struct kept_lease *record = spanmap_find(&state.by_device, device, &span) ? span.owner : NULL;
-    if (record && !record->keeps++)
-        LIST_INSERT_HEAD(&state.kept, record, link);
-    return record;
+    if (!spanmap_find(&state.by_device, device, &span)) {
+        free(kept);
+        return NULL;
+    }
+    *kept = (struct kept_lease){span.owner, span.start};
+    spanmap_set_value(&state.by_device, span.start, span.value + KEPT_ONCE);
+    account(kept->block, 1, 0);
+    state.keeps++;
+    return kept;
 }
 
 void lease_let_go(struct kept_lease *kept)
@@ -361,13 +363,13 @@ void lease_let_go(struct kept_lease *kept)
     if (!kept)
         return;
     HOLD(LOCK_POOL);
-    if (!--kept->keeps)
-        LIST_REMOVE(kept, link);
-    end_if_unused(kept);
+    end_use(kept->block, kept->key, KEPT_ONCE);
+    state.keeps--;
+    free(kept);
 }
 
 bool lease_is_kept_for(struct lease_request request)
 {
     HOLD(LOCK_POOL);
-    return find_kept(&request);
+    return state.keeps && find_kept(&request, &(struct span){0});
 }

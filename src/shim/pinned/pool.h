@@ -10,7 +10,7 @@
 
 struct lease {
     struct block *block;
-    struct kept_lease *record; /* NULL if it stands for none of the program's addresses */
+    CUdeviceptr key; /* `device` as it was at first; 0 if it stands for no range */
     void *slab;
     uintptr_t host;
     CUdeviceptr device;
