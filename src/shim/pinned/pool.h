@@ -11,7 +11,6 @@
 struct lease {
     struct block *block;
     CUdeviceptr key; /* `device` as it was at first; 0 if it stands for no range */
-    void *slab;
     uintptr_t host;
     CUdeviceptr device;
     size_t size;
@@ -43,7 +42,6 @@ CUdeviceptr pool_shift(struct block *block);
 /* For staging: a block of its own; or all of an idle one with that many bytes, if there is one. */
 CUresult pool_take_plain(CUcontext context, size_t size, struct lease *lease);
 bool pool_take_idle(CUcontext context, size_t size, struct lease *lease);
-#define pool_take(context, size, like, kind, lease) pool_take_plain(context, size, lease)
 
 /* Makes no driver call: block_trim frees what is not worth keeping. */
 void pool_give(struct lease *lease);

@@ -65,7 +65,7 @@ void range_end(struct range *range, enum ending ending)
     ENTER(scope, NULL);
 
     backing_release(range->backing, ending);
-    stale_unmark(range);
+    stale_end(range);
     report_range_gone(&range->row);
     table_remove(range);
 }
