@@ -115,6 +115,14 @@ class Figures(StatusCase):
         self.assertNotIn("Lost", self.screen(service.pid))
         self.assertRegex(self.screen(service.do("protected-kernel").pid), "Lost .* 1 time")
 
+    def test_a_kernels_fault_is_explained(self):
+        service = self.service("--log=off").do("start", f"private {MIB}", "kernel")
+        self.assertNotIn("kernel_fault", self.look(service.pid))
+        self.assertEqual(service.ask("wild-kernel"), 700)
+        explanation = self.look(service.pid)["kernel_fault"]
+        self.assertIn("700", explanation)
+        self.assertIn("Kernel fault " + explanation, self.screen(service.pid))
+
     def test_more_ranges_than_rows(self):
         service = self.service().do("start", "many 4100")
         process = self.look(service.pid)
