@@ -167,7 +167,7 @@ static struct camera *start_cameras(struct subject *subject)
     return cameras;
 }
 
-/* The time from a frame's arrival to the end of its kernels. All cameras fire together. */
+/* The time from a frame's arrival to the end of its kernels. The cameras fire in turn. */
 static double time_cameras(struct subject *subject, long count)
 {
     static struct camera *cameras;
@@ -181,7 +181,7 @@ static double time_cameras(struct subject *subject, long count)
 
     struct stopwatch start = stopwatch_start();
     for (size_t i = 0; i < camera_count; i++) {
-        cameras[i].start = start.wall;
+        cameras[i].start = start.wall + i * FRAME_NS / camera_count;
         cameras[i].first = cameras[i].end;
         cameras[i].end += (uint32_t)count;
         threads[i] = start_thread(consume, &cameras[i]);
