@@ -22,7 +22,7 @@ static struct figures *_Atomic shared_figures;
 static struct {
     atomic_int met_driver; /* the ID of the process that did, or 0 */
     _Atomic uint64_t saved_at;
-    atomic_bool has_kernel_fault, has_advised;
+    atomic_bool has_advised;
     struct figures_link link;
     _Atomic uint64_t rows_in_use[MOST_ROWS / 64];
     const char *_Atomic reasons[MOST_REASONS];
@@ -181,8 +181,7 @@ void report_own_thread(void)
 
 void report_kernel_fault(const char *explanation)
 {
-    if (!atomic_exchange(&own.has_kernel_fault, true))
-        memcpy(figures()->kernel_fault, explanation, strnlen(explanation, FAULT_TEXT_BYTES - 1));
+    memcpy(figures()->kernel_fault, explanation, strnlen(explanation, FAULT_TEXT_BYTES - 1));
 }
 
 void report_alias_route(enum alias_route route)

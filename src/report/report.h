@@ -16,7 +16,7 @@ void report_time(enum strategy strategy, uint64_t nanoseconds);
 /* A range has moved to the strategy `to`. `cause` is a string literal, as "a kernel was given it".
  */
 void report_promotion(const char *cause, enum strategy to, uint64_t nanoseconds);
-/* Keeps a copy of the first explanation, for `pinshim status`. It logs nothing. */
+/* Keeps a copy for `pinshim status`. Call it once. */
 void report_kernel_fault(const char *explanation);
 
 /*

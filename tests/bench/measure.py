@@ -80,9 +80,9 @@ class Contest:
         if before and after:
             check_strategy(side.role, after)
             first, last = (report["counters"]["pinned_bytes_read"] for report in (before, after))
-            self.pinned_read[side] = (
-                (last - first) / self.repetitions[side] / len(self.samples[side])
-            )
+            # The other programs begin each turn with a step that they do not time.
+            steps = (self.repetitions[side] + (side.program != "c")) * len(self.samples[side])
+            self.pinned_read[side] = (last - first) / steps
 
     def run(self) -> None:
         for step in (self.start, self.await_start, self.warm_up):
