@@ -1,5 +1,5 @@
-peers = executable('graphics-peers', 'peers.c', dependencies: support_dep)
-kept = executable('graphics-kept', 'buffer.c', 'old_graphs.c', 'textures.c',
+graphics_peers = executable('graphics-peers', 'peers.c', dependencies: support_dep)
+graphics_kept = executable('graphics-kept', 'buffer.c', 'old_graphs.c', 'textures.c',
   dependencies: support_dep)
 
 # A case whose name starts with new_ needs calls from after CUDA 10.2.
@@ -9,7 +9,7 @@ foreach setup : [
     ['the tests themselves', ['desktop', '--no-shim'], [], []],
   ]
   test('order with OpenGL and EGL, ' + setup[0], run, suite: 'graphics', timeout: 120,
-    args: ['--simulate', '--board'] + setup[1] + ['--', peers] + setup[2],
+    args: ['--simulate', '--board'] + setup[1] + ['--', graphics_peers] + setup[2],
     env: ['PINSHIM_TEST_SIM_ONLY=1'] + setup[3])
 endforeach
 
@@ -21,5 +21,5 @@ foreach setup : [
     ['orin', ['orin'], ['-rescued_*'], ['PINSHIM_BOARD_TWO_ADDRESSES=1']],
   ]
   test('graphs and textures, ' + setup[0], run, suite: 'graphics', timeout: 120, env: setup[3],
-    args: ['--simulate', '--log=error', '--board'] + setup[1] + ['--', kept] + setup[2])
+    args: ['--simulate', '--log=error', '--board'] + setup[1] + ['--', graphics_kept] + setup[2])
 endforeach

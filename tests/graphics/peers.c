@@ -49,7 +49,8 @@ static void write_frame(void *unused)
 
 static void play(struct board_peer peer)
 {
-    ((void (*)(struct board_peer))exported("pinshim_board_peer"))(peer);
+    if (sim_is_present())
+        ((void (*)(struct board_peer))exported("pinshim_board_peer"))(peer);
 }
 
 static void leave(void *unused)
@@ -59,12 +60,11 @@ static void leave(void *unused)
     cu.EventDestroy(scene.shared);
 }
 
-static void start(void)
+static void start_on_any_driver(void)
 {
     size_t size = WORDS * sizeof *scene.frame;
 
     fixture_kernels();
-    sim_require();
     scene.frame = mmap(pages_map(size), size, PROT_READ | PROT_WRITE,
                        MAP_SHARED | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
     fixture_register(scene.frame, size, CU_MEMHOSTREGISTER_DEVICEMAP);
@@ -75,6 +75,13 @@ static void start(void)
     play((struct board_peer){read_frame, write_frame, NULL});
     EXPECT_OK(cu.EventCreate(&scene.shared, CU_EVENT_INTERPROCESS | CU_EVENT_DISABLE_TIMING));
     test_defer(leave, NULL);
+}
+
+static void start(void)
+{
+    fixture_driver();
+    sim_require();
+    start_on_any_driver();
 }
 
 static void fill(CUstream stream)
@@ -283,6 +290,33 @@ TEST(new_captured_wait_within_a_child_graph)
         EXPECT_OK(cu.GraphAddChildGraphNode(&node, graph, NULL, 0, inner));
         EXPECT_OK(cu.GraphDestroy(inner));
         launch_as(&exec, graph);
+        expect_fetched();
+    }
+    EXPECT_OK(cu.GraphExecDestroy(exec));
+}
+
+/* With no peer to look at the order, this shows that a real driver takes the shim's host nodes. */
+TEST(new_graph_with_shared_events_runs_on_any_driver)
+{
+    CUgraphExec exec = NULL;
+
+    start_on_any_driver();
+    for (scene.number = 1; scene.number <= ROUNDS; scene.number++) {
+        CUgraph graph = NULL;
+        CUgraphNode last, record, wait;
+        size_t count = 1;
+
+        EXPECT_OK(cu.StreamBeginCapture(scene.stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+        EXPECT_OK(kernel_launch(fixture_kernels()->fill_u32, scene.stream, scene.device, WORDS,
+                                scene.number, 0));
+        EXPECT_OK(cu.StreamEndCapture(scene.stream, &graph));
+        EXPECT_OK(cu.GraphGetNodes(graph, &last, &count));
+        CALL(cuGraphAddEventRecordNode, (CLIENT_NEW_NODE, CUevent), &record, graph, &last, 1,
+             scene.shared);
+        CALL(cuGraphAddEventWaitNode, (CLIENT_NEW_NODE, CUevent), &wait, graph, &record, 1,
+             scene.shared);
+        launch_as(&exec, graph);
+        fetch(scene.stream);
         expect_fetched();
     }
     EXPECT_OK(cu.GraphExecDestroy(exec));
