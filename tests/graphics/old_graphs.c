@@ -234,22 +234,28 @@ TEST(rescued_range_with_other_bounds_stops_its_graph)
     expect_right_or_refused(exec, words, buffer_new(SMALL));
 }
 
-TEST(accepted_range_that_starts_at_a_graphs_end_pointer_does_not_stop_it)
+TEST(end_pointer_does_not_stop_a_graph_whatever_comes_to_lie_there)
 {
-    uint32_t *words = buffer_unregistered(2 * SMALL);
-    CUstream stream = fixture_stream();
-    CUgraph graph = NULL;
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        /* It ends within a page, as a vector does. */
+        size_t count = sizes[i] - 100;
+        uint32_t *words = buffer_unregistered(2 * sizes[i]);
+        CUstream stream = fixture_stream();
+        CUgraph graph = NULL;
 
-    fixture_register(words, SMALL * sizeof *words, 0);
-    EXPECT_OK(cu.StreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_RELAXED));
-    EXPECT_OK(kernel_add_span(fixture_kernels(), stream, client_address(words),
-                              client_address(words + SMALL), 1));
-    EXPECT_OK(cu.StreamEndCapture(stream, &graph));
-    CUgraphExec exec = instantiate(graph);
-    test_defer(destroy_exec, exec);
-    fixture_register(words + SMALL, SMALL * sizeof *words, 0);
-    run(exec);
-    buffer_expect(words, SMALL, 1);
+        test_note("%zu words", count);
+        fixture_register(words, count * sizeof *words, 0);
+        EXPECT_OK(cu.StreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_RELAXED));
+        EXPECT_OK(kernel_add_span(fixture_kernels(), stream, client_address(words),
+                                  client_address(words + count), 1));
+        EXPECT_OK(cu.StreamEndCapture(stream, &graph));
+        CUgraphExec exec = instantiate(graph);
+        test_defer(destroy_exec, exec);
+        run(exec);
+        fixture_register(words + count, count * sizeof *words, 0);
+        run(exec);
+        buffer_expect(words, count, 2);
+    }
 }
 
 /* A frame loop with a new buffer each time, whose graph is destroyed, or updated for the next. */
