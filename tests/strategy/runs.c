@@ -135,6 +135,41 @@ TEST(a_copy_that_waits_for_the_caller_does_not_hang_it)
     expect_add_reaches(table, first, 2 * MIB);
 }
 
+static void *ask_for_pointer(void *slice)
+{
+    fixture_context();
+    fixture_device_pointer(slice);
+    return NULL;
+}
+
+TEST(threads_may_ask_for_their_slices_at_once)
+{
+    for (unsigned round = 0; round < 4; round++) {
+        uint8_t *table = table_of(MIB + 8);
+        pthread_t threads[SLICES];
+
+        fixture_context();
+        for (size_t i = 0; i < SLICES; i++)
+            fixture_register(table + i * (MIB + 8), MIB + 8, round % 2 ? MAPPED : 0);
+        for (size_t i = 0; i < SLICES; i++)
+            threads[i] = thread_start(ask_for_pointer, table + i * (MIB + 8));
+        for (size_t i = 0; i < SLICES; i++)
+            pthread_join(threads[i], NULL);
+        expect_add_reaches(table, fixture_device_pointer(table), SLICES * (MIB + 8));
+    }
+}
+
+TEST_ALONE(without_memory_for_a_run_each_slice_still_works)
+{
+    uint8_t *table = two_slices();
+
+    if (!shim_is_loaded())
+        test_skip("a desktop driver allocates nothing");
+    sim_fail("cuMemHostAlloc", 1, CUDA_ERROR_OUT_OF_MEMORY);
+    for (size_t at = 0; at < 4 * MIB; at += 2 * MIB)
+        expect_add_reaches(table + at, fixture_device_pointer(table + at), 2 * MIB);
+}
+
 TEST(a_slice_that_is_registered_again_takes_its_old_place)
 {
     uint8_t *table = table_of(2 * MIB + 8);
