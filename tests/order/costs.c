@@ -62,7 +62,9 @@ TEST_ALONE(a_callback_that_a_capture_refused_is_in_no_graph)
     launch_bystander(stream);
 
     CUgraphExec graph = work_end_capture(stream);
-    stream_hold(stream);
+    uint32_t *go = work_pinned_word();
+    EXPECT_OK(kernel_launch(fixture_kernels()->wait_u32, stream, (uintptr_t)go, 1,
+                            (uintptr_t)work_pinned_word(), 0, PATIENCE));
     EXPECT_OK(cu.GraphLaunch(graph, stream));
 
     long long before = host_steps();
@@ -71,6 +73,7 @@ TEST_ALONE(a_callback_that_a_capture_refused_is_in_no_graph)
         sleep_ns(10 * MILLISECOND);
         launch_bystander(stream);
     }
+    word_store(go, 1);
 }
 
 TEST(a_range_whose_address_was_never_given_out_is_not_compared)

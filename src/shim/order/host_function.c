@@ -15,12 +15,16 @@
 
 enum {
     MOST_STEPS = 24, /* driver 580 blocks the caller at the 57th that follows a copy */
-    PATIENCE_NS = 1000000000,
-    SHORT_PATIENCE_NS =
-        50000000, /* or a stream that waits in each frame would cost a second each */
-    CALLBACKS_PATIENCE_NS = 5000000,
     NAP_MICROSECONDS = 50,
-    YIELDS = 64 /* of the driver's thread, in one patience: more than MOST_STEPS */
+    /* A signal's caller waits this long for its stream. */
+    PATIENCE_NS = 1000000000,
+    /* After a wait in vain, or a stream that waits for its caller would cost a second a frame. */
+    SHORT_PATIENCE_NS = 50000000,
+    /* A callback's caller waits briefly. Then naps keep the callback back, and outlast a signal's.
+     */
+    CALLBACKS_PATIENCE_NS = 5000000,
+    YIELDS = 64,
+    YIELD_MICROSECONDS = 2 * (PATIENCE_NS / 1000) / YIELDS
 };
 
 struct wrapper {
@@ -209,7 +213,7 @@ static void yield(CUstream stream, CUresult status, void *timeline)
 {
     (void)stream;
     if (!status && timeline_any(has_steps, timeline))
-        usleep(PATIENCE_NS / 1000 / YIELDS);
+        usleep(YIELD_MICROSECONDS);
 }
 
 static void yield_last(CUstream stream, CUresult status, void *timeline)
@@ -235,7 +239,8 @@ void host_function_let_steps_pass(struct timeline *timeline)
 
 static CUresult run_in_turn(struct timeline *timeline, CUhostFn run, atomic_uint *queued)
 {
-    uint64_t deadline = nanoseconds() + (waited_in_vain ? SHORT_PATIENCE_NS : PATIENCE_NS);
+    uint64_t deadline =
+        nanoseconds() + (waited_in_vain && run == push ? SHORT_PATIENCE_NS : PATIENCE_NS);
 
     while (!host_step_is_safe(timeline)) {
         bool idle = stream_is_idle(timeline->id.handle);

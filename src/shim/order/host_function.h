@@ -37,7 +37,7 @@ extern atomic_bool host_function_in_any_graph;
 extern atomic_bool host_function_ever_queued;
 
 /*
- * Before a callback is queued: keeps it back, for up to a second, while steps wait in other
+ * Before a callback is queued: keeps it back, for up to two seconds, while steps wait in other
  * streams, since it could get to the driver's thread first and wait there for their work.
  */
 void host_function_let_steps_pass(struct timeline *timeline);
