@@ -12,6 +12,7 @@
 #include "shim/gpu/idle_work.h"
 #include "shim/gpu/poll.h"
 
+#include "shim/mirror/mirror.h"
 #include "shim/order/push.h"
 #include "shim/pinned/block.h"
 #include "shim/pinned/scratch.h"
@@ -48,6 +49,7 @@ static const struct {
     {.context_to_end = scratch_give_back, .context_ended = scratch_give_back},
     {.context_ending = block_trim, .context_ended = block_context_ended},
     {.context_ended = context_refs_ended},
+    {.context_ended = mirror_free_spares},
     {.fork = alias_fork},
     {.fork = allocator_fork},
     {.forked = report_forget},

@@ -180,8 +180,11 @@ static void arm(const struct turn *turn, long nth)
 static void take_turn(void *argument)
 {
     struct turn *turn = argument;
-    saboteur_install();
     EXPECT_OK(cu.Init(0));
+    /* The figures for `status` are mapped at the first such call, and last as long as the process.
+     */
+    EXPECT_NE(cu.MemHostRegister(NULL, 0, 0), CUDA_SUCCESS);
+    saboteur_install();
     EXPECT_OK(cu.CtxCreate(&story.context, CU_CTX_MAP_HOST, 0));
     EXPECT_OK(kernels_load(&story.kernels));
     EXPECT_OK(cu.StreamCreate(&story.stream, CU_STREAM_NON_BLOCKING));

@@ -31,7 +31,7 @@ EDGES = {
     "report": ["util", "os"],
     "util": ["os"],
     "os": [],
-    "shim": ["alloc/for_shim.h", "shim/order", "shim/alias", *GPU],
+    "shim": ["alloc/for_shim.h", "shim/order", "shim/mirror", "shim/alias", *GPU],
 }
 
 

@@ -72,19 +72,30 @@ static uintptr_t take_spare(size_t bytes)
     return 0;
 }
 
+static void put_spare(size_t place, uintptr_t spare)
+{
+    uintptr_t old = atomic_exchange(&spare_twins[place % COUNT_OF(spare_twins)], spare);
+
+    pages_unmap(page_down(old), (size_t)1 << old % 64);
+}
+
+void mirror_free_spares(CUcontext context)
+{
+    (void)context;
+    for (size_t i = 0; i < COUNT_OF(spare_twins); i++)
+        put_spare(i, 0);
+}
+
 static void twin_free(uintptr_t twin, size_t bytes)
 {
     static atomic_uint turn;
 
-    if (bytes < LARGE_TWIN) {
+    if (bytes < LARGE_TWIN)
         free((void *)twin);
-    } else if (bytes > LARGEST_SPARE) {
+    else if (bytes > LARGEST_SPARE)
         pages_unmap(twin, bytes);
-    } else {
-        uintptr_t oldest = atomic_exchange(&spare_twins[turn++ % COUNT_OF(spare_twins)],
-                                           twin + (unsigned)__builtin_ctzl(mapped_bytes(bytes)));
-        pages_unmap(page_down(oldest), (size_t)1 << oldest % 64);
-    }
+    else
+        put_spare(turn++, twin + (unsigned)__builtin_ctzl(mapped_bytes(bytes)));
 }
 
 static uintptr_t twin_allocate(const struct mirror *mirror)

@@ -79,6 +79,8 @@ bool mirror_open(struct mirror *mirror, uintptr_t host, uintptr_t pinned, size_t
                  bool gpu_writes);
 void mirror_close(struct mirror *mirror);
 bool mirror_any(void);
+/* A few closed mirrors' twins are kept for the next, until any context ends. */
+void mirror_free_spares(CUcontext context);
 
 /* The rest need a fault scope. This one returns whether any byte was carried. */
 bool mirror_carry(struct mirror *mirror, enum twin_way way, struct stretch stretch,
