@@ -8,9 +8,6 @@
 #include <unistd.h>
 
 #define HUGE_PAGE (2 * MIB)
-enum {
-    ADVICE_DONTNEED_LOCKED = 24 /* Linux 5.18 */
-};
 
 static size_t record_size(size_t size)
 {
@@ -75,9 +72,9 @@ void record_destroy(struct alias *alias)
 }
 
 /* Not by madvise, which is the shim's own and would come back for the lock. */
-static bool empty(uintptr_t start, uintptr_t end, int advice)
+static bool empty(uintptr_t start, uintptr_t end)
 {
-    return !syscall(SYS_madvise, start, end - start, (long)advice);
+    return !syscall(SYS_madvise, start, end - start, (long)MADV_DONTNEED);
 }
 
 void record_empty_original_pages(struct alias *alias, size_t first_slice)
@@ -88,11 +85,10 @@ void record_empty_original_pages(struct alias *alias, size_t first_slice)
         uintptr_t end = alias->original_pages + min_size(slice->end, alias->size);
 
         /* EINVAL means that the pages are locked. */
-        if (start >= end || empty(start, end, MADV_DONTNEED) || errno != EINVAL ||
-            empty(start, end, ADVICE_DONTNEED_LOCKED))
+        if (start >= end || empty(start, end) || errno != EINVAL)
             continue;
         slice->was_locked = true;
         syscall(SYS_munlock, start, end - start);
-        empty(start, end, MADV_DONTNEED);
+        empty(start, end);
     }
 }

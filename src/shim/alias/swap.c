@@ -16,8 +16,7 @@
 /* The most that one pause swaps, and so the most that exists twice. */
 #define BATCH (32 * MIB)
 enum {
-    BETWEEN_PAUSES_NS = 1000000,
-    ADVICE_POPULATE_READ = 22 /* Linux 5.14 */
+    BETWEEN_PAUSES_NS = 1000000
 };
 
 const char swap_has_no_view[] = "pinned memory cannot be mapped twice";
@@ -51,8 +50,7 @@ static bool fault_in(uintptr_t start, size_t size, int access)
     struct fault_scope scope;
     struct fault fault;
 
-    if (access == PROT_WRITE ? pages_populate(start, size)
-                             : pages_advise(start, start + size, ADVICE_POPULATE_READ))
+    if (access == PROT_WRITE && pages_populate(start, size))
         return true;
     fault_scope_open(&scope);
     bool touched = fault_try(touch_pages, &(struct touch){start, size, access}, &fault);
