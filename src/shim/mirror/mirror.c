@@ -147,7 +147,7 @@ void mirror_unmap_again(uintptr_t again, uintptr_t host, size_t bytes)
 }
 
 bool mirror_open(struct mirror *mirror, uintptr_t host, uintptr_t pinned, size_t size,
-                 bool gpu_writes)
+                 bool gpu_writes, bool may_be_shared)
 {
     struct fault_scope scope;
     struct fault fault;
@@ -156,7 +156,7 @@ bool mirror_open(struct mirror *mirror, uintptr_t host, uintptr_t pinned, size_t
         .host = host, .sides = {.pinned = pinned, .size = size}, .gpu_writes = gpu_writes};
     if (!fault_handler_ensure() || !(mirror->twin = twin_allocate(mirror)))
         return false;
-    mirror->sides.host = mirror_map_again(host, size);
+    mirror->sides.host = may_be_shared ? mirror_map_again(host, size) : host;
     mirror->sides.twin = mirror->twin + host % TWIN_LINE;
     mirror->sides.gpu_bytes = (uint8_t *)mirror->twin + line_bytes(mirror);
     open_mirrors++;

@@ -76,7 +76,7 @@ void mirror_unmap_again(uintptr_t again, uintptr_t host, size_t bytes);
 
 /* Allocates the twin and copies the host's bytes across. False if either fails. */
 bool mirror_open(struct mirror *mirror, uintptr_t host, uintptr_t pinned, size_t size,
-                 bool gpu_writes);
+                 bool gpu_writes, bool may_be_shared);
 void mirror_close(struct mirror *mirror);
 bool mirror_any(void);
 /* A few closed mirrors' twins are kept for the next, until any context ends. */

@@ -111,7 +111,8 @@ static bool open_mirror(struct mapped *mapped, struct mirror *mirror, uintptr_t 
     if (start == end)
         return true;
     sweep_start();
-    if (!mirror_open(mirror, start, pinned_for(mapped, start), end - start, gpu_writes))
+    if (!mirror_open(mirror, start, pinned_for(mapped, start), end - start, gpu_writes,
+                     request->memory.kind >= MEMORY_SHARED))
         return false;
     mirror->alias = mapped->alias;
     mirror->aliased_line = aliased_line;
