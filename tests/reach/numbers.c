@@ -260,6 +260,22 @@ TEST(nano_promotes_nothing_for_leftovers_in_a_large_structure)
     EXPECT(is_copy_only(uploaded[0]) && is_copy_only(uploaded[1]) && is_copy_only(unused));
 }
 
+TEST(nano_asks_the_driver_little_about_a_structure_with_leftovers)
+{
+    uint64_t structure[128] = {
+        [100] = client_address(words_registered(0)), [127] = fixture_device_memory(KIB)};
+    CUfunction fill = load_large();
+    long long asked = 0;
+
+    for (size_t i = 4; i < 100; i++)
+        structure[i] = MIB + i;
+    for (int launch = 0; launch < 3; launch++) {
+        asked = sim_count("cuPointerGetAttributes");
+        EXPECT_OK(cu.LaunchKernel(fill, 1, 1, 1, 1, 1, 1, 0, NULL, (void *[]){structure}, NULL));
+    }
+    EXPECT_LE(sim_count("cuPointerGetAttributes") - asked, 2);
+}
+
 TEST(value_in_a_large_structure_is_translated)
 {
     uint64_t structure[128] = {client_address(words_registered(0)), 1, 5};

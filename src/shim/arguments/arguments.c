@@ -49,7 +49,9 @@ static CUresult copy_list(struct arguments *copy, const CUDA_KERNEL_NODE_PARAMS 
     const struct layout *layout = copy->layout = kernel_layout(copy->kernel, launch);
 
     if (!layout) {
-        explain_unknown_parameters(copy->kernel);
+        explain_word_left(copy->kernel, 0,
+                          "the driver does not tell its parameters (give it device pointers, or "
+                          "see --same-address)");
         return CUDA_SUCCESS;
     }
 

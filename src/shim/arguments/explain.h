@@ -7,9 +7,8 @@
 
 #include "shim/arguments/kernel.h"
 
-/* `why` is a string literal that ends with the remedy. */
+/* `why` is a string literal that ends with the remedy. A word of 0 stands for all of them. */
 void explain_word_left(const struct kernel *kernel, uint64_t word, const char *why);
-void explain_unknown_parameters(const struct kernel *kernel);
 /* For any call that has given error 700. It speaks once, and keeps errno. */
 void explain_kernel_fault(void);
 

@@ -55,14 +55,19 @@ static unsigned count_meant_ranges(const struct arguments *given, bool among_lef
     return first != 0;
 }
 
+/* It starts where it found one last: asking the driver about a large structure takes many
+ * microseconds. */
 static bool has_device_pointer(const struct arguments *given)
 {
+    size_t count = arguments_words(given), first = given->kernel->device_word;
     struct translation range;
 
-    for (size_t i = 0; i < arguments_words(given); i++) {
-        uint64_t word = *arguments_word(given, i);
-        if (!judge_find_range(word, &range) && is_gpu_address(word))
+    for (size_t i = first; i < first + count; i++) {
+        uint64_t word = *arguments_word(given, i % count);
+        if (!judge_find_range(word, &range) && is_gpu_address(word)) {
+            given->kernel->device_word = (unsigned)(i % count);
             return true;
+        }
     }
     return false;
 }

@@ -24,7 +24,9 @@ struct kernel {
 
     /* judge.c's memory of earlier launches: a bit for each of the arguments' first 64 words. */
     _Atomic uint64_t numbers, host_addresses, checked;
-    atomic_uint launches;
+    atomic_uint launches, device_word;
+
+    struct parameter_set *set; /* param_set.c's, under its lock */
 };
 
 /* NULL if the launch names no kernel, or memory runs out. */

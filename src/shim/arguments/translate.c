@@ -4,7 +4,6 @@
 #include "shim/arguments/explain.h"
 #include "shim/arguments/judge.h"
 #include "shim/registry/registry.h"
-#include "util/log.h"
 
 struct scan {
     struct arguments *copy;
@@ -21,7 +20,7 @@ static const struct layout *layout_of(const struct arguments *copy,
     return copy->layout ? copy->layout : kernel_layout(copy->kernel, launch);
 }
 
-/* For two ranges that meet on the host but not on the device. */
+/* Where two ranges meet on the host but not on the device, a structure likely has begin and end. */
 static bool is_end_of_previous(const struct scan *scan, size_t index,
                                const struct translation *range)
 {
@@ -32,13 +31,8 @@ static bool is_end_of_previous(const struct scan *scan, size_t index,
         return false;
 
     const struct layout *layout = layout_of(scan->copy, scan->launch);
-    bool is_pair = layout && index == scan->previous_index + 1 &&
-                   layout_find_word(layout, index) == layout_find_word(layout, index - 1);
-    LOG_ONCE(LOG_WARN,
-             "a kernel's argument %#zx is the end of one registered range and the start of the "
-             "next, and was taken for the %s (register the two as one)",
-             (size_t)range->host, is_pair ? "end" : "start");
-    return is_pair;
+    return layout && index == scan->previous_index + 1 &&
+           layout_find_word(layout, index) == layout_find_word(layout, index - 1);
 }
 
 /* Makes `scan->previous` the range of a word that is an address, if it has one. */

@@ -3,13 +3,11 @@
  * later launches. Ranges come and go meanwhile, so the values are kept here too, and the driver has
  * their translation only for the length of a launch. LOCK_SET_PARAMETERS guards the kept values.
  */
-#include "os/lifecycle.h"
 #include "os/lock.h"
 #include "shim/api/api.h"
 #include "shim/arguments/translate.h"
 #include "shim/gpu/timeline.h"
 #include "shim/registry/translation.h"
-#include "util/spanmap.h"
 
 #include <stdlib.h>
 
@@ -17,30 +15,6 @@ struct parameter_set {
     size_t size;
     uint64_t words[OLD_MAX_PARAMETER_BYTES / sizeof(uint64_t)];
 };
-
-/* By handle. A reused handle finds old values, which is harmless: the program must set them anew.
- */
-NOT_INHERITED static struct spanmap sets;
-
-static struct parameter_set *find(CUfunction function)
-{
-    struct span span;
-
-    return spanmap_find(&sets, (uintptr_t)function, &span) ? span.owner : NULL;
-}
-
-static struct parameter_set *find_or_add(CUfunction function)
-{
-    uintptr_t handle = (uintptr_t)function;
-    struct parameter_set *set = find(function);
-
-    if (!set && (set = calloc(1, sizeof *set)) &&
-        !spanmap_insert(&sets, (struct span){handle, handle + 1, 0, set})) {
-        free(set);
-        return NULL;
-    }
-    return set;
-}
 
 CUresult api_param_set(struct call *call, CUfunction function, int offset, const void *bytes,
                        unsigned size)
@@ -50,10 +24,12 @@ CUresult api_param_set(struct call *call, CUfunction function, int offset, const
     if (result || !size || offset < 0 || (size_t)offset + size > OLD_MAX_PARAMETER_BYTES)
         return result;
 
+    struct kernel *kernel = kernel_of(&(CUDA_KERNEL_NODE_PARAMS){.func = function});
     HOLD(LOCK_SET_PARAMETERS);
-    struct parameter_set *set = find_or_add(function);
-    if (!set)
+    if (!kernel || (!kernel->set && !(kernel->set = calloc(1, sizeof *kernel->set))))
         return CUDA_ERROR_OUT_OF_MEMORY;
+
+    struct parameter_set *set = kernel->set;
     memcpy((char *)set->words + offset, bytes, size);
     set->size = max_size(set->size, (size_t)offset + size);
     return CUDA_SUCCESS;
@@ -61,8 +37,10 @@ CUresult api_param_set(struct call *call, CUfunction function, int offset, const
 
 static bool recall(CUfunction function, struct parameter_set *copy)
 {
+    const struct kernel *kernel = kernel_of(&(CUDA_KERNEL_NODE_PARAMS){.func = function});
     HOLD(LOCK_SET_PARAMETERS);
-    const struct parameter_set *set = find(function);
+    const struct parameter_set *set = kernel ? kernel->set : NULL;
+
     if (set)
         *copy = *set;
     return set != NULL;
