@@ -2,10 +2,11 @@ filter_lib = static_library('filter', 'filter.c', dependencies: support_dep)
 under_filter = executable('under-filter', 'under_filter.c', link_with: filter_lib)
 filter_options = ['--simulate', '--board', 'nano', '--log', 'info', '--']
 
-foreach name : ['service', 'helper']
-  test('filters ' + name, run, suite: ['filters', 'kernel'], timeout: 300,
-    args: filter_options + [executable('filters-' + name, name + '.c', link_with: filter_lib,
-      dependencies: alias_dep)])
+# The stack of a helper that was killed stays poisoned for AddressSanitizer.
+foreach entry : [['service', []], ['helper', ['once']]]
+  test('filters ' + entry[0], run, suite: ['filters', 'kernel'] + entry[1], timeout: 300,
+    args: filter_options + [executable('filters-' + entry[0], entry[0] + '.c',
+      link_with: filter_lib, dependencies: alias_dep)])
 endforeach
 
 if not meson.is_cross_build()

@@ -12,6 +12,7 @@
 #include <linux/futex.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
@@ -31,10 +32,18 @@ enum {
     STAGE_SECONDS = 2
 };
 
+static const char *const obstacles[] = {
+    [STOP_FORBIDDEN] = "ptrace is refused, as under a debugger or when the process is not dumpable",
+    [STOP_TIMED_OUT] = "a thread is in a system call that does not end",
+    [STOP_HUNG] = "a paused thread held a lock that another library takes in mmap or open",
+    [STOP_KILLED] = "the helper process was killed",
+    [STOP_WOULD_FAIL_REQUEST] = "an io_uring's worker waits in a request, which a pause would fail",
+    [STOP_FAILED] = "no helper process could be run",
+};
+
 struct helper_task {
     pause_work_fn *work;
     void *data;
-    struct pause *pause;
     bool shares_descriptors;
     volatile uint32_t may_start;
     enum stop_result result;
@@ -94,13 +103,13 @@ __attribute__((noinline)) static void run_task(struct helper_task *task)
 
     prepare_signals();
     alarm(STAGE_SECONDS);
-    enum stop_result result = tracer_stop_all(task->pause);
+    enum stop_result result = tracer_stop_all(&helper_memory.pause);
     alarm(STAGE_SECONDS);
     if (result == STOP_DONE && task->work)
-        task->work(task->pause, task->data);
+        task->work(&helper_memory.pause, task->data);
     task->result = result;
     alarm(STAGE_SECONDS);
-    tracer_release(task->pause);
+    tracer_release(&helper_memory.pause);
 }
 
 /* Helper and caller share thread-local state, a sanitizer's too, so they take turns to use it. */
@@ -110,7 +119,7 @@ UNCHECKED static int helper(void *data)
 
     bare_call(SYS_prctl, PR_SET_NAME, (long)"pinshim-pause", 0, 0);
     bare_call(SYS_prctl, PR_SET_PDEATHSIG, SIGKILL, 0, 0);
-    if (bare_call(SYS_getppid, 0, 0, 0, 0) != task->pause->process)
+    if (bare_call(SYS_getppid, 0, 0, 0, 0) != helper_memory.pause.process)
         return 0;
     while (!task->may_start)
         bare_call(SYS_futex, (long)&task->may_start, FUTEX_WAIT_PRIVATE, 0, 0);
@@ -149,13 +158,7 @@ static enum stop_result attempt(pause_work_fn *work, void *data)
     struct helper_task *task = &helper_memory.task;
     struct pause *pause = &helper_memory.pause;
 
-    *task = (struct helper_task){.work = work,
-                                 .data = data,
-                                 .pause = pause,
-                                 .shares_descriptors = has_spare_descriptors(),
-                                 .result = STOP_FAILED};
-    pause->process = getpid();
-    pause->caller = (pid_t)syscall(SYS_gettid);
+    *task = (struct helper_task){work, data, has_spare_descriptors(), .result = STOP_FAILED};
     pause->patience = nanoseconds() < impatient_until ? SHORT_PATIENCE_NS : PATIENCE_NS;
     pause->count = 0;
 
@@ -187,12 +190,16 @@ static bool proc_is_ours(void)
 static const char *pause_with_handlers_deferred(pause_work_fn *work, void *data)
 {
     static struct seccomp_trial trial = {.calls_get_through = helper_calls_get_through};
-    static const char no_helper[] = "no helper process could be run";
+    struct pause *pause = &helper_memory.pause;
 
-    if (!proc_is_ours() || !tracer_count_threads(getpid()))
+    pause->process = getpid();
+    pause->caller = (pid_t)syscall(SYS_gettid);
+    snprintf(pause->folder, sizeof pause->folder, "/proc/%d/task", pause->process);
+    if (!proc_is_ours() || !tracer_count_threads(pause))
         return "/proc does not list this process's threads";
     if (!seccomp_allows(&trial))
-        return trial.failed_under ? "ptrace is refused by a seccomp filter" : no_helper;
+        return trial.failed_under ? "ptrace is refused by a seccomp filter"
+                                  : obstacles[STOP_FAILED];
 
     enum stop_result result = attempt(work, data);
     /* Only if needed: declaring the helper displaces any tracer that the program has declared. */
@@ -203,25 +210,9 @@ static const char *pause_with_handlers_deferred(pause_work_fn *work, void *data)
         must_declare_tracer = result != STOP_FORBIDDEN;
     }
 
-    switch (result) {
-    case STOP_DONE:
-        impatient_until = 0;
-        return NULL;
-    case STOP_FORBIDDEN:
-        return "ptrace is refused, as under a debugger, under seccomp or in a process that is not "
-               "dumpable";
-    case STOP_TIMED_OUT:
-        impatient_until = nanoseconds() + IMPATIENCE_NS;
-        return "a thread is in a system call that does not end";
-    case STOP_HUNG:
-        return "a paused thread held a lock that another library takes in mmap or open";
-    case STOP_WOULD_FAIL_REQUEST:
-        return "an io_uring's worker waits in a request, which a pause would fail";
-    case STOP_KILLED:
-        return "the helper process was killed";
-    default:
-        return no_helper;
-    }
+    if (result == STOP_DONE || result == STOP_TIMED_OUT)
+        impatient_until = result == STOP_DONE ? 0 : nanoseconds() + IMPATIENCE_NS;
+    return obstacles[result];
 }
 
 const char *pause_threads(pause_work_fn *work, void *data)

@@ -8,7 +8,6 @@
 #include <errno.h>
 #include <linux/futex.h>
 #include <signal.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/ptrace.h>
 #include <sys/stat.h>
@@ -25,24 +24,11 @@ enum {
     HEAD_START_NS = 500000
 };
 
-struct folder {
-    char path[32];
-};
-
-static struct folder threads_folder(pid_t process)
-{
-    struct folder folder;
-
-    snprintf(folder.path, sizeof folder.path, "/proc/%d/task", process);
-    return folder;
-}
-
-size_t tracer_count_threads(pid_t process)
+size_t tracer_count_threads(const struct pause *pause)
 {
     struct stat status;
 
-    return stat(threads_folder(process).path, &status) || status.st_nlink < 2 ? 0
-                                                                              : status.st_nlink - 2;
+    return stat(pause->folder, &status) || status.st_nlink < 2 ? 0 : status.st_nlink - 2;
 }
 
 static bool has_ended(const struct pause *pause, pid_t thread)
@@ -149,13 +135,11 @@ static bool interrupt_or_put_off(int thread, void *data)
  */
 static void interrupt_all(struct search *search)
 {
-    pid_t process = search->pause->process;
-
     search->parent_count = 0;
-    if (numbered_entries(threads_folder(process).path, interrupt_or_put_off, search) == SCAN_FAILED)
+    if (numbered_entries(search->pause->folder, interrupt_or_put_off, search) == SCAN_FAILED)
         search->result = STOP_FAILED;
     if (search->result == STOP_DONE)
-        interrupt(process, search);
+        interrupt(search->pause->process, search);
     for (size_t i = 0; i < search->parent_count && search->result == STOP_DONE; i++)
         interrupt(search->parents[i], search);
 }
@@ -294,7 +278,7 @@ enum stop_result tracer_stop_all(struct pause *pause)
             began = nanoseconds();
         }
     } while (search.result == STOP_DONE &&
-             pause->count + search.main_has_ended != tracer_count_threads(pause->process));
+             pause->count + search.main_has_ended != tracer_count_threads(pause));
 
     /* Waking the threads takes about as long as stopping them did. */
     uint64_t now = nanoseconds();

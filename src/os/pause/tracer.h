@@ -14,6 +14,7 @@ struct tracee {
 
 struct pause {
     pid_t process, caller;
+    char folder[32];   /* in /proc, that lists the threads */
     uint64_t patience; /* how long to wait for a thread that does not stop, in nanoseconds */
     uint64_t work_until;
     size_t count;
@@ -35,7 +36,7 @@ enum stop_result tracer_stop_all(struct pause *pause);
 /* The threads go on when the helper exits, which it must do next. */
 void tracer_release(struct pause *pause);
 
-/* How many threads a process has, or 0 if /proc does not say. */
-size_t tracer_count_threads(pid_t process);
+/* How many threads the process has, or 0 if /proc does not say. */
+size_t tracer_count_threads(const struct pause *pause);
 
 #endif
