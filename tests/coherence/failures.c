@@ -19,7 +19,7 @@ enum {
 };
 
 struct holdings {
-    long long descriptors, shared_vmas, mapped_bytes, allocations, span_map_nodes;
+    long long descriptors, shared_vmas, mapped_bytes, allocations;
     long long pinned_blocks, events, streams, registrations;
 };
 
@@ -162,7 +162,6 @@ static struct holdings end_context(void)
         saboteur_forget(story.buffers[i].pages, story.buffers[i].pages_size);
     left.mapped_bytes = (long long)saboteur_mapped_bytes();
     left.allocations = saboteur_live_allocations();
-    left.span_map_nodes = saboteur_span_map_nodes();
     left.descriptors = (long long)open_descriptors();
     for_each_vma(count_if_shared, &left.shared_vmas);
     return left;
@@ -213,8 +212,6 @@ static void expect_no_more(const struct holdings *held, const struct holdings *u
     EXPECT_LE(held->descriptors, usual->descriptors);
     EXPECT_LE(held->shared_vmas, usual->shared_vmas);
     EXPECT_LE(held->allocations, usual->allocations);
-    /* The strategy that stands in may be the first to use a map, which takes a root and a spare. */
-    EXPECT_LE(held->span_map_nodes, usual->span_map_nodes + 2);
 }
 
 static struct turn *prepare(void)

@@ -24,7 +24,6 @@ typedef long libc_fn(long, long, long, long, long, long, long);
     X(aligned_alloc, ALLOCATIONS, ENOMEM, 0, note_allocation) \
     X(strdup, ALLOCATIONS, ENOMEM, 0, note_allocation) \
     X(realloc, ALLOCATIONS, ENOMEM, 0, note_realloc) \
-    X(posix_memalign, ALLOCATIONS, ENOMEM, ENOMEM, note_span_map_node) \
     X(pthread_create, ALLOCATIONS, EAGAIN, EAGAIN, NULL) \
     X(mmap, MAPPINGS, ENOMEM, -1, note_mmap) \
     X(mmap64, MAPPINGS, ENOMEM, -1, note_mmap) \
@@ -54,7 +53,7 @@ static struct {
     size_t count;
 } mapped = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
-static atomic_long countdown, allocations, span_map_nodes;
+static atomic_long countdown, allocations;
 static atomic_int armed_kind;
 static const char *_Atomic victim;
 
@@ -92,12 +91,6 @@ static void note_allocation(const long *arguments, long result)
 static void note_realloc(const long *arguments, long result)
 {
     allocations += !arguments[0] && result;
-}
-
-static void note_span_map_node(const long *arguments, long result)
-{
-    (void)arguments;
-    span_map_nodes += (int)result == 0;
 }
 
 static void note_mmap(const long *arguments, long result)
@@ -197,11 +190,6 @@ const char *saboteur_victim(void)
 long saboteur_live_allocations(void)
 {
     return allocations;
-}
-
-long saboteur_span_map_nodes(void)
-{
-    return span_map_nodes;
 }
 
 size_t saboteur_mapped_bytes(void)

@@ -24,8 +24,6 @@ void saboteur_arm(enum sabotage kind, long nth);
 const char *saboteur_victim(void);
 
 long saboteur_live_allocations(void);
-/* Those are never freed, so they are counted apart. Nothing else comes from posix_memalign. */
-long saboteur_span_map_nodes(void);
 /* What the shim has mapped and not unmapped, wherever it has moved it since. */
 size_t saboteur_mapped_bytes(void);
 /* Takes these pages off the account, since they are the program's. */
