@@ -276,7 +276,8 @@ TEST_ALONE(the_program_reads_back_what_it_set)
     EXPECT(seen.sa_sigaction == repair && sigismember(&seen.sa_mask, SIGUSR2));
     EXPECT_EQ(seen.sa_flags & flags, (int)(SA_SIGINFO | SA_RESETHAND | SA_ONSTACK));
     EXPECT(signal(SIGBUS, leave) == SIG_DFL);
-    EXPECT(sysv_signal(SIGBUS, SIG_IGN) == leave);
+    /* A sanitizer, which keeps its own table of handlers, does not intercept the older form. */
+    EXPECT((is_sanitized() ? signal : sysv_signal)(SIGBUS, SIG_IGN) == leave);
     EXPECT_OK(sigaction(SIGBUS, NULL, &seen));
     EXPECT(seen.sa_handler == SIG_IGN && !(seen.sa_flags & SA_SIGINFO));
 }
