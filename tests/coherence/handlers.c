@@ -243,10 +243,11 @@ static void *provoke_repeatedly(void *stop)
 TEST_ALONE(the_handler_that_was_set_last_runs)
 {
     static uint32_t stop;
-    static volatile int rounds, wrong;
+    static volatile int wrong;
     prepare_launches();
     pthread_t launcher = thread_start(provoke_repeatedly, &stop);
-    for (; rounds < 20000; rounds++) {
+    const uint64_t end = now_ns() + 300 * MILLISECOND;
+    while (now_ns() < end) {
         signal(SIGSEGV, leave_with_one);
         signal(SIGSEGV, leave);
         switch (sigsetjmp(escape, 1)) {
