@@ -42,7 +42,10 @@ static bool on_fault(int number, const siginfo_t *info, void *context)
 
 bool fault_handler_ensure(void)
 {
-    return in_front = fault_chain_lead(on_fault);
+    bool led = fault_chain_lead(on_fault);
+
+    in_front = led;
+    return led;
 }
 
 void fault_set_remedy(fault_remedy_fn *remedy)

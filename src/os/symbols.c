@@ -40,11 +40,6 @@ static const Elf64_Phdr *segment_with(const struct dl_phdr_info *info, const voi
     return NULL;
 }
 
-static bool contains(const struct dl_phdr_info *info, const void *address)
-{
-    return segment_with(info, address) != NULL;
-}
-
 EARLY static void read_entry(struct object *object, const Elf64_Dyn *entry, size_t *soname)
 {
     /* The loader relocates these entries in place, except in a read-only section (the vDSO). */
@@ -286,7 +281,7 @@ static int visit_library(struct dl_phdr_info *info, size_t size, void *data)
 
     (void)size;
     return object_read(info, &object) && object_named(&object, search->library) &&
-           object_find(&object, search);
+           (!search->name || object_find(&object, search));
 }
 
 void *symbols_in_library(const char *library, const char *name)
@@ -297,17 +292,9 @@ void *symbols_in_library(const char *library, const char *name)
     return result_of(&search);
 }
 
-static int visit_name(struct dl_phdr_info *info, size_t size, void *library)
-{
-    struct object object;
-
-    (void)size;
-    return object_read(info, &object) && object_named(&object, library);
-}
-
 bool symbols_has_library(const char *library)
 {
-    return walk(visit_name, (void *)library);
+    return walk(visit_library, &(struct search){.library = library});
 }
 
 static int visit_beside(struct dl_phdr_info *info, size_t size, void *data)
@@ -316,7 +303,7 @@ static int visit_beside(struct dl_phdr_info *info, size_t size, void *data)
     struct object object;
 
     (void)size;
-    return contains(info, search->address) && object_read(info, &object) &&
+    return segment_with(info, search->address) && object_read(info, &object) &&
            object_find(&object, search);
 }
 
@@ -336,7 +323,7 @@ static int visit_next(struct dl_phdr_info *info, size_t size, void *data)
 
     (void)size;
     if (!search->past_self) {
-        search->past_self = contains(info, (const void *)visit_next);
+        search->past_self = segment_with(info, (const void *)visit_next) != NULL;
         return 0;
     }
     if (!object_read(info, &object))
@@ -363,7 +350,8 @@ static int visit_rank(struct dl_phdr_info *info, size_t size, void *data)
 
     (void)size;
     search->rank++;
-    return contains(info, search->address);
+    search->library = basename(info->dlpi_name);
+    return segment_with(info, search->address) != NULL;
 }
 
 int symbols_rank(const void *address)
@@ -373,20 +361,11 @@ int symbols_rank(const void *address)
     return walk(visit_rank, &search) ? search.rank : -1;
 }
 
-static int visit_file(struct dl_phdr_info *info, size_t size, void *data)
-{
-    struct search *search = data;
-
-    (void)size;
-    search->library = basename(info->dlpi_name);
-    return contains(info, search->address);
-}
-
 const char *symbols_file(const void *address)
 {
     struct search search = {.address = address};
 
-    return walk(visit_file, &search) ? search.library : "";
+    return walk(visit_rank, &search) ? search.library : "";
 }
 
 static int visit_unredirected(struct dl_phdr_info *info, size_t size, void *data)
@@ -431,7 +410,7 @@ static int visit_redirect(struct dl_phdr_info *info, size_t size, void *data)
     struct object object;
 
     (void)size;
-    if (!contains(info, search->address) || !object_read(info, &object))
+    if (!segment_with(info, search->address) || !object_read(info, &object))
         return 0;
     for (uint32_t index = 0; (index = index_of(&object, search->name, index));) {
         Elf64_Sym *symbol = &object.symbols[index];

@@ -15,20 +15,13 @@
     EARLY type exported_##name(__VA_ARGS__)
 #define FORWARD(name) NEXT_NAMED(exported_##name, #name)
 
-EARLY static int set_action(int number, const struct sigaction *action, struct sigaction *old)
+EXPORT_AS(sigaction, int, int number, const struct sigaction *action, struct sigaction *old)
 {
     if (action && !IS_FAULT_SIGNAL(number) && (uintptr_t)action->sa_handler > (uintptr_t)SIG_IGN)
         fault_note_handler_mask(&action->sa_mask);
     return fault_chain_sigaction(number, action, old);
 }
-
-#define SETS_ACTION(name)                                                                   \
-    EXPORT_AS(name, int, int number, const struct sigaction *action, struct sigaction *old) \
-    {                                                                                       \
-        return set_action(number, action, old);                                             \
-    }
-SETS_ACTION(sigaction)
-SETS_ACTION(__sigaction)
+EXPORTED __typeof__(exported_sigaction) __sigaction __attribute__((alias("sigaction")));
 
 /* libc's own forms of signal() call its sigaction directly, past the export above. */
 static sighandler_t set_handler(int number, sighandler_t handler, unsigned flags)
@@ -41,8 +34,9 @@ static sighandler_t set_handler(int number, sighandler_t handler, unsigned flags
     }
     if (flags & SA_RESTART)
         sigaddset(&action.sa_mask, number);
-    return set_action(number, handler == SIG_HOLD ? NULL : &action, &old) ? SIG_ERR
-                                                                          : old.sa_handler;
+    return fault_chain_sigaction(number, handler == SIG_HOLD ? NULL : &action, &old)
+               ? SIG_ERR
+               : old.sa_handler;
 }
 
 #define SETS_HANDLER(name, flags)                                            \

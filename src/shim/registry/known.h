@@ -9,7 +9,8 @@
 
 /* It gives kernels host addresses, although it asks for every range's device pointer. */
 bool known_program_passes_host_addresses(void);
-/* It copies shared memory that is refused with these flags, far faster than a mirror would serve. */
+/* It copies shared memory that is refused with these flags, far faster than a mirror would serve.
+ */
 bool known_program_copies_shared(unsigned flags);
 
 #endif
