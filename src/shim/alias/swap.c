@@ -162,8 +162,9 @@ void swap_in(struct alias *alias)
         ready = end;
 
         const char *obstacle = has_pages ? in_pause(swap_batch_in, alias) : unswappable;
+        /* With no view to be had either, allowing the pause would not help. */
         if (obstacle && alias->size < alias->planned_size)
-            alias->obstacle = obstacle;
+            alias->obstacle = alias->view.address || map_views(alias) ? obstacle : swap_has_no_view;
         record_empty_original_pages(alias, first_slice);
     }
     record_trim(alias, 0);
