@@ -1,6 +1,7 @@
 /*
  * No quick call reads a mapping's advice. But the kernel splits or joins mappings where advice
- * changes, so pages have the mark if giving it again moves none of their mapping's ends.
+ * changes, so a page has the mark if giving it again leaves the page in one mapping with its
+ * neighbour.
  */
 #include "util/page_mark.h"
 
@@ -15,12 +16,12 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* Each can take two of the 65,530 mappings that a process may have. */
+/* Each can add two mappings, of the 65,530 that a process may have and a registration reads. */
 enum {
-    MOST_MARKS = 8192
+    MOST_MARKS = 4096
 };
 
-/* A span's value. Advice moves no end of a mapping of one page, so these say how to judge one. */
+/* A span's value. A mapping of one page cannot be split, so these say how to judge one. */
 enum lone_page {
     LONE_IS_USUAL,  /* it passes */
     LONE_IS_NEWS,   /* the range was one longer mapping, so the slow list of mappings decides */
@@ -54,10 +55,9 @@ static bool is_one_mapping(uintptr_t start, uintptr_t end)
     return true;
 }
 
-static unsigned neighbours_joined(uintptr_t page)
+static bool is_joined_to_next(uintptr_t page)
 {
-    return is_one_mapping(page - page_size(), page + page_size()) +
-           2U * is_one_mapping(page, page + 2 * page_size());
+    return is_one_mapping(page, page + 2 * page_size());
 }
 
 static bool is_locked(uintptr_t page)
@@ -65,22 +65,21 @@ static bool is_locked(uintptr_t page)
     return syscall(SYS_msync, page, page_size(), (long)MS_INVALIDATE) && errno == EBUSY;
 }
 
+/* A wrong no loses data, so any doubt gives yes. */
 static bool has_mark(uintptr_t page, enum lone_page lone)
 {
-    for (;;) {
-        unsigned joined = neighbours_joined(page);
-        if (!joined && lone != LONE_IS_USUAL)
-            return !vma_flag_missing(page, page + page_size(), " sr");
-        if (!advise(page, page + page_size(), MADV_SEQUENTIAL))
-            return false;
-        if (neighbours_joined(page) == joined)
-            return true;
-        advise(page, page + page_size(), MADV_NORMAL);
-        if (neighbours_joined(page) == joined)
-            return false;
-        /* It was another thread that moved the end, as by mprotect. */
-        advise(page, page + page_size(), MADV_SEQUENTIAL);
-    }
+    uintptr_t pair = is_joined_to_next(page) ? page : page - page_size();
+
+    /* Each pair is asked twice, since a call that fails looks like a yes. */
+    if (!is_joined_to_next(pair) || (pair != page && !is_joined_to_next(pair)))
+        return lone == LONE_IS_USUAL || !vma_flag_missing(page, page + page_size(), " sr");
+    if (!advise(page, page + page_size(), MADV_SEQUENTIAL) || is_joined_to_next(pair))
+        return true;
+    if (advise(page, page + page_size(), MADV_NORMAL) && is_joined_to_next(pair))
+        return false;
+    /* It was another thread that parted the two, as by mprotect. */
+    advise(page, page + page_size(), MADV_SEQUENTIAL);
+    return true;
 }
 
 static uintptr_t first_foreign_page(uintptr_t start, uintptr_t end, enum lone_page lone)
@@ -103,7 +102,7 @@ size_t page_mark_intact(uintptr_t start, size_t size)
     HOLD(LOCK_PAGE_MARKS);
 
     if (!size || !spanmap_find(&marks, start, &mark))
-        return pages_are_mapped(start, start + size) ? size : 0;
+        return size;
     if (mark.value == LONE_IS_LOCKED && is_locked(first))
         return size;
 

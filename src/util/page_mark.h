@@ -18,7 +18,7 @@ void page_mark_clear(uintptr_t start, size_t size);
 bool page_mark_overlaps(uintptr_t start, uintptr_t end);
 /*
  * How many of these bytes of one range, from the first, lie in its own pages. Where it has no mark,
- * any mapped page counts. It makes about six system calls: ask only before a write.
+ * all do. It makes three to six system calls: ask only before a write.
  */
 size_t page_mark_intact(uintptr_t start, size_t size);
 
