@@ -12,7 +12,10 @@ foreach program : copies_programs
   foreach board : program[1]
     name = 'copies ' + program[0] + ' ' + board
     options = ['--report=' + join_paths(meson.current_build_dir(), name + '.json')]
-    test(name, run, suite: 'copies', timeout: 300, args: ['--simulate', '--board', board] +
-      (board == 'desktop' ? ['--no-shim'] : options) + ['--', exe])
+    if board == 'desktop'
+      options = ['--no-shim']
+    endif
+    test(name, run, suite: 'copies', timeout: 300,
+      args: ['--simulate', '--board', board] + options + ['--', exe])
   endforeach
 endforeach

@@ -56,6 +56,32 @@ TEST(a_download_spares_new_pages_and_serves_the_rest)
             expect_spared(shapes[i][0], shapes[i][1], shapes[i][2], way);
 }
 
+TEST(a_download_reaches_shared_memory_that_its_producer_has_dropped)
+{
+    fixture_kernels();
+
+    uint8_t *producer = pages_map(MIB), *consumer = pages_map(MIB);
+    CUdeviceptr device = fixture_device_memory(MIB);
+    CUstream stream = fixture_stream();
+    int file = memory_file(MIB);
+
+    EXPECT_EQ(mmap(producer, MIB, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file, 0),
+              producer);
+    EXPECT_EQ(mmap(consumer, MIB, PROT_READ, MAP_SHARED | MAP_FIXED, file, 0), consumer);
+    close(file);
+    require_ptrace();
+    fixture_register(producer, MIB, 0);
+
+    uint32_t *hold = stream_hold(stream);
+    EXPECT_OK(kernel_launch(fixture_kernels()->fill_u32, stream, device, MIB / 4, 5, 1));
+    EXPECT_OK(cu.MemcpyDtoHAsync(producer, device, MIB, stream));
+    pages_replace(producer, MIB, PROT_READ | PROT_WRITE);
+    word_store(hold, 1);
+    EXPECT_OK(cu.StreamSynchronize(stream));
+    EXPECT_EQ(ramp_errors(consumer, MIB, 5), 0);
+    EXPECT_EQ(word_load(producer), 0);
+}
+
 TEST_ALONE(one_line_tells_of_the_loss_unasked)
 {
     fixture_context();

@@ -1,12 +1,16 @@
 #include "shim/registry/stale.h"
 
 #include "shim/alias/alias.h"
+#include "shim/mirror/mirror.h"
 #include "util/page_mark.h"
 
-void stale_mark(const struct range *range)
+void stale_mark(struct range *range)
 {
     const struct backing *backing = range->backing;
 
+    if (backing->strategy->copying == COPIED_BY_CPU && !range->second_mapping &&
+        backing->request.memory.kind == MEMORY_SHARED)
+        range->second_mapping = mirror_map_again(range->host, range->size);
     /* Pages in another range's alias would lose the mark when that ends. */
     if (!backing->aliased && alias_overlaps(range->host, range->host + range->size))
         return;
@@ -29,4 +33,6 @@ bool stale_check(struct range_lookup range)
 void stale_end(const struct range *range)
 {
     stale_unmark(range);
+    if (range->second_mapping)
+        mirror_unmap_again(range->second_mapping, range->host, range->size);
 }

@@ -33,7 +33,7 @@
 enum {
     FEW_STREAMS = 32,
     FEW_STEPS = 8,
-    MOST_PARTS = 16, /* with the steps that are safe, fewer than a stream takes */
+    MOST_PARTS = 32, /* with the steps that are safe, fewer than a stream takes */
     NAP_MICROSECONDS = 20,
     MILLISECOND = 1000000
 };
@@ -135,6 +135,7 @@ struct cpu_half {
     enum side side; /* the range's */
     unsigned promotions;
     const struct timeline *timeline;
+    bool in_second_mapping;
     uintptr_t lost; /* the first address that could not be served */
 };
 
@@ -183,7 +184,7 @@ static CUresult copy_own_pages(void *data, const struct box *part)
     size_t size;
 
     box_extent(&box, half->side, &first, &size);
-    if (page_mark_intact(first, size) == size &&
+    if ((half->in_second_mapping || page_mark_intact(first, size) == size) &&
         (fault_try(copy_fast, &box, &fault) || fault_try(copy_aligned, &box, &fault)))
         return CUDA_SUCCESS;
     if (size > room_in_page(half, half->side, first))
@@ -247,7 +248,9 @@ static CUresult queue_halves(void *data, const struct box *part)
     struct buffer *buffer = staged->buffer;
     struct work *work = staged->submission->work;
     enum side side = staged->submission->transfer->cpu_side;
-    struct cpu_half on_cpu = {*part, side, registry_promotions(), work->timeline, 0};
+    const struct range *range = staged->submission->transfer->ends[side].range;
+    uintptr_t shift = range->second_mapping ? range->second_mapping - range->host : 0;
+    struct cpu_half on_cpu = {*part, side, registry_promotions(), work->timeline, shift != 0, 0};
     struct box on_gpu = *part;
     size_t offset = 0, size = buffer->lease.size;
     CUresult result = CUDA_SUCCESS;
@@ -262,6 +265,7 @@ static CUresult queue_halves(void *data, const struct box *part)
     buffer->used = page_up(offset + size);
     on_gpu.ends[side].type = CU_MEMORYTYPE_HOST;
     on_gpu.ends[side].address = buffer->lease.host + offset;
+    on_cpu.box.ends[side].address += shift;
     on_cpu.box.ends[side == FROM ? TO : FROM] = on_gpu.ends[side];
 
     report_count(side == FROM ? COUNT_pinned_bytes_written : COUNT_pinned_bytes_read,
@@ -355,7 +359,7 @@ static bool await_or_stage(struct submission *submission, CUresult *result)
 
     struct buffer *buffer CLOSED_ON_RETURN = buffer_open(timeline, end->size);
     bool safe =
-        buffer && end->size / buffer->lease.size < MOST_PARTS && host_step_is_safe(timeline);
+        buffer && end->size / buffer->lease.size <= MOST_PARTS && host_step_is_safe(timeline);
     if (safe && order_of(timeline)->host_steps >= FEW_STEPS && drains(timeline, MILLISECOND))
         return true;
     if (!safe && (!stuck || !order_of(stuck)->host_steps)) {
