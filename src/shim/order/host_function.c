@@ -15,16 +15,14 @@
 
 enum {
     MOST_STEPS = 24, /* driver 580 blocks the caller at the 57th that follows a copy */
-    NAP_MICROSECONDS = 50,
-    /* A signal's caller waits this long for its stream. */
     PATIENCE_NS = 1000000000,
-    /* After a wait in vain, or a stream that waits for its caller would cost a second a frame. */
+    /* Or a stream that waits in each frame would cost a second each. */
     SHORT_PATIENCE_NS = 50000000,
-    /* A callback's caller waits briefly. Then naps keep the callback back, and outlast a signal's.
-     */
     CALLBACKS_PATIENCE_NS = 5000000,
+    NAP_MICROSECONDS = 50,
+    /* More than MOST_STEPS. In a row, they outlast PATIENCE_NS. */
     YIELDS = 64,
-    YIELD_MICROSECONDS = 2 * (PATIENCE_NS / 1000) / YIELDS
+    YIELD_MICROSECONDS = 1200
 };
 
 struct wrapper {
@@ -35,6 +33,9 @@ struct wrapper {
 };
 
 NOT_INHERITED static void *node_wrappers;
+NOT_INHERITED static atomic_uint steps_queued;
+/* Since any other host function ran. Naps grow only while nothing moves. */
+NOT_INHERITED static atomic_uint idle_yields;
 /* Streams of this program wait for its threads, or for its callbacks, and will do so again. */
 NOT_INHERITED static atomic_bool waited_in_vain, yielded_in_vain;
 NOT_INHERITED atomic_bool host_function_in_any_graph, host_function_ever_queued;
@@ -61,6 +62,7 @@ static void run_callback(CUstream stream, CUresult status, void *data)
 {
     struct wrapper wrapper = *(struct wrapper *)data;
 
+    idle_yields = 0;
     coherence_pull();
     if (wrapper.callback)
         wrapper.callback(stream, status, wrapper.data);
@@ -174,6 +176,7 @@ static void run_step(CUstream stream, CUresult status, void *data)
     (void)stream;
     if (!status)
         step->run(step->data);
+    idle_yields = 0;
     order_of(step->timeline)->is_stuck = false;
     order_of(step->timeline)->host_steps--;
     free(step);
@@ -192,6 +195,8 @@ CUresult host_step_queue(struct timeline *timeline, CUhostFn run, const void *da
     CUresult result = DRIVER(StreamAddCallback, timeline->id.handle, run_step, step, 0);
     if (result)
         run_step(NULL, result, step);
+    else
+        order_of(timeline)->last_step = ++steps_queued;
     return result;
 }
 
@@ -208,19 +213,22 @@ static bool has_steps(const struct timeline *timeline, const void *but)
     return timeline != but && order_of(timeline)->host_steps > 0;
 }
 
-/* Keeps a callback back, and gives the driver's thread to any step that is due when it returns. */
-static void yield(CUstream stream, CUresult status, void *timeline)
+/* A step that was queued after the callback may be waiting for it. */
+static bool has_earlier_steps(const struct timeline *timeline, const void *last)
 {
-    (void)stream;
-    if (!status && timeline_any(has_steps, timeline))
-        usleep(YIELD_MICROSECONDS);
+    return has_steps(timeline, NULL) && (int)(order_of(timeline)->last_step - (uintptr_t)last) <= 0;
 }
 
-static void yield_last(CUstream stream, CUresult status, void *timeline)
+/* Keeps a callback back, and gives the driver's thread to any step that is due when it returns. */
+static void yield(CUstream stream, CUresult status, void *last)
 {
     (void)stream;
-    if (!status && timeline_any(has_steps, timeline))
+    if (status || !timeline_any(has_earlier_steps, last))
+        idle_yields = 0;
+    else if (++idle_yields == YIELDS)
         yielded_in_vain = true;
+    else
+        usleep(idle_yields * YIELD_MICROSECONDS);
 }
 
 void host_function_let_steps_pass(struct timeline *timeline)
@@ -233,24 +241,42 @@ void host_function_let_steps_pass(struct timeline *timeline)
            keeps_waiting(deadline))
         continue;
     /* Their streams may be waiting for what the caller does next. */
-    for (int left = YIELDS; steps_wait && left--;)
-        DRIVER(StreamAddCallback, timeline->id.handle, left ? yield : yield_last, timeline, 0);
+    uintptr_t last = steps_queued;
+    for (unsigned i = 0; steps_wait && i < YIELDS; i++)
+        DRIVER(StreamAddCallback, timeline->id.handle, yield, (void *)last, 0);
+}
+
+/*
+ * True once the stream's work so far has ended, or stands still; false once a step is safe. It asks
+ * an event: a stream that other threads feed is never idle, and none may be asked during a capture.
+ */
+static bool await_turn(struct timeline *timeline, uint64_t patience)
+{
+    uint64_t deadline = nanoseconds() + patience;
+    CUevent event;
+    ENTER(scope, timeline->id.context);
+
+    if (scope.failure || DRIVER(EventCreate, &event, CU_EVENT_DISABLE_TIMING))
+        return false;
+
+    bool safe = DRIVER(EventRecord, event, timeline->id.handle) != CUDA_SUCCESS;
+    while (!safe && DRIVER(EventQuery, event) == CUDA_ERROR_NOT_READY) {
+        if (order_of(timeline)->is_stuck || !keeps_waiting(deadline)) {
+            waited_in_vain = order_of(timeline)->is_stuck = true;
+            LOG_ONCE(LOG_WARN, "a stream stands still beside a callback or many signals, so its "
+                               "next signals may show before mirrored data");
+            break;
+        }
+        safe = host_step_is_safe(timeline);
+    }
+    DRIVER_UNDO(EventDestroy, event);
+    return !safe;
 }
 
 static CUresult run_in_turn(struct timeline *timeline, CUhostFn run, atomic_uint *queued)
 {
-    uint64_t deadline =
-        nanoseconds() + (waited_in_vain && run == push ? SHORT_PATIENCE_NS : PATIENCE_NS);
-
-    while (!host_step_is_safe(timeline)) {
-        bool idle = stream_is_idle(timeline->id.handle);
-        if (!idle && !order_of(timeline)->is_stuck && keeps_waiting(deadline))
-            continue;
-        if (!idle) {
-            waited_in_vain = order_of(timeline)->is_stuck = true;
-            LOG_ONCE(LOG_WARN, "a stream stands still beside a callback or many signals, so its "
-                               "next signals may show before mirrored data");
-        }
+    if (!host_step_is_safe(timeline) &&
+        await_turn(timeline, waited_in_vain && run == push ? SHORT_PATIENCE_NS : PATIENCE_NS)) {
         run(&(struct timeline *){NULL});
         return CUDA_SUCCESS;
     }

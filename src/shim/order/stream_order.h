@@ -13,6 +13,7 @@ struct __attribute__((may_alias)) stream_order {
     atomic_bool owes_push; /* it waits for a signal, with no push behind that yet */
     atomic_bool is_pulled; /* nothing that writes a mirror follows its last pull */
     atomic_bool is_stuck;  /* a caller has waited for it in vain */
+    atomic_uint last_step; /* its number among those of all streams */
 };
 
 _Static_assert(sizeof(struct stream_order) <= sizeof((struct timeline *)0)->user_data,

@@ -64,6 +64,9 @@ void range_end(struct range *range, enum ending ending)
 {
     ENTER(scope, NULL);
 
+    /* First, or it would erase the advice that the program's own pages come back with. */
+    if (range->backing->aliased)
+        stale_unmark(range);
     backing_release(range->backing, ending);
     stale_end(range);
     report_range_gone(&range->row);
