@@ -33,8 +33,8 @@ static bool has_slices(void)
 static void compare_slice(void)
 {
     struct twin_pass *pass = state.pass;
-    uintptr_t twin = pass->sides->twin;
-    size_t to = min_size(round_down(twin + state.taken + SLICE, TWIN_LINE) - twin, pass->to);
+    uintptr_t host = pass->sides->host;
+    size_t to = min_size(round_down(host + state.taken + SLICE, TWIN_LINE) - host, pass->to);
     struct twin_pass slice = {.way = pass->way,
                               .sides = pass->sides,
                               .from = state.taken,

@@ -12,7 +12,6 @@
 
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 
 /* Twins this large get pages of their own, which go back to the system when they are freed. */
@@ -33,15 +32,15 @@ bool mirror_any(void)
     return open_mirrors;
 }
 
-static size_t line_bytes(const struct mirror *mirror)
+static size_t vector_bytes(const struct mirror *mirror)
 {
-    return round_up(mirror->host % TWIN_LINE + mirror->sides.size, TWIN_LINE);
+    return round_up(mirror->host % TWIN_VECTOR + mirror->sides.size, TWIN_VECTOR);
 }
 
 /* The record of the GPU's bytes follows the twin. */
 static size_t twin_bytes(const struct mirror *mirror)
 {
-    return round_up(line_bytes(mirror) + line_bytes(mirror) / TWIN_WORD, TWIN_LINE);
+    return vector_bytes(mirror) + vector_bytes(mirror) / TWIN_WORD;
 }
 
 /* Pinned memory is filled from the twin, so that the two agree whatever the host does meanwhile. */
@@ -102,18 +101,16 @@ static uintptr_t twin_allocate(const struct mirror *mirror)
 {
     size_t bytes = twin_bytes(mirror);
 
-    if (bytes < LARGE_TWIN) {
-        void *twin = aligned_alloc(TWIN_LINE, bytes);
-        return (uintptr_t)(twin ? memset(twin, 0, bytes) : NULL);
-    }
+    if (bytes < LARGE_TWIN)
+        return (uintptr_t)calloc(1, bytes);
 
     uintptr_t twin = take_spare(mapped_bytes(bytes));
     if (twin) {
-        pages_zero(twin + line_bytes(mirror), bytes - line_bytes(mirror));
+        pages_zero(twin + vector_bytes(mirror), bytes - vector_bytes(mirror));
     } else if ((twin = pages_map(mapped_bytes(bytes), READ_WRITE))) {
         pages_advise(twin, twin + mapped_bytes(bytes), MADV_DONTFORK);
-        pages_advise(twin, twin + line_bytes(mirror), MADV_HUGEPAGE);
-        pages_populate(twin, page_up(line_bytes(mirror)));
+        pages_advise(twin, twin + vector_bytes(mirror), MADV_HUGEPAGE);
+        pages_populate(twin, page_up(vector_bytes(mirror)));
     }
     return twin;
 }
@@ -157,8 +154,8 @@ bool mirror_open(struct mirror *mirror, uintptr_t host, uintptr_t pinned, size_t
     if (!fault_handler_ensure() || !(mirror->twin = twin_allocate(mirror)))
         return false;
     mirror->sides.host = may_be_shared ? mirror_map_again(host, size) : host;
-    mirror->sides.twin = mirror->twin + host % TWIN_LINE;
-    mirror->sides.gpu_bytes = (uint8_t *)mirror->twin + line_bytes(mirror);
+    mirror->sides.twin = mirror->twin + host % TWIN_VECTOR;
+    mirror->sides.gpu_bytes = (uint8_t *)mirror->twin + vector_bytes(mirror);
     open_mirrors++;
 
     fault_scope_open(&scope);

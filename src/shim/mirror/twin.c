@@ -71,7 +71,7 @@ UNCHECKED static void store_around(uintptr_t word, uint64_t value, uint64_t mask
 
 INLINE uint8_t *gpu_bytes_of(const struct twin_sides *sides, size_t at)
 {
-    return &sides->gpu_bytes[(sides->twin % TWIN_LINE + at) / WORD];
+    return &sides->gpu_bytes[(sides->twin % VECTOR + at) / WORD];
 }
 
 /* Bit n of the result is set if byte n of the mask is. */
@@ -284,7 +284,7 @@ INLINE void carry_going(struct twin_pass *pass, enum twin_way way)
 {
     const uintptr_t source = source_of(pass->sides, way);
     const uintptr_t twin = pass->sides->twin;
-    const size_t head = min_size(round_up(twin + pass->from, TWIN_LINE) - twin, pass->to);
+    const size_t head = min_size(round_up(source + pass->from, TWIN_LINE) - source, pass->to);
     const size_t tail = head + round_down(pass->to - head, TWIN_LINE);
     struct run run = {0};
 

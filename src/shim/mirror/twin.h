@@ -31,12 +31,13 @@ enum twin_way {
     TWIN_PULL,        /* pinned to host */
 };
 
-/* The three addresses are equal modulo TWIN_LINE, and the whole lines around them are readable. */
+/* The three addresses are equal modulo TWIN_VECTOR, and the whole vectors around them are readable.
+ */
 struct twin_sides {
     uintptr_t host, twin, pinned;
     size_t size;
     uint8_t
-        *gpu_bytes; /* a byte for each word of those lines: which of its bytes the GPU changes */
+        *gpu_bytes; /* a byte for each word of those vectors: which of its bytes the GPU changes */
 };
 
 /* In rising order of how much it looks like a flag. */
