@@ -10,6 +10,7 @@
 #include "buffer.h"
 #include "bystander.h"
 #include "process.h"
+#include "work.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -55,6 +56,7 @@ static void actor_open(struct actor *actor, uint8_t *arena)
     actor->stream_for_captures = fixture_stream();
     actor->store = fixture_device_memory(SLOT_SIZE);
     actor->expected_store = pages_map(SLOT_SIZE);
+    actor->flag = work_pinned_word();
     actor->file = memory_file(SLOT_SIZE);
     pattern_fill(actor->expected_store, SLOT_SIZE, actor->number);
     EXPECT_EQ(pwrite(actor->file, actor->expected_store, SLOT_SIZE, 0), SLOT_SIZE);

@@ -41,7 +41,8 @@ struct actor {
     CUevent events[2]; /* the second is an interprocess one */
     CUdeviceptr store; /* SLOT_SIZE bytes of device memory */
     uint8_t *expected_store;
-    int file; /* SLOT_SIZE bytes, for system calls */
+    uint32_t *flag; /* pinned, so the shim has no part in it */
+    int file;       /* SLOT_SIZE bytes, for system calls */
     struct slot slots[SLOTS_PER_THREAD];
 };
 
@@ -71,6 +72,8 @@ typedef void operation_fn(struct actor *actor, struct slot *slot);
 operation_fn queue_kernel, queue_reading_kernel, queue_memset, queue_upload, queue_download,
     queue_rows, queue_copy_across, queue_callback, queue_graph, replay_graph, change_stream,
     host_write;
+/* Returns the word that gets the value: the actor's own, or one in the slot. */
+const void *queue_flag(struct actor *actor, struct slot *slot, uint32_t value);
 CUevent record_event(struct actor *actor);
 void leave_stream(struct actor *actor);
 CUresult synchronize_context(void);

@@ -2,6 +2,7 @@
 #include "model.h"
 #include "process.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -127,6 +128,47 @@ static void unregister(struct actor *actor, struct slot *slot)
     slot->registered = (struct span){0, 0};
 }
 
+/* The flag orders these reads, which no sanitizer sees. */
+__attribute__((no_sanitize_thread)) static size_t count_old_bytes(const struct slot *slot)
+{
+    size_t count = 0;
+    for (size_t i = slot->busy.start; i < slot->busy.end; i++)
+        count += slot->host[i] != slot->expected[i];
+    return count;
+}
+
+/* All queued work has had its effect when the flag shows, with no CUDA call to wait. */
+static void poll_flag(struct actor *actor, struct slot *slot)
+{
+    uint32_t value = (uint32_t)pick(actor, UINT32_MAX);
+    const void *flag = queue_flag(actor, slot, value);
+    REQUIRE(actor, !actor->failed && !word_await(flag, value));
+    for (int i = 0; i < SLOTS_PER_THREAD; i++)
+        REQUIRE(actor, (long)count_old_bytes(&actor->slots[i]));
+    synchronize(actor, slot);
+}
+
+/*
+ * The simulated driver cannot keep private pages that it has registered itself, and qemu-user
+ * ignores the advice by which the shim knows its own.
+ */
+static bool gpu_keeps_old_pages(void)
+{
+    return !getenv("PINSHIM_TEST_EMULATOR") &&
+           (setting_is("PINSHIM_BOARD", "nano") || setting_is("PINSHIM_BOARD", "tx2") ||
+            setting_is("PINSHIM_STRATEGY", "mirror") || setting_is("PINSHIM_STRATEGY", "pageable"));
+}
+
+/* The GPU goes on writing the registered pages, which the program no longer has. */
+static void write_to_freed_memory(struct actor *actor, struct slot *slot)
+{
+    static operation_fn *const writers[] = {queue_download, queue_rows, queue_kernel, queue_memset};
+    for (size_t left = pick(actor, 3); left--;)
+        writers[pick(actor, slot->device ? COUNT_OF(writers) : 2)](actor, slot);
+    slot->busy = (struct span){0, 0};
+    synchronize(actor, slot);
+}
+
 static void unmap_then_unregister(struct actor *actor, struct slot *slot)
 {
     synchronize(actor, slot);
@@ -134,6 +176,8 @@ static void unmap_then_unregister(struct actor *actor, struct slot *slot)
     int sharing = slot->shared ? MAP_SHARED : MAP_PRIVATE;
     REQUIRE(actor, mmap(slot->host, SLOT_SIZE, PROT_READ | PROT_WRITE,
                         sharing | MAP_ANONYMOUS | MAP_FIXED, -1, 0) != slot->host);
+    if (!slot->read_only && gpu_keeps_old_pages())
+        write_to_freed_memory(actor, slot);
     memset(slot->expected, 0, SLOT_SIZE);
     host_write(actor, slot);
     unregister(actor, slot);
@@ -188,6 +232,7 @@ static const struct operation {
     OPERATION(host_read, 30, ANY),
     OPERATION(system_call, 10, ANY),
     OPERATION(synchronize, 25, ANY),
+    OPERATION(poll_flag, 15, ANY),
     OPERATION(fork_and_check, 1, ANY),
     OPERATION(register_part, 120, UNREGISTERED),
     OPERATION(unregister, 16, REGISTERED),

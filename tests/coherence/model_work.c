@@ -113,6 +113,38 @@ void queue_copy_across(struct actor *actor, struct slot *slot)
     memcpy(slot->expected + to.start, source->expected + from.start, size);
 }
 
+const void *queue_flag(struct actor *actor, struct slot *slot, uint32_t value)
+{
+    const void *word = actor->flag;
+    CUdeviceptr flag = client_address(word);
+    size_t way = pick(actor, 3);
+
+    if (length(slot->registered) && !slot->read_only && pick(actor, 2)) {
+        struct span span = lend(actor, slot);
+        size_t at = span.start + -(uintptr_t)(slot->host + span.start) % sizeof value;
+        if (at + sizeof value <= span.end) {
+            word = slot->host + at;
+            flag = device_address(actor, slot, at);
+            memcpy(slot->expected + at, &value, sizeof value);
+        }
+    }
+    static const char *const names[2][3] = {
+        {"pinned flag, written", "pinned flag, set", "pinned flag, copied"},
+        {"registered flag, written", "registered flag, set", "registered flag, copied"}};
+    actor->doing = names[word != actor->flag][way];
+    if (way == 0) {
+        REQUIRE(actor, cu.StreamWriteValue32(actor->stream, flag, value, 0));
+    } else if (way == 1) {
+        REQUIRE(actor, cu.MemsetD32Async(flag, value, 1, actor->stream));
+    } else {
+        REQUIRE(actor,
+                kernel_launch(actor->kernels->fill_u32, actor->stream, actor->store, 1, value, 0));
+        REQUIRE(actor, cu.MemcpyAsync(flag, actor->store, sizeof value, actor->stream));
+        memcpy(actor->expected_store, &value, sizeof value);
+    }
+    return word;
+}
+
 struct bytes {
     uint8_t *start;
     size_t size;
