@@ -47,7 +47,7 @@ TEST(staging_for_hundreds_of_streams_is_within_the_budget)
     }
 }
 
-TEST_ALONE(small_copies_on_many_streams_leave_no_slabs_behind)
+TEST_ALONE(small_copies_on_many_streams_leave_few_blocks_behind)
 {
     fixture_context();
     sim_require();

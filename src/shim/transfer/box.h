@@ -64,13 +64,13 @@ bool box_fits_pitch(const struct box *box, enum side side);
 struct box box_flatten(struct box box);
 
 struct splitter {
-    /* How many bytes from an address on can be reached in one piece; at least 1. */
+    /* How many bytes from an address on lie before the next seam; at least 1. */
     size_t (*room)(void *data, enum side side, uintptr_t address);
     /* Gets each part in order, flattened. Seams lie on pages, so they divide no element. */
     CUresult (*emit)(void *data, const struct box *part);
     void *data;
 };
-/* Makes at most five parts for each seam: planes, rows, and the two pieces of a row it cuts. */
+/* Makes at most five parts for each seam: planes, rows, and the two halves of a row it cuts. */
 CUresult box_split(const struct box *box, const struct splitter *splitter);
 
 struct box box_from_3d(const CUDA_MEMCPY3D *copy);
