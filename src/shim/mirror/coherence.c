@@ -237,7 +237,7 @@ void coherence_push_for_copy(struct mirror *mirrors, size_t count, uintptr_t sta
         uintptr_t to = min_size(start + size, mirror->host + mirror->sides.size);
         struct task task =
             task_to_touch(mirror, (struct stretch){from - mirror->host, to - mirror->host}, writes);
-        if (mirror->twin && from < to)
+        if (mirror_is_open(mirror) && from < to)
             run(&task, COUNT_pushes);
     }
 }

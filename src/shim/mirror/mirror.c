@@ -151,11 +151,12 @@ bool mirror_open(struct mirror *mirror, uintptr_t host, uintptr_t pinned, size_t
 
     *mirror = (struct mirror){
         .host = host, .sides = {.pinned = pinned, .size = size}, .gpu_writes = gpu_writes};
-    if (!fault_handler_ensure() || !(mirror->twin = twin_allocate(mirror)))
+    uintptr_t twin = fault_handler_ensure() ? twin_allocate(mirror) : 0;
+    if (!twin)
         return false;
     mirror->sides.host = may_be_shared ? mirror_map_again(host, size) : host;
-    mirror->sides.twin = mirror->twin + host % TWIN_VECTOR;
-    mirror->sides.gpu_bytes = (uint8_t *)mirror->twin + vector_bytes(mirror);
+    mirror->sides.twin = twin + host % TWIN_VECTOR;
+    mirror->sides.gpu_bytes = (uint8_t *)twin + vector_bytes(mirror);
     open_mirrors++;
 
     fault_scope_open(&scope);
@@ -172,9 +173,9 @@ bool mirror_open(struct mirror *mirror, uintptr_t host, uintptr_t pinned, size_t
 
 void mirror_close(struct mirror *mirror)
 {
-    twin_free(mirror->twin, twin_bytes(mirror));
+    twin_free(round_down(mirror->sides.twin, TWIN_VECTOR), twin_bytes(mirror));
     mirror_unmap_again(mirror->sides.host, mirror->host, mirror->sides.size);
-    mirror->twin = 0;
+    mirror->sides.twin = 0;
     open_mirrors--;
 }
 

@@ -37,18 +37,15 @@ struct mirror {
     uintptr_t host; /* the program's address */
     /* For shared memory, `sides.host` is in a second mapping, which the program cannot drop. */
     struct twin_sides sides;
-    bool gpu_writes; /* false for a range that is read-only to the GPU: it is never pulled */
-    bool loss_told;
     struct stretch gone; /* found unmapped: whatever is there later belongs to someone else */
     /* For the edge of an alias, which is the program's only for as long as the alias is. */
     const struct alias *alias;
     uintptr_t aliased_line;
-    uintptr_t twin; /* the allocation; 0 while the mirror is closed */
-
-    /* round.c's */
-    LIST_ENTRY(mirror) link;
+    LIST_ENTRY(mirror) link; /* round.c's, as are the first two of these */
     bool listed, being_compared;
     bool incomplete; /* the latest pull had to leave bytes behind, because of protection */
+    bool gpu_writes; /* false for a range that is read-only to the GPU: it is never pulled */
+    bool loss_told;
 
     /* coherence.c's */
     bool kernel_reachable, kernels_write;
@@ -60,6 +57,11 @@ struct mirror {
     struct stream_id user;        /* the one stream that has named it, unless `joins` is old */
     uint64_t joins;
 };
+
+static inline bool mirror_is_open(const struct mirror *mirror)
+{
+    return mirror->sides.twin;
+}
 
 static inline struct mirror *mirror_of(const struct twin_sides *sides)
 {

@@ -80,7 +80,7 @@ void mapped_touch(struct backing *backing, size_t offset, size_t size, bool writ
 static void make_mirrors_reachable(struct mapped *mapped, bool writes)
 {
     for (size_t i = 0; i < mirror_count(&mapped->backing.request); i++)
-        if (mapped->mirrors[i].twin)
+        if (mirror_is_open(&mapped->mirrors[i]))
             coherence_publish(&mapped->mirrors[i], writes);
     sweep_wake();
 }
@@ -145,7 +145,7 @@ static void close_mirrors(struct mapped *mapped, bool pull)
     snapshot_close(mapped->snapshot);
     mapped->snapshot = NULL;
     for (size_t i = 0; i < mirror_count(&mapped->backing.request); i++) {
-        if (mapped->mirrors[i].twin) {
+        if (mirror_is_open(&mapped->mirrors[i])) {
             coherence_forget(&mapped->mirrors[i], pull);
             mirror_close(&mapped->mirrors[i]);
         }
