@@ -133,6 +133,34 @@ TEST(a_kernel_that_polls_a_flag_gets_what_the_host_wrote_before_it)
     }
 }
 
+TEST_ALONE(a_graph_orders_data_with_the_flags_that_it_waits_for_and_sets)
+{
+    struct frame frame = frame_register(DATA, MAPPED), input = frame_register(DATA, MAPPED);
+    uint32_t *go = work_pinned_word(), *done = work_pinned_word();
+    CUstream stream = fixture_stream();
+
+    REQUIRE_CALL(cu.GraphAddBatchMemOpNode);
+    EXPECT_OK(cu.StreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    stream_hold_on(stream, go);
+    EXPECT_OK(
+        kernel_launch(fixture_kernels()->add_u32, stream, frame.device, input.device, DATA / 4, 0));
+    queue_flag(BY_WRITE, client_address(done), 1, 0, stream);
+
+    CUgraphExec graph = work_end_capture(stream);
+    for (int round = 0; round < ROUNDS; round++) {
+        uint32_t value = work_next_value();
+        word_store(go, 0);
+        word_store(done, 0);
+        EXPECT_OK(cu.GraphLaunch(graph, stream));
+        sleep_ns(5 * MILLISECOND);
+        ramp_fill(input.words, DATA, value);
+        word_store(go, 1);
+        EXPECT(word_await(done, 1));
+        EXPECT(holds_ramp(frame.words, value));
+        EXPECT_OK(cu.StreamSynchronize(stream));
+    }
+}
+
 TEST_ALONE(flags_cost_no_host_function_where_there_is_nothing_to_carry)
 {
     fixture_kernels();

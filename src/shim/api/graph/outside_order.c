@@ -45,15 +45,9 @@ static CUresult add_edge(CUgraph graph, CUgraphNode inner, CUgraphNode outer, bo
                   1);
 }
 
-static CUresult add_carrier(CUgraph graph, CUgraphNode node, void *data)
+static CUresult add_carrier(CUgraph graph, CUgraphNode node, bool signals, void *data)
 {
-    enum work_kind kind = kind_of(node);
-    bool signals = kind == WORK_SIGNAL;
     size_t count = 0;
-
-    if (kind == WORK_PLAIN)
-        return CUDA_SUCCESS;
-
     CUresult result = neighbours(node, signals, NULL, &count);
     CUgraphNode *nodes = calloc(count + 1, sizeof(CUgraphNode));
     struct carrier **carriers = data, *carrier = calloc(1, sizeof *carrier);
@@ -75,6 +69,20 @@ static CUresult add_carrier(CUgraph graph, CUgraphNode node, void *data)
     return result;
 }
 
+/* Memory operations may set flags and wait for them, and an update may change which. */
+static CUresult add_carriers(CUgraph graph, CUgraphNode node, void *data)
+{
+    bool is_both = node_type(node) == CU_GRAPH_NODE_TYPE_BATCH_MEM_OP;
+    enum work_kind kind = kind_of(node);
+    CUresult result = CUDA_SUCCESS;
+
+    if (is_both || kind == WORK_SIGNAL)
+        result = add_carrier(graph, node, true, data);
+    if (!result && (is_both || kind == WORK_AWAIT))
+        result = add_carrier(graph, node, false, data);
+    return result;
+}
+
 CUresult outside_order_forward(struct call *call, CUgraph graph)
 {
     /* It never turns false again, since an update must have the shape of the graph before it. */
@@ -84,7 +92,7 @@ CUresult outside_order_forward(struct call *call, CUgraph graph)
     if (work_has_mirrors())
         had_mirror = true;
 
-    CUresult result = had_mirror ? graph_walk(graph, add_carrier, &carriers) : CUDA_SUCCESS;
+    CUresult result = had_mirror ? graph_walk(graph, add_carriers, &carriers) : CUDA_SUCCESS;
     /* With no carrier, a failure is that of a wrong handle, which the driver must answer. */
     if (!result || !carriers)
         result = call_forward(call);
