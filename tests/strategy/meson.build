@@ -9,6 +9,10 @@ foreach setup : [
     suite: setup[2], timeout: 300)
 endforeach
 
+test('runs beside a chunked range', run, suite: ['strategy', 'once'], timeout: 300,
+  args: ['--simulate', '--board', 'xavier-4mb', '--', runs,
+    'nor_does_one_of_a_neighbour_without_devicemap'])
+
 blocks = executable('strategy-blocks', 'blocks.c',
   link_with: [order_lib, coherence_lib], dependencies: support_dep)
 test('blocks', run, args: ['--simulate', '--board', 'nano', '--', blocks],

@@ -135,6 +135,25 @@ TEST(a_copy_that_waits_for_the_caller_does_not_hang_it)
     expect_add_reaches(table, first, 2 * MIB);
 }
 
+/* A Xavier registers these in chunks, and a Nano stages their copies. */
+TEST_ALONE(nor_does_one_of_a_neighbour_without_devicemap)
+{
+    uint8_t *table = table_of(6 * MIB);
+
+    fixture_context();
+    fixture_register(table, 6 * MIB, 0);
+    fixture_register(table + 6 * MIB, 6 * MIB, 0);
+    CUdeviceptr source = fixture_device_memory(MIB);
+    CUstream stream = fixture_stream();
+    uint32_t *hold = stream_hold(stream);
+    EXPECT_OK(kernel_launch(fixture_kernels()->fill_u32, stream, source, MIB / 4, 5, 1));
+    EXPECT_OK(cu.MemcpyDtoHAsync(table + 6 * MIB, source, MIB, stream));
+    fixture_device_pointer(table);
+    word_store(hold, 1);
+    EXPECT_OK(cu.StreamSynchronize(stream));
+    EXPECT_EQ(ramp_errors(table + 6 * MIB, MIB, 5), 0);
+}
+
 static void *ask_for_pointer(void *slice)
 {
     fixture_context();

@@ -73,17 +73,18 @@ static bool find_scattered(uintptr_t host, struct lease_request *run)
     return scattered;
 }
 
-static bool is_unfinished(const struct timeline *timeline, const void *unused)
+static CUresult is_unfinished(struct timeline *timeline, void *unused)
 {
-    (void)unused;
-    return timeline->passed < timeline->queued;
+    (void)timeline, (void)unused;
+    return CUDA_ERROR_NOT_READY;
 }
 
-static bool await_queued_work(uint64_t deadline)
+/* For the copies of a range in its own pages, or for NULL all work. */
+static bool await_queued_work(const struct backing *owner, uint64_t deadline)
 {
     for (;; usleep(POLL_MICROSECONDS)) {
         poll_timelines();
-        if (!timeline_any(is_unfinished, NULL))
+        if (!timeline_examine(owner, is_unfinished, NULL))
             return true;
         if (nanoseconds() > deadline)
             return false;
@@ -99,9 +100,11 @@ static void move(uintptr_t host, struct block *block, const char *cause, uint64_
 
     const struct backing *backing = range->backing;
     if (!range->is_fixed && backing->promotable) {
-        range_promote(range, block, cause, false);
+        /* A promotion waits for those copies with no limit. A mere neighbour is not worth that. */
+        if (cause != beside || await_queued_work(backing, deadline))
+            range_promote(range, block, cause, false);
     } else if (!range->is_fixed && backing->strategy->rebuild && range_has_its_pages(range) &&
-               (!backing->was_touched || await_queued_work(deadline))) {
+               (!backing->was_touched || await_queued_work(NULL, deadline))) {
         range_rebuild(range, block);
         block_trim_when_idle();
         return;
