@@ -45,10 +45,14 @@ static bool find_pinned(uintptr_t address, struct vma *vma)
     return zones[address / ZONE % COUNT_OF(zones)] && vma_find(address, vma) && is_pinned(vma);
 }
 
-/* VMAs merge only if their advice is equal, and of three kinds one differs from both neighbours. */
+/*
+ * VMAs merge only if their advice is equal, and of three kinds one differs from both neighbours.
+ * Those three come last, since they erase the shim's page mark, which nvmap's mappings would keep.
+ */
 static void keep_apart(uintptr_t start, size_t size)
 {
-    static const int kinds[] = {MADV_RANDOM, MADV_SEQUENTIAL, MADV_NORMAL};
+    static const int kinds[] = {MADV_NOHUGEPAGE, MADV_HUGEPAGE, MADV_RANDOM, MADV_SEQUENTIAL,
+                                MADV_NORMAL};
     struct vma vma;
 
     zones_mark(start, size);
