@@ -145,6 +145,19 @@ TEST(so_is_one_that_a_later_mapping_writes_and_then_it_rests)
     EXPECT_EQ(counter("pinned_bytes_written"), written);
 }
 
+TEST(memory_in_an_unmapped_files_place_never_reaches_the_gpu)
+{
+    const char *path;
+    uint8_t *model = map_named_file(MAP_SHARED, &path);
+
+    fixture_context();
+    fixture_register(model, SIZE, READ_ONLY);
+    CUdeviceptr device = fixture_device_pointer(model);
+    pages_replace(model, 3 * MIB, PROT_READ | PROT_WRITE);
+    write_file(path, 1);
+    expect_kernel_reads(device, 1);
+}
+
 TEST(the_programs_lock_on_a_file_outlasts_its_registration)
 {
     const char *path;

@@ -6,6 +6,7 @@
 #include "os/pages.h"
 #include "os/vma.h"
 #include "report/report.h"
+#include "util/page_mark.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -96,8 +97,10 @@ static void refresh(struct source_file *file)
         return;
     file->stamp = stamp;
     file->is_settled = is_settled(file->descriptor, stamp);
+    /* Where the program has unmapped the file, the GPU keeps the bytes that it has. */
     LIST_FOREACH (snapshot, &file->snapshots, link)
-        copy(snapshot);
+        if (page_mark_intact(snapshot->host, snapshot->size) == snapshot->size)
+            copy(snapshot);
 }
 
 void snapshots_refresh(void)
