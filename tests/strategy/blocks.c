@@ -175,6 +175,18 @@ TEST_ALONE(a_temporary_that_lasts_becomes_an_alias_in_the_same_place)
     EXPECT_EQ(ramp_errors(host, 256 * KIB, 10), 0);
 }
 
+TEST_ALONE(so_it_does_in_a_program_that_never_waits)
+{
+    uint8_t *host = churn(256 * KIB);
+    CUdeviceptr device = fixture_device_pointer(host);
+
+    for (int i = 0; i < 2; i++) {
+        EXPECT_OK(kernel_launch(fixture_kernels()->add_u32, NULL, device, device, 1, 1));
+        sleep_ns(150 * MILLISECOND);
+    }
+    EXPECT(is_aliased(host + 128 * KIB));
+}
+
 TEST_ALONE(a_range_that_can_be_exact_never_begins_as_a_mirror)
 {
     uint8_t *pages = pages_map(256 * KIB);

@@ -149,10 +149,14 @@ void registry_alias_lasting(void)
 {
     uintptr_t host;
 
-    if (timelines.busy || !mapped_find_lasting())
+    if (!mapped_find_lasting())
         return;
 
     DEFER_CANCELLATION();
+    /* A program that polls a flag makes no call that would pass its tickets. */
+    poll_timelines();
+    if (timelines.busy)
+        return;
     timeline_hold_kernels();
     for (struct range *range; (host = mapped_find_lasting()) && (range = table_try_claim(host));) {
         if (timelines.busy || !range->backing->strategy->rebuild || !range_has_its_pages(range)) {

@@ -29,7 +29,7 @@ unsigned registry_promotions(void);
 /* INVALID_VALUE if `address` is in no rescued range. Use no range meanwhile. */
 CUresult registry_device_pointer(uintptr_t address, CUdeviceptr *device);
 
-/* After a blocking wait: if the GPU is idle, aliases the ranges that began as mirrors, and last. */
+/* At a wait or a launch: if the GPU is idle, aliases the ranges that began as mirrors, and last. */
 void registry_alias_lasting(void);
 
 /* Pinned memory that the shim has but the program has not registered: it must seem unknown. */

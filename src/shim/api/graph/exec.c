@@ -46,6 +46,7 @@ CUresult api_exec_launch(struct call *call, CUgraphExec exec, CUstream stream)
 {
     uintptr_t host = kept_astray(exec);
 
+    registry_alias_lasting();
     if (!host)
         return call_queue(call, stream, WORK_GRAPH);
     log_line(LOG_ERROR,

@@ -17,6 +17,7 @@ CUresult api_launch_kernel(struct call *call, const CUDA_KERNEL_NODE_PARAMS *giv
 {
     bool names_ranges = settings()->reach == REACH_ARGUMENTS && table_is_needed();
 
+    registry_alias_lasting();
     if (!translation_concerns_kernels() && !names_ranges)
         return call_queue(call, stream, WORK_KERNEL);
 
