@@ -27,7 +27,7 @@ def shim_exports():
     own |= {"madvise", "posix_madvise", "sigaction", "__sigaction", "sigignore", "sigset"}
     own |= {"signal", "bsd_signal", "ssignal", "sysv_signal", "__sysv_signal"}
     own |= {"pthread_sigmask", "sigprocmask", "sigblock", "sigsetmask", "sighold", "sigsuspend"}
-    own |= {"siglongjmp", "__longjmp_chk", "setcontext", "swapcontext"}
+    own |= {"siglongjmp", "__longjmp_chk", "setcontext", "swapcontext", "vmsplice"}
     return {*own, *driver_hooks(), *re.findall(r"^RUNTIME\((\w+)", hook_table(), re.M)}
 
 

@@ -6,6 +6,7 @@
 #include "util/page_mark.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <sys/mman.h>
 
 /* This advice erases the pages' mark, and they would then be taken for new memory. */
@@ -22,6 +23,12 @@ EXPORTED int posix_madvise(void *addr, size_t len, int advice)
 {
     give_up_mark(addr, len, advice);
     return NEXT(posix_madvise)(addr, len, advice);
+}
+
+EXPORTED ssize_t vmsplice(int fdout, const struct iovec *iov, size_t count, unsigned flags)
+{
+    block_note_splice();
+    return NEXT(vmsplice)(fdout, iov, count, flags);
 }
 
 /* Allocators trust MADV_DONTNEED to give zeros, also in an alias. */

@@ -82,7 +82,7 @@ static void redirect_libc(void)
         "sigaction",   "__sigaction",   "signal",     "bsd_signal",  "ssignal",
         "sysv_signal", "__sysv_signal", "sigignore",  "sigset",      "pthread_sigmask",
         "sigprocmask", "sigblock",      "sigsetmask", "sighold",     "sigsuspend",
-        "siglongjmp",  "__longjmp_chk", "setcontext", "swapcontext",
+        "siglongjmp",  "__longjmp_chk", "setcontext", "swapcontext", "vmsplice",
     };
 
     for (size_t i = 0; i < COUNT_OF(names); i++)

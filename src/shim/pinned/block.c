@@ -27,7 +27,7 @@ NOT_INHERITED static struct {
     size_t idle_bytes, unused_bytes;
     uint64_t given;
     atomic_size_t charged;
-    atomic_bool trim_is_due;
+    atomic_bool trim_is_due, has_spliced;
     struct spanmap addresses;
 } state;
 
@@ -59,11 +59,22 @@ static bool list(struct block *block)
     return false;
 }
 
+void block_note_splice(void)
+{
+    state.has_spliced = true;
+}
+
+bool block_is_unsafe_to_alias(const struct block *block)
+{
+    return state.has_spliced && block->size <= MIB;
+}
+
 static void destroy(struct block *block)
 {
     ENTER(scope, block->context);
 
-    DRIVER_UNDO(MemFreeHost, (void *)block->host);
+    if (!block->was_aliased || !block_is_unsafe_to_alias(block))
+        DRIVER_UNDO(MemFreeHost, (void *)block->host);
     free(block);
 }
 

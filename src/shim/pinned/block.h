@@ -33,6 +33,12 @@ struct block {
     LIST_ENTRY(block) use_link;
 };
 
+/*
+ * A driver cuts small blocks from shared ones, and gives their pages out again while a pipe has
+ * them. So once the program has called vmsplice, no more are aliased, and none that was is freed.
+ */
+void block_note_splice(void);
+bool block_is_unsafe_to_alias(const struct block *block);
 /* Whether it has `size` bytes, and wastes little. */
 bool block_is_near_in_size(const struct block *block, size_t size);
 /* Takes an idle block that was never aliased and is near in size, or else a new one. */

@@ -164,6 +164,8 @@ static void attach(struct mapped *mapped)
     uintptr_t start = mapped->plan.start, end = start + mapped->plan.size;
     CUdeviceptr offset = mapped->lease.device - mapped->backing.request.host;
 
+    if (mapped->plan.size && block_is_unsafe_to_alias(mapped->lease.block))
+        mapped->plan = (struct alias_plan){.obstacle = "no slab is left, and vmsplice is in use"};
     if (!mapped->plan.size)
         return;
     /* The swap fills whole pages of the block, and would overwrite a neighbour's bytes in them. */
