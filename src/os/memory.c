@@ -36,6 +36,11 @@ static bool is_writable(uintptr_t address)
     return try_as_futex(FUTEX_CMP_REQUEUE_PI, address) == EAGAIN;
 }
 
+void memory_touch(uintptr_t address)
+{
+    is_writable(address);
+}
+
 static bool read_page_map(uintptr_t address, uint64_t *entries, size_t count)
 {
     int file = open("/proc/thread-self/pagemap", O_RDONLY | O_CLOEXEC);

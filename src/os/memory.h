@@ -26,6 +26,8 @@ struct memory {
 /* `shared_part`, if given, hears of each shared mapping's first address within the range. */
 struct memory memory_inspect(uintptr_t start, uintptr_t end,
                              void (*shared_part)(uintptr_t address, void *data), void *data);
+/* Faults its page in for writing, and changes no byte. */
+void memory_touch(uintptr_t address);
 /* Whether files of this device are on a disk, and so no shared memory. */
 bool memory_is_on_disk(dev_t device);
 const char *memory_kind_name(enum memory_kind kind);

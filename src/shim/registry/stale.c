@@ -14,6 +14,9 @@ void stale_mark(struct range *range)
     /* Pages in another range's alias would lose the mark when that ends. */
     if (!backing->aliased && alias_overlaps(range->host, range->host + range->size))
         return;
+    /* A mark splits its mapping. The parts of one that was never written would not merge again. */
+    if (backing->strategy->copying == COPIED_BY_CPU && backing->request.memory.kind < MEMORY_SHARED)
+        memory_touch(range->host);
     /* Asking about a dma-buf's mark is slow, and each copy would do so. */
     if (settings()->drop_stale ||
         (!backing->strategy->pins_own_pages && backing->request.memory.kind != MEMORY_DMA_BUF))
