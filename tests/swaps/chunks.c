@@ -104,11 +104,12 @@ TEST_ALONE(any_alignment_and_any_remainder)
     }
 }
 
-TEST_ALONE(the_program_may_align_it_itself)
+TEST_ALONE(zeros_before_it_may_be_a_lock)
 {
     prepare();
-    uint8_t *host = malloc(SIZE + 256);
-    struct buffer buffer = registered_whole(host + (-(uintptr_t)host & 255), SIZE);
+    uint8_t *host = calloc(1, SIZE + 48);
+    struct buffer buffer = registered(host + 48, SIZE);
+    EXPECT(!is_aliased(host));
     expect_coherent(&buffer, 2);
 }
 

@@ -69,17 +69,14 @@ UNCHECKED static void inspect(void *data)
     uintptr_t first_page = page_down(range->start);
     uintptr_t address = range->start - sizeof(struct header);
 
-    /* The program may have skipped a few bytes, to align the buffer itself. */
-    if (!is_header(address, range->end) &&
-        (address < first_page || !is_header(address = first_page, range->end)))
+    /* Zeros between the header and the range may be a lock or a count, which needs atomics. */
+    if (!is_header(address, range->end))
         return;
 
     const struct header *header = (const struct header *)address;
-    uintptr_t buffer = address + sizeof *header;
-    if (is_blank(max_size(first_page, address - header->lead + sizeof *header), address) &&
-        is_blank(buffer, range->start))
+    if (is_blank(max_size(first_page, address - header->lead + sizeof *header), address))
         range->pages.start = first_page;
-    if (fills_mapping(buffer, range->end, header->lead + header->size - IS_MMAPPED) &&
+    if (fills_mapping(range->start, range->end, header->lead + header->size - IS_MMAPPED) &&
         is_blank(range->end, page_up(range->end)))
         range->pages.end = page_up(range->end);
 }
