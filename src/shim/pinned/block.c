@@ -125,24 +125,18 @@ static bool fits(const struct block *block, const void *data)
                                   : block_is_near_in_size(block, wanted->size));
 }
 
-struct test {
-    block_suits_fn *suits;
-    const void *data;
-};
-
-static bool passes(const struct cache_entry *entry, const void *data)
-{
-    const struct test *test = data;
-
-    return test->suits(block_of(entry), test->data);
-}
-
 struct block *block_take_idle_if(block_suits_fn *suits, const void *data)
 {
     HOLD(LOCK_POOL);
-    struct block *block = block_of(cache_take(&state.idle, passes, &(struct test){suits, data}));
+    struct cache_entry *entry;
 
+    LIST_FOREACH (entry, &state.idle, link)
+        if (suits(block_of(entry), data))
+            break;
+
+    struct block *block = block_of(entry);
     if (block) {
+        cache_remove(entry);
         state.idle_bytes -= block->size;
         report_count(COUNT_block_reuses, 1);
     }

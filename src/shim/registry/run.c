@@ -112,15 +112,15 @@ static void move(uintptr_t host, struct block *block, const char *cause, uint64_
     table_unclaim(range);
 }
 
-static void leave_behind(uintptr_t host)
+/* Whether it could move until now. */
+static bool fix(uintptr_t host)
 {
     size_t offset;
     struct range *range = table_use(host, &offset, false);
+    bool was_free = range && !atomic_exchange(&range->is_fixed, true);
 
-    if (range && !atomic_exchange(&range->is_fixed, true))
-        log_range(LOG_WARN, range->host, range->size,
-                  "cannot join the ranges beside it, so no kernel may index across them");
     table_unuse(range);
+    return was_free;
 }
 
 /* False if some range has stayed behind. */
@@ -135,7 +135,9 @@ static bool move_all(struct lease_request run, struct block *block, uintptr_t ho
         if (member.shift != shift)
             move(at, block, at == host ? cause : beside, deadline);
         if (look(at, &member) && member.shift != shift) {
-            leave_behind(at);
+            if (fix(at))
+                log_range(LOG_WARN, member.start, member.end - member.start,
+                          "cannot join the ranges beside it, so no kernel may index across them");
             all = false;
         }
     }
@@ -224,12 +226,7 @@ void run_extend_to(uintptr_t host)
 
 void run_return_to_graph(uintptr_t host)
 {
-    size_t offset;
-    struct range *range = table_use(host, &offset, false);
-
-    if (range)
-        range->is_fixed = true;
-    table_unuse(range);
+    fix(host);
     registry_promote(host, NEED_GRAPH_WRITE);
     run_open_to_kernels(host);
 }
