@@ -132,10 +132,11 @@ const void *queue_flag(struct actor *actor, struct slot *slot, uint32_t value)
         {"pinned flag, written", "pinned flag, set", "pinned flag, copied"},
         {"registered flag, written", "registered flag, set", "registered flag, copied"}};
     actor->doing = names[word != actor->flag][way];
-    if (way == 0) {
-        REQUIRE(actor, cu.StreamWriteValue32(actor->stream, flag, value, 0));
-    } else if (way == 1) {
-        REQUIRE(actor, cu.MemsetD32Async(flag, value, 1, actor->stream));
+    if (way < 2) {
+        /* Today's real driver refuses the memory operations of CUDA 10.2, as a Nano does. */
+        bool writes = way == 0 && (sim_is_present() || !getenv("PINSHIM_BOARD_API"));
+        REQUIRE(actor, writes ? cu.StreamWriteValue32(actor->stream, flag, value, 0)
+                              : cu.MemsetD32Async(flag, value, 1, actor->stream));
     } else {
         REQUIRE(actor,
                 kernel_launch(actor->kernels->fill_u32, actor->stream, actor->store, 1, value, 0));

@@ -1,5 +1,7 @@
 #include "board/model/second_address.h"
 
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -75,6 +77,23 @@ __attribute__((no_sanitize_address)) static bool same_pages(struct span pages, v
     return same;
 }
 
+/* A driver leaves the program's mappings alone, and so the advice that they were given. */
+static bool has_sequential_advice(uintptr_t page)
+{
+    FILE *file = fopen("/proc/self/smaps", "re");
+    bool is_it = false, has = false;
+
+    for (char line[PATH_MAX + 128], *rest; file && fgets(line, sizeof line, file);) {
+        uintptr_t start = strtoul(line, &rest, 16);
+        if (*rest == '-')
+            is_it = start <= page && page < strtoul(rest + 1, NULL, 16);
+        has |= is_it && !strncmp(line, "VmFlags:", 8) && strstr(line, " sr");
+    }
+    if (file)
+        fclose(file);
+    return has;
+}
+
 void second_address_drop(const struct second_address *second)
 {
     struct span pages = second->pages;
@@ -83,6 +102,8 @@ void second_address_drop(const struct second_address *second)
     if (second->was_private && !holds_this_frame(pages) && same_pages(pages, mapping)) {
         void *copy =
             mmap(NULL, pages.size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        if (copy != MAP_FAILED && has_sequential_advice(pages.start))
+            syscall(SYS_madvise, copy, pages.size, (long)MADV_SEQUENTIAL);
         if (copy != MAP_FAILED && mremap(memcpy(copy, mapping, pages.size), pages.size, pages.size,
                                          MREMAP_MAYMOVE | MREMAP_FIXED, pages.start) == MAP_FAILED)
             munmap(copy, pages.size);

@@ -18,6 +18,8 @@ struct progress {
     struct round *round;
     struct twin_flags *flags; /* NULL without memory */
     size_t compared;
+    enum follow_up reach;          /* the widest that any flag has called for */
+    const struct mirror *last_due; /* to be passed again, and every other before it; or NULL */
 };
 
 NOT_INHERITED static struct {
@@ -182,27 +184,60 @@ static enum follow_up follow_up_needed(const struct progress *progress)
 static struct stretch stretch_to_follow(const struct round *round, const struct mirror *mirror,
                                         enum follow_up reach)
 {
-    if (reach == FOLLOW_OWN && mirror_class(mirror) == LARGE_MIRRORS &&
-        round->follow_up(round, mirror) != FOLLOW_OWN)
+    if (reach == FOLLOW_NONE || (reach == FOLLOW_OWN && mirror_class(mirror) == LARGE_MIRRORS &&
+                                 round->follow_up(round, mirror) != FOLLOW_OWN))
         return (struct stretch){0};
     return round->pulls ? mirror->gpu_may_write : mirror->in_use;
 }
 
-static void follow_up(struct progress *progress)
+/* If new flags call for it, reads all anew. Every mirror must then be passed once more. */
+static void look_at_flags(struct progress *progress, const struct mirror *passed)
 {
-    enum follow_up reach = FOLLOW_NONE;
+    enum follow_up needed = follow_up_needed(progress);
 
-    for (int pass = 1; pass < MOST_PASSES && (pass < 2 || progress->compared < FOLLOW_UP_BYTES);
+    if (needed == FOLLOW_NONE)
+        return;
+    progress->reach = max_size(progress->reach, needed);
+    progress->last_due = passed;
+    each_flag(progress, twin_flag_read, false);
+    progress->flags->known = progress->flags->count;
+    twin_fence();
+}
+
+/*
+ * Goes round the mirrors until it has come back to the last one in which it found new flags. In the
+ * first pass, the mirrors after that one count too. Small ones are looked at together.
+ */
+static void carry_all_but_flags(struct progress *progress)
+{
+    struct round *round = progress->round;
+
+    for (int pass = 0; pass < MOST_PASSES && (pass < 2 || progress->compared < FOLLOW_UP_BYTES);
          pass++) {
-        enum follow_up needed = follow_up_needed(progress);
-        if (needed == FOLLOW_NONE)
+        EACH_MIRROR(mirror, pass ? NULL : round->only)
+        {
+            struct stretch first = pass ? (struct stretch){0} : round->select(round, mirror);
+            carry(progress, mirror, first);
+            if (round->passed && !stretch_is_empty(first))
+                round->passed(round, mirror);
+
+            struct stretch rest = stretch_to_follow(round, mirror, progress->reach);
+            if (rest.from < first.from || rest.to > first.to)
+                carry(progress, mirror, rest);
+
+            bool was_last = mirror == progress->last_due;
+            progress->last_due = was_last ? NULL : progress->last_due;
+            if (was_last || (round->only && !pass) || mirror_class(mirror) == LARGE_MIRRORS ||
+                !LIST_NEXT(mirror, link))
+                look_at_flags(progress, mirror);
+            if (was_last && !progress->last_due)
+                return;
+        }
+        if (!progress->last_due)
             return;
-        reach = max_size(reach, needed);
-        each_flag(progress, twin_flag_read, false);
-        progress->flags->known = progress->flags->count;
-        twin_fence();
-        EACH_MIRROR(mirror, NULL)
-        carry(progress, mirror, stretch_to_follow(progress->round, mirror, reach));
+        /* A first pass over one mirror has left out those after it too. */
+        while (!pass && round->only && next_mirror(NULL, progress->last_due))
+            progress->last_due = next_mirror(NULL, progress->last_due);
     }
 }
 
@@ -231,8 +266,8 @@ static void store_flags(const struct progress *progress)
 void round_run(struct round *round, enum counter counter)
 {
     NOT_INHERITED static bool first_is_taken;
-    struct progress progress = {round, first_is_taken ? malloc(sizeof first_flags) : &first_flags,
-                                0};
+    struct progress progress = {
+        .round = round, .flags = first_is_taken ? malloc(sizeof first_flags) : &first_flags};
     uint64_t started = nanoseconds();
 
     first_is_taken = is_in_round = true;
@@ -241,14 +276,7 @@ void round_run(struct round *round, enum counter counter)
     round->number = ++state.last_number;
     state.under_way++;
 
-    EACH_MIRROR(mirror, round->only)
-    {
-        struct stretch stretch = round->select(round, mirror);
-        carry(&progress, mirror, stretch);
-        if (round->passed && !stretch_is_empty(stretch))
-            round->passed(round, mirror);
-    }
-    follow_up(&progress);
+    carry_all_but_flags(&progress);
     if (!gives_up(round)) {
         store_flags(&progress);
         EACH_MIRROR(mirror, round->only)

@@ -3,7 +3,7 @@
  * written ahead of it. LOCK_MIRRORS guards the list of mirrors, and each of them.
  *
  * A pass carries all but the possible flags (twin.h). If the writer may still be at work, those are
- * read anew and every mirror is passed again, until a pass finds no new one. All data that was
+ * read anew and every mirror is passed after that, until no new one is found. All data that was
  * written before they were read has then been carried, and they are stored.
  */
 #ifndef PINSHIM_MIRROR_ROUND_H

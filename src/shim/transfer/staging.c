@@ -26,9 +26,6 @@
 
 /* Of the budget, for threads that take a buffer at the same moment. */
 #define SLACK MIB
-/* Uploads that follow each other are cut into parts this large, and a buffer holds a few. */
-#define RUN_PART MIB
-#define RUN_BUFFER (4 * RUN_PART)
 
 enum {
     FEW_STREAMS = 32,
@@ -41,7 +38,6 @@ enum {
 struct buffer {
     struct on_drained action;
     struct lease lease;
-    size_t used;      /* the bytes that queued work may still need */
     atomic_bool open; /* a thread is queueing a copy through it */
 };
 
@@ -227,18 +223,15 @@ static void run_step(void *data)
 struct staged {
     const struct submission *submission;
     struct buffer *buffer;
-    bool in_run; /* only uploads are ahead, so the CPU's half need not wait for its turn */
 };
 
 static size_t room_in_buffer(void *data, enum side side, uintptr_t address)
 {
     const struct staged *staged = data;
-    size_t size = staged->buffer->lease.size;
 
     (void)address;
-    if (side != staged->submission->transfer->cpu_side)
-        return SIZE_MAX - 1;
-    return staged->in_run ? min_size(size, RUN_PART) : size;
+    return side == staged->submission->transfer->cpu_side ? staged->buffer->lease.size
+                                                          : SIZE_MAX - 1;
 }
 
 /* The buffer takes the layout of the pageable end, so one box describes both halves. */
@@ -252,19 +245,10 @@ static CUresult queue_halves(void *data, const struct box *part)
     uintptr_t shift = range->second_mapping ? range->second_mapping - range->host : 0;
     struct cpu_half on_cpu = {*part, side, registry_promotions(), work->timeline, shift != 0, 0};
     struct box on_gpu = *part;
-    size_t offset = 0, size = buffer->lease.size;
-    CUresult result = CUDA_SUCCESS;
+    CUresult result;
 
-    if (staged->in_run) {
-        box_extent(part, side, &(uintptr_t){0}, &size);
-        if (buffer->used + size <= buffer->lease.size)
-            offset = buffer->used;
-        else if ((result = stream_wait(work->stream)))
-            return result;
-    }
-    buffer->used = page_up(offset + size);
     on_gpu.ends[side].type = CU_MEMORYTYPE_HOST;
-    on_gpu.ends[side].address = buffer->lease.host + offset;
+    on_gpu.ends[side].address = buffer->lease.host;
     on_cpu.box.ends[side].address += shift;
     on_cpu.box.ends[side == FROM ? TO : FROM] = on_gpu.ends[side];
 
@@ -272,22 +256,19 @@ static CUresult queue_halves(void *data, const struct box *part)
                  box_bytes(part));
     if (side == TO && (result = part_queue(work->stream, &on_gpu)))
         return result;
-    if (staged->in_run)
-        copy_on_cpu(&on_cpu);
-    else
-        result = host_step_queue(work->timeline, run_step, &on_cpu, sizeof on_cpu);
+    result = host_step_queue(work->timeline, run_step, &on_cpu, sizeof on_cpu);
     return result || side == TO ? result : part_queue(work->stream, &on_gpu);
 }
 
-static CUresult stage(const struct submission *submission, struct buffer *buffer, bool in_run)
+static CUresult stage(const struct submission *submission, struct buffer *buffer)
 {
     const struct transfer *transfer = submission->transfer;
-    struct staged staged = {submission, buffer, in_run};
+    struct staged staged = {submission, buffer};
     CUresult result = buffer ? transfer_check_whole(transfer) : CUDA_ERROR_OUT_OF_MEMORY;
 
     if (result)
         return result;
-    report_count(COUNT_staged_copies, !in_run);
+    report_count(COUNT_staged_copies, 1);
     submission->work->partly_queued = true;
     return box_split(&transfer->box, &(struct splitter){room_in_buffer, queue_halves, &staged});
 }
@@ -301,7 +282,7 @@ static CUresult submit_now(const struct submission *submission)
         return submit_to_driver(submission);
 
     struct buffer *buffer CLOSED_ON_RETURN = buffer_open(submission->work->timeline, to->size);
-    CUresult result = stage(submission, buffer, false);
+    CUresult result = stage(submission, buffer);
     return result ? result : stream_wait(submission->work->stream);
 }
 
@@ -310,17 +291,6 @@ static CUresult submit_after_waiting(const struct submission *submission)
     CUresult result = submit_await(submission->work->stream);
 
     return result ? result : submit_now(submission);
-}
-
-/* The CPU fills one part of the buffer while the GPU reads another, as in a load of weights. */
-static CUresult continue_run(const struct submission *submission)
-{
-    const struct transfer *transfer = submission->transfer;
-    bool is_worth_it = transfer->cpu_side == FROM && box_bytes(&transfer->box) >= RUN_PART / 4;
-    struct buffer *buffer CLOSED_ON_RETURN =
-        is_worth_it ? buffer_open(submission->work->timeline, RUN_BUFFER) : NULL;
-
-    return buffer ? stage(submission, buffer, true) : submit_now(submission);
 }
 
 /* Waits for as long as the stream's steps keep ending, each within the patience. */
@@ -369,7 +339,7 @@ static bool await_or_stage(struct submission *submission, CUresult *result)
     }
     submission->need = NEED_PINNED_BEHIND_COPIES;
     if (safe || !may_promote)
-        *result = buffer ? stage(submission, buffer, false) : submit_after_waiting(submission);
+        *result = buffer ? stage(submission, buffer) : submit_after_waiting(submission);
     return false;
 }
 
@@ -409,7 +379,7 @@ CUresult submit_pageable(struct submission *submission)
         !await_or_stage(submission, &result))
         return result;
 
-    result = in_run ? continue_run(submission) : submit_now(submission);
+    result = submit_now(submission);
     uint64_t next = timelines.clock + 1;
     run_ticket = !result && last_ticket(timeline) == ahead ? next : 0;
     return result;
