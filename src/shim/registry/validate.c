@@ -35,6 +35,10 @@ const char *validate_memory(struct request *request)
     if (request->memory.kind == MEMORY_DMA_BUF &&
         alias_can_reclaim(request->host, request->size, request->context))
         request->memory.kind = MEMORY_PRIVATE;
+    /* Nor is it shared memory: a second mapping of it would stay on the block when the alias ends.
+     */
+    if (request->memory.kind == MEMORY_SHARED && alias_overlaps(request->host, end))
+        request->memory.kind = MEMORY_PRIVATE;
     if (known)
         return "the driver allocated this memory itself";
     if (request->memory.kind == MEMORY_INACCESSIBLE)
