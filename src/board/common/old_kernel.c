@@ -142,7 +142,8 @@ static void *strict_mremap_by(mremap_fn *remap, void *from, size_t old_size, siz
         return MAP_FAILED;
     }
     bool fixed = flags & MREMAP_FIXED;
-    bool known = (fixed || size > old_size) && vma_find(start, &vma);
+    /* Every kernel refuses to grow what spans two mappings, so that needs no look at /proc. */
+    bool known = fixed ? vma_find(start, &vma) : size > old_size && find_pinned(start, &vma);
     bool pinned = known && is_pinned(&vma);
     if ((known && smaller(old_size, size) > vma.end - start) ||
         (pinned && size > old_size && board.alias != ALIAS_MREMAP))
