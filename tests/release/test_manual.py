@@ -147,7 +147,7 @@ class Completion(unittest.TestCase):
 
 class Links(unittest.TestCase):
     def test_links_between_pages_lead_somewhere(self):
-        for page in [SOURCE / "README.md", *SOURCE.glob("docs/*.md")]:
+        for page in [*SOURCE.glob("*.md"), *SOURCE.glob("docs/*.md")]:
             for target in re.findall(r"\]\((?!\w+:)([^)#]+)", read(page)):
                 self.assertTrue((page.parent / target).exists(), f"{page.name}: {target}")
 
