@@ -225,3 +225,25 @@ TEST_ALONE(two_processes_kernels_talk_through_one_segment)
 {
     expect_order_for_another_process(read_by_kernels);
 }
+
+/* The large mirror makes the sweep hold the 1 for long, and the wait comes meanwhile. */
+TEST(a_flag_that_has_gone_back_stays_back)
+{
+    struct frame busy = frame_register(4 * KIB, MAPPED);
+    CUfunction fill = fixture_kernels()->fill_u32;
+    CUstream stream = fixture_stream();
+    struct frame large = frame_register(16 * MIB, MAPPED);
+
+    for (uint64_t i = 0; i < 40; i++) {
+        EXPECT_OK(kernel_launch(fill, stream, large.device, 1, 0, 0));
+        EXPECT_OK(kernel_launch(fill, stream, busy.device, 1, 1, 0));
+
+        uint32_t *hold = stream_hold(stream);
+        EXPECT_OK(kernel_launch(fill, stream, busy.device, 1, 0, 0));
+        sleep_ns(i % 20 * MILLISECOND);
+        word_store(hold, 1);
+        EXPECT_OK(cu.StreamSynchronize(stream));
+        sleep_ns(30 * MILLISECOND);
+        EXPECT_EQ(word_load(busy.words), 0);
+    }
+}

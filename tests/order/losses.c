@@ -33,9 +33,10 @@ TEST(a_consumer_gets_the_result_whatever_became_of_the_producers_mapping)
     for (int replaced = 0; replaced < 2; replaced++) {
         uint8_t *producer = pages_map(MIB), *consumer = pages_map(MIB);
         int file = memory_file(MIB);
-        for (uint8_t *view = producer; view; view = view == producer ? consumer : NULL)
-            EXPECT(mmap(view, MIB, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file, 0) ==
-                   view);
+        uint8_t *views[] = {producer, consumer};
+        for (size_t i = 0; i < COUNT_OF(views); i++)
+            EXPECT(mmap(views[i], MIB, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file, 0) ==
+                   views[i]);
         close(file);
 
         uint32_t *hold = queue_held_fill((uint32_t *)(producer + 8), MIB - 16);

@@ -132,3 +132,35 @@ TEST(cameras_on_threads_of_their_own_get_their_frames_while_ranges_come_and_go)
     for (size_t i = 0; i < COUNT_OF(cameras); i++)
         pthread_join(cameras[i].thread, NULL);
 }
+
+TEST(the_work_of_a_destroyed_stream_arrives)
+{
+    struct frame frame = frame_register(FRAME, MAPPED);
+    uint32_t *hold = work_pinned_word();
+    CUstream stream = NULL;
+
+    EXPECT_OK(cu.StreamCreate(&stream, CU_STREAM_NON_BLOCKING));
+    EXPECT_OK(kernel_launch(fixture_kernels()->wait_u32, stream, (uintptr_t)hold, 1, frame.device,
+                            1, PATIENCE));
+    EXPECT_OK(cu.StreamDestroy(stream));
+    sleep_ns(200 * MILLISECOND);
+    word_store(hold, 1);
+    EXPECT_OK(cu.CtxSynchronize());
+    EXPECT_EQ(frame.words[0], 1);
+}
+
+TEST(a_blocking_streams_wait_shows_the_legacy_streams_work)
+{
+    struct frame frame = frame_register(FRAME, MAPPED);
+    CUstream blocking = NULL;
+
+    EXPECT_OK(cu.StreamCreate(&blocking, 0));
+    for (uint32_t i = 1; i <= 10; i++) {
+        add_to_first_word(frame, CU_STREAM_LEGACY);
+        launch_bystander(blocking);
+        EXPECT_OK(cu.StreamSynchronize(blocking));
+        EXPECT_EQ(frame.words[0], i);
+        EXPECT_OK(cu.CtxSynchronize());
+    }
+    EXPECT_OK(cu.StreamDestroy(blocking));
+}

@@ -47,6 +47,8 @@ CUresult api_event_destroy(struct call *call, CUevent event)
 
 CUresult api_event_record(struct call *call, CUevent event, CUstream stream)
 {
+    if (call_stream(call, stream) == CU_STREAM_LEGACY)
+        work_joins_streams();
     if (spanmap_is_empty(&shared_events))
         return call_forward(call);
     /* An ordinary event may relay another process's signal, and must follow the push for that. */

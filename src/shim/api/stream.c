@@ -8,6 +8,9 @@ CUresult api_stream_destroy(struct call *call, CUstream stream)
     if (!stream || stream_is_default(stream))
         return call_forward(call);
 
+    /* Its work goes on, under no name that a wait can give. */
+    work_joins_streams();
+
     /* Then its earlier work is marked already, and a refusal must leave the capture known. */
     bool captured = stream_is_capturing(stream);
     if (!captured)

@@ -85,7 +85,9 @@ static bool has_one_user(const struct mirror *mirror)
 
 static bool is_anothers(const struct mirror *mirror, const struct stream_id *stream)
 {
-    return stream && has_one_user(mirror) && !stream_same(mirror->user, *stream);
+    /* Every blocking stream waits for the legacy stream, unseen. */
+    return stream && has_one_user(mirror) && !stream_same(mirror->user, *stream) &&
+           mirror->user.handle != CU_STREAM_LEGACY;
 }
 
 static enum follow_up follow_its_users(const struct round *round, const struct mirror *mirror)

@@ -8,24 +8,30 @@
 
 /* What a sweep compares before it lets a launch or a wait have the lock. */
 #define SWEEP_SLICE (256 * KIB)
-/* A writer that never rests must not hold up a launch. Two passes are made whatever they cost. */
+/* A writer that never rests must not hold up a launch: this much is compared after the two passes
+ * that are always made. A sweep holds nobody up, and makes more. */
 #define FOLLOW_UP_BYTES (32 * MIB)
 enum {
+    SWEEP_PASSES = 4,
     MOST_PASSES = 16
 };
 
 struct progress {
     struct round *round;
     struct twin_flags *flags; /* NULL without memory */
+    int pass;
     size_t compared;
     enum follow_up reach;          /* the widest that any flag has called for */
     const struct mirror *last_due; /* to be passed again, and every other before it; or NULL */
+    size_t listed;                 /* flags that no pass is still filling in */
+    LIST_ENTRY(progress) link;
 };
 
 NOT_INHERITED static struct {
     LIST_HEAD(, mirror) mirrors[MIRROR_CLASSES];
+    LIST_HEAD(, progress) under_way;
     uint64_t last_number;
-    unsigned under_way, closing;
+    unsigned closing;
 } state;
 
 /* For one round at a time, which is the usual case. */
@@ -60,7 +66,7 @@ void rounds_remove(struct mirror *mirror)
     if (!mirror->listed)
         return;
     state.closing++;
-    while (state.under_way)
+    while (!LIST_EMPTY(&state.under_way))
         lock_wait(LOCK_MIRRORS);
     LIST_REMOVE(mirror, link);
     mirror->listed = false;
@@ -87,6 +93,38 @@ static enum twin_way way_for(const struct round *round, const struct mirror *mir
                                                                             : TWIN_PUSH_SHARED;
 }
 
+static size_t flag_count(const struct progress *progress)
+{
+    return progress->flags ? progress->flags->count : 0;
+}
+
+static uint64_t bit_of(const struct progress *progress)
+{
+    return 1ULL << progress->round->number % 64;
+}
+
+/* The flags that other rounds hold, to store them the same way. */
+#define EACH_RIVAL_FLAG(flag, own)                                                         \
+    for (struct progress *rival = LIST_FIRST(&state.under_way); rival;                     \
+         rival = LIST_NEXT(rival, link))                                                   \
+        if (rival != (own) && rival->listed && rival->round->pulls == (own)->round->pulls) \
+            for (struct twin_flag *flag = rival->flags->items;                             \
+                 (flag) < rival->flags->items + rival->listed; (flag)++)
+
+/* The twin cannot tell a rival that its value is old: a flag may have gone back since. */
+static void overtake(const struct progress *progress, const struct twin_sides *sides,
+                     struct stretch stretch, bool is_first_pass)
+{
+    EACH_RIVAL_FLAG (flag, progress) {
+        if (flag->sides != sides || flag->to <= stretch.from || flag->from >= stretch.to)
+            continue;
+
+        bool takes = is_first_pass && flag->from >= stretch.from && flag->to <= stretch.to;
+        flag->takers |= takes ? bit_of(progress) : 0;
+        flag->is_touched |= !takes || !progress->round->is_sweep;
+    }
+}
+
 /* Under --reach arguments, threads compare different large mirrors side by side. */
 static void carry(struct progress *progress, struct mirror *mirror, struct stretch stretch)
 {
@@ -104,16 +142,20 @@ static void carry(struct progress *progress, struct mirror *mirror, struct stret
         while (mirror->being_compared)
             lock_wait(LOCK_MIRRORS);
         enum twin_way way = way_for(round, mirror, slice);
+        if (!progress->pass)
+            overtake(progress, &mirror->sides, slice, true);
         if ((mirror->being_compared = aside))
             lock_drop(LOCK_MIRRORS);
         round->changed |= mirror_carry(mirror, way, slice, progress->flags);
-        if (!aside && is_large && round->is_sweep)
-            lock_drop(LOCK_MIRRORS);
-        if (!lock_is_mine(LOCK_MIRRORS))
+        if (aside)
             lock_take(LOCK_MIRRORS);
+        progress->listed = flag_count(progress);
         if (aside) {
             mirror->being_compared = false;
             lock_notify(LOCK_MIRRORS);
+        } else if (is_large && round->is_sweep) {
+            lock_drop(LOCK_MIRRORS);
+            lock_take(LOCK_MIRRORS);
         }
         progress->compared += slice.to - slice.from;
         stretch.from = slice.to;
@@ -134,11 +176,6 @@ static struct mirror *next_mirror(const struct mirror *only, const struct mirror
 #define EACH_MIRROR(mirror, only) \
     for (struct mirror *mirror = NULL; (mirror = next_mirror(only, mirror));)
 
-static size_t flag_count(const struct progress *progress)
-{
-    return progress->flags ? progress->flags->count : 0;
-}
-
 /* Waits until no other round is comparing a mirror in which a flag lies. */
 static void await_flags(const struct progress *progress)
 {
@@ -150,19 +187,25 @@ static void await_flags(const struct progress *progress)
     }
 }
 
-/* Calls `access` on each flag, or only on those that are not current. One that faults is dropped.
+/*
+ * Calls `access` on each flag, or only on those that are not current. One that faults is dropped.
+ * The likeliest flag comes first: a later pass skips the ends of its data, which must be no older.
  */
-static void each_flag(const struct progress *progress, void (*access)(void *), bool only_stale)
+static void each_flag(struct progress *progress, void (*access)(void *), bool only_stale)
 {
     struct twin_flags *flags = progress->flags;
     struct fault fault;
 
-    for (size_t i = flag_count(progress); i--;) {
-        struct twin_flag *flag = &flags->items[i];
-        if ((only_stale && twin_flag_is_current(flag)) || fault_try(access, flag, &fault))
-            continue;
-        mirror_note_fault(mirror_of(flag->sides), flag->way, &fault);
-        *flag = flags->items[--flags->count];
+    for (enum flag_rank rank = FLAG_RANKS; flag_count(progress) && rank--;) {
+        for (size_t i = flag_count(progress); i--;) {
+            struct twin_flag *flag = &flags->items[i];
+            if (flag->rank != rank || (only_stale && twin_flag_is_current(flag)) ||
+                fault_try(access, flag, &fault))
+                continue;
+            mirror_note_fault(mirror_of(flag->sides), flag->way, &fault);
+            *flag = flags->items[progress->listed = --flags->count];
+        }
+        twin_fence();
     }
 }
 
@@ -204,6 +247,12 @@ static void look_at_flags(struct progress *progress, const struct mirror *passed
     twin_fence();
 }
 
+static bool may_pass_again(const struct progress *progress)
+{
+    return progress->pass < (progress->round->is_sweep ? SWEEP_PASSES : 2) ||
+           (progress->pass < MOST_PASSES && progress->compared < FOLLOW_UP_BYTES);
+}
+
 /*
  * Goes round the mirrors until it has come back to the last one in which it found new flags. In the
  * first pass, the mirrors after that one count too. Small ones are looked at together.
@@ -212,10 +261,8 @@ static void carry_all_but_flags(struct progress *progress)
 {
     struct round *round = progress->round;
 
-    for (int pass = 0; pass < MOST_PASSES && (pass < 2 || progress->compared < FOLLOW_UP_BYTES);
-         pass++) {
-        EACH_MIRROR(mirror, pass ? NULL : round->only)
-        {
+    for (int pass = 0; may_pass_again(progress); pass = ++progress->pass) {
+        EACH_MIRROR (mirror, pass ? NULL : round->only) {
             struct stretch first = pass ? (struct stretch){0} : round->select(round, mirror);
             carry(progress, mirror, first);
             if (round->passed && !stretch_is_empty(first))
@@ -241,17 +288,41 @@ static void carry_all_but_flags(struct progress *progress)
     }
 }
 
-static void store_flags(const struct progress *progress)
+/* A later round stores those. Read anew, they could show before their data. */
+static void drop_taken_flags(struct progress *progress)
+{
+    struct twin_flags *flags = progress->flags;
+
+    for (size_t i = flag_count(progress); i--;)
+        if (flags->items[i].is_taken || (progress->round->is_sweep && flags->items[i].takers))
+            flags->items[i] = flags->items[progress->listed = --flags->count];
+}
+
+/* The ends of data that a rival holds back look like lone changes to every other round. */
+static void take_rivals_rank(const struct progress *progress, struct twin_flag *own)
+{
+    EACH_RIVAL_FLAG (flag, progress)
+        if (flag->sides == own->sides && flag->from == own->from && flag->rank < own->rank)
+            own->rank = flag->rank;
+}
+
+static void store_flags(struct progress *progress)
 {
     struct round *round = progress->round;
     struct fault fault;
 
     await_flags(progress);
+    drop_taken_flags(progress);
     each_flag(progress, twin_flag_read, true);
     each_flag(progress, twin_flag_prepare, false);
     for (size_t i = 0; i < flag_count(progress); i++) {
         struct twin_flag *flag = &progress->flags->items[i];
-        flag->way = way_for(round, mirror_of(flag->sides), (struct stretch){flag->from, flag->to});
+        struct stretch stretch = {flag->from, flag->to};
+        flag->way = way_for(round, mirror_of(flag->sides), stretch);
+        take_rivals_rank(progress, flag);
+        overtake(progress, flag->sides, stretch, false);
+        /* A sweep has seen a newer value, and must not take the mirror for finished. */
+        mirror_of(flag->sides)->uses += flag->takers != 0;
         round->changed = true;
         round->stored_lone_flag |= flag->rank >= RANK_LONE;
         report_count(COUNT_pinned_bytes_written, round->pulls ? 0 : flag->to - flag->from);
@@ -271,20 +342,26 @@ void round_run(struct round *round, enum counter counter)
     uint64_t started = nanoseconds();
 
     first_is_taken = is_in_round = true;
-    if (progress.flags)
-        progress.flags->known = progress.flags->count = 0;
+    if (progress.flags) {
+        progress.flags->known = 0;
+        progress.flags->count = 0;
+    }
     round->number = ++state.last_number;
-    state.under_way++;
+    LIST_INSERT_HEAD(&state.under_way, &progress, link);
 
     carry_all_but_flags(&progress);
     if (!gives_up(round)) {
         store_flags(&progress);
-        EACH_MIRROR(mirror, round->only)
-        if (round->finish)
-            round->finish(round, mirror);
+        EACH_RIVAL_FLAG (flag, &progress)
+            if (flag->takers & bit_of(&progress))
+                flag->is_taken = flag->is_touched = true;
+        EACH_MIRROR (mirror, round->only)
+            if (round->finish)
+                round->finish(round, mirror);
     }
 
-    if (!--state.under_way && state.closing)
+    LIST_REMOVE(&progress, link);
+    if (LIST_EMPTY(&state.under_way) && state.closing)
         lock_notify(LOCK_MIRRORS);
     is_in_round = false;
     if (progress.flags == &first_flags)

@@ -31,6 +31,12 @@ NOT_INHERITED static struct {
     _Atomic uint64_t faulted_at; /* the clock, when all that was unfinished had met a fault */
 } state;
 
+/* Before the first ticket the clock is 0 too, though a call may be queuing work. */
+static bool is_at_rest(uint64_t clock)
+{
+    return !timelines.busy || (clock && state.faulted_at == clock);
+}
+
 struct pace {
     uint64_t tick;
     uint64_t due[MIRROR_CLASSES], longest_rest;
@@ -84,7 +90,7 @@ static bool is_polled(const struct pace *pace)
 static void sweep_class(struct pace *pace, enum mirror_class which)
 {
     uint64_t clock = timelines.clock;
-    bool at_rest = !timelines.busy || state.faulted_at == clock;
+    bool at_rest = is_at_rest(clock);
     uint64_t started = nanoseconds_on(CLOCK_THREAD_CPUTIME_ID);
     struct sweep_outcome outcome = coherence_sweep(which);
     uint64_t cost = nanoseconds_on(CLOCK_THREAD_CPUTIME_ID) - started;
@@ -111,9 +117,8 @@ static bool has_nothing_to_do(const struct pace *pace)
 {
     uint64_t clock = timelines.clock;
 
-    return !coherence.in_gpu_use ||
-           (pace->settled_at[SMALL_MIRRORS] == clock && pace->settled_at[LARGE_MIRRORS] == clock &&
-            (!timelines.busy || state.faulted_at == clock));
+    return !coherence.in_gpu_use || (pace->settled_at[SMALL_MIRRORS] == clock &&
+                                     pace->settled_at[LARGE_MIRRORS] == clock && is_at_rest(clock));
 }
 
 /* Not if work was queued during the last tick, so that a loop of launches never has to wake it. */

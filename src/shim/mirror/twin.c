@@ -239,8 +239,13 @@ UNCHECKED static void list_flag(struct twin_pass *pass, size_t at, vector value,
     for (size_t count = pass->flags ? pass->flags->count : MOST_FLAGS;
          count < MOST_FLAGS - (at_border ? 0U : KEPT_FOR_BORDERS);) {
         if (atomic_compare_exchange_weak(&pass->flags->count, &count, count + 1)) {
-            pass->flags->items[count] = (struct twin_flag){
-                value, AT(vector, sides->twin + at), sides, from, to, rank, pass->way};
+            pass->flags->items[count] = (struct twin_flag){.value = value,
+                                                           .twin = AT(vector, sides->twin + at),
+                                                           .sides = sides,
+                                                           .from = from,
+                                                           .to = to,
+                                                           .rank = rank,
+                                                           .way = pass->way};
             return;
         }
     }
@@ -356,15 +361,22 @@ UNCHECKED void twin_flag_read(void *data)
 
     flag->value = AT(vector, source_of(flag->sides, flag->way) + at);
     flag->twin = AT(vector, flag->sides->twin + at);
+    flag->takers = flag->is_touched = flag->is_taken = false;
+}
+
+INLINE vector bytes_changed_by(const struct twin_flag *flag)
+{
+    return (vector)((byte_vector)flag->value != (byte_vector)flag->twin);
 }
 
 UNCHECKED bool twin_flag_is_current(const struct twin_flag *flag)
 {
     const struct twin_sides *sides = flag->sides;
     vector difference =
-        flag->twin ^ AT(vector, sides->twin + aligned_down(sides, flag->from, VECTOR));
+        (flag->twin ^ AT(vector, sides->twin + aligned_down(sides, flag->from, VECTOR))) &
+        bytes_changed_by(flag);
 
-    return !(difference[0] | difference[1]);
+    return !flag->is_touched && !(difference[0] | difference[1]);
 }
 
 UNCHECKED void twin_flag_prepare(void *data)
@@ -391,8 +403,12 @@ UNCHECKED void twin_flags_store(void *data)
                 order[sorted++] = (uint16_t)i;
     for (size_t i = 0; i < sorted; i++) {
         const struct twin_flag *flag = &flags->items[order[i]];
+        /* Its neighbours may have been carried the other way, as a tail beside a head is. */
+        vector own = bytes_changed_by(flag);
+        vector twin = AT(vector, flag->sides->twin + aligned_down(flag->sides, flag->from, VECTOR));
+
         twin_fence();
         carry_part(&(struct twin_pass){.way = flag->way, .sides = flag->sides}, flag->from,
-                   flag->to, flag->value);
+                   flag->to, (flag->value & own) | (twin & ~own));
     }
 }

@@ -56,6 +56,10 @@ struct twin_flag {
     size_t from, to;
     enum flag_rank rank;
     enum twin_way way;
+    /* Since it was read: the rounds that have come to all of it, a bit each; whether one of them
+     * has finished; and whether it may be old for that or any other reason. */
+    uint64_t takers;
+    bool is_taken, is_touched;
 };
 
 /* Passes on several threads can add to one list. When it is full, they carry everything. */
@@ -88,15 +92,15 @@ static inline void twin_fence(void)
 }
 
 /* Makes a `struct twin_pass`. */
-void twin_carry(void *pass);
+void twin_carry(void *data);
 
 /* Reads a `struct twin_flag` anew. */
-void twin_flag_read(void *flag);
+void twin_flag_read(void *data);
 /* False if another pass has carried any of its bytes, either way, since it was read. */
 bool twin_flag_is_current(const struct twin_flag *flag);
 /* Takes the page fault and the cache miss that storing it would. */
-void twin_flag_prepare(void *flag);
+void twin_flag_prepare(void *data);
 /* Stores a `struct twin_flags` by rank, within nanoseconds of each other. */
-void twin_flags_store(void *flags);
+void twin_flags_store(void *data);
 
 #endif

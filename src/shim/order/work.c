@@ -111,6 +111,8 @@ CUresult work_submit(struct work *work, enum work_kind kind, work_fn *queue, voi
     if (outcome == WORK_QUEUED && mirror_any() && !order->is_non_blocking)
         order->is_non_blocking = !stream_is_blocking(work->stream);
     timeline_end(work->timeline, is_kernel, outcome);
+    /* After a fault in another context, the sweep may have gone back to sleep during the call. */
+    sweep_wake();
     poll_if_crowded();
     return result;
 }

@@ -145,6 +145,9 @@ static CUresult submit_transfer(struct submission *submission, struct work work)
     enum work_kind kind = work.captured ? WORK_PLAIN : submit_kind_of(&transfer->box);
     CUresult result = CUDA_SUCCESS;
 
+    /* Also if the copy is none of ours: it stands between the blocking streams. */
+    if (work.stream == CU_STREAM_LEGACY)
+        work_joins_streams();
     if (!work.captured && work_has_news() && runs_into_range(transfer, queue))
         result = submit_await(queue.stream);
     if (result)
