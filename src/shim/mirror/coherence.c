@@ -206,6 +206,9 @@ static struct stretch select_touched(struct round *round, struct mirror *mirror)
 {
     rounds_add(mirror);
     task_of(round)->was_polled = mirror->kernel_reachable && !stretch_is_empty(mirror->in_use);
+    /* Already, for the push behind a callback that is writing these bytes just now. */
+    begin_gpu_use(mirror, task_of(round)->touched, false);
+    mirror->joins = 0;
     return in_whole_words(mirror, task_of(round)->touched);
 }
 
@@ -218,7 +221,6 @@ static enum follow_up follow_if_polled(const struct round *round, const struct m
 static void begin_use_by_copy(struct round *round, struct mirror *mirror)
 {
     begin_gpu_use(mirror, task_of(round)->touched, task_of(round)->writes);
-    mirror->joins = 0;
 }
 
 static struct task task_to_touch(struct mirror *mirror, struct stretch stretch, bool writes)

@@ -155,7 +155,7 @@ static void *sweeper(void *unused)
     return unused;
 }
 
-bool sweep_start(void)
+void sweep_start(void)
 {
     HOLD(LOCK_SWEEP);
     if (!state.has_sweeper && !state.has_watcher) {
@@ -164,7 +164,6 @@ bool sweep_start(void)
     }
     state.has_sweeper = state.has_sweeper || thread_start(sweeper, "pinshim-sweep");
     state.has_watcher = state.has_watcher || thread_start(watcher, "pinshim-watch");
-    return state.has_sweeper && state.has_watcher;
 }
 
 void sweep_wake(void)

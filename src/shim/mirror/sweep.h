@@ -10,7 +10,7 @@
 #include <stdbool.h>
 
 /* If the threads cannot be started, only programs that poll lose anything. */
-bool sweep_start(void);
+void sweep_start(void);
 /* Call after a push. It costs one load unless they are asleep. */
 void sweep_wake(void);
 
