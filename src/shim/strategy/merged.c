@@ -31,6 +31,8 @@ CUresult merged_create(const struct request *request, struct backing **created,
     bool advised = could_merge(request) &&
                    pages_advise(request->host, request->host + request->size, MADV_HUGEPAGE);
 
+        if (advised)
+        vma_forget();
     if (!advised && !strategy_forced()) {
         explanation->reason = "it has no mappings to merge";
         return CUDA_ERROR_NOT_SUPPORTED;
