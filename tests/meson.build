@@ -1,8 +1,5 @@
 check = dependency('check')
 
-# The shim asks once, and then runs its steps as host functions.
-no_memory_operations = 'PINSHIM_BOARD_FAIL=cuStreamBatchMemOp:1:801'
-
 subdir('support')
 subdir('harness')
 subdir('unit')

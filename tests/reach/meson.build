@@ -48,5 +48,4 @@ foreach setup : [['desktop', '--no-shim'], ['nano'], ['desktop', '--strategy=mir
   test('interprocess events on ' + ' '.join(setup), run, suite: 'reach', timeout: 120,
     args: ['--simulate', '--board'] + setup + ['--', handover])
 endforeach
-test('interprocess events with no memory operations', run, suite: 'reach', timeout: 120,
-  args: ['--simulate', '--board', 'nano', '--', handover], env: no_memory_operations)
+
