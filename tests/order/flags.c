@@ -162,6 +162,47 @@ TEST(a_ring_whose_head_is_in_a_range_of_its_own)
     expect_ring(header, header + 1, frame_register(MIB, MAPPED).words, 4 * KIB);
 }
 
+enum {
+    LOG_START = 64,
+    LOG_ENTRY = 3,
+    LOG_ENTRIES = 20000
+};
+
+static void *append_without_rest(void *words)
+{
+    uint32_t *log = words;
+
+    for (uint32_t head = 0; head < LOG_ENTRIES; word_store(log, ++head)) {
+        for (size_t i = 0; i < LOG_ENTRY; i++)
+            word_store(log + LOG_START + head * LOG_ENTRY + i, head + 1);
+        for (uint64_t end = now_ns() + 2000; now_ns() < end;)
+            continue;
+    }
+    return NULL;
+}
+
+/* The simulated kernel reads in the order of the addresses, and so the head first. */
+TEST(a_head_is_no_newer_than_its_entries_when_the_passes_run_out)
+{
+    const size_t words = LOG_START + LOG_ENTRY * LOG_ENTRIES;
+    uint32_t *seen = (uint32_t *)pages_map(4 * words);
+    CUfunction add = fixture_kernels()->add_u32;
+    CUdeviceptr copy = fixture_device_memory(4 * words);
+
+    sim_require();
+    for (int turn = 0; turn < 8; turn++) {
+        struct frame log = frame_register(4 * words, MAPPED);
+        pthread_t writer = thread_start(append_without_rest, log.words);
+        do {
+            EXPECT_OK(kernel_launch(add, NULL, copy, log.device, words, 0));
+            EXPECT_OK(cu.MemcpyDtoH(seen, copy, 4 * words));
+            for (size_t i = 0; i < seen[0] * LOG_ENTRY; i++)
+                EXPECT_EQ(seen[LOG_START + i], i / LOG_ENTRY + 1);
+        } while (seen[0] < LOG_ENTRIES);
+        pthread_join(writer, NULL);
+    }
+}
+
 static struct channel between_processes;
 static uint32_t *acknowledged;
 

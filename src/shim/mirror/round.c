@@ -233,10 +233,18 @@ static struct stretch stretch_to_follow(const struct round *round, const struct 
     return round->pulls ? mirror->gpu_may_write : mirror->in_use;
 }
 
+static bool may_pass_again(const struct progress *progress)
+{
+    int next = progress->pass + 1;
+
+    return next < (progress->round->is_sweep ? SWEEP_PASSES : 2) ||
+           (next < MOST_PASSES && progress->compared < FOLLOW_UP_BYTES);
+}
+
 /* If new flags call for it, reads all anew. Every mirror must then be passed once more. */
 static void look_at_flags(struct progress *progress, const struct mirror *passed)
 {
-    enum follow_up needed = follow_up_needed(progress);
+    enum follow_up needed = may_pass_again(progress) ? follow_up_needed(progress) : FOLLOW_NONE;
 
     if (needed == FOLLOW_NONE)
         return;
@@ -247,12 +255,6 @@ static void look_at_flags(struct progress *progress, const struct mirror *passed
     twin_fence();
 }
 
-static bool may_pass_again(const struct progress *progress)
-{
-    return progress->pass < (progress->round->is_sweep ? SWEEP_PASSES : 2) ||
-           (progress->pass < MOST_PASSES && progress->compared < FOLLOW_UP_BYTES);
-}
-
 /*
  * Goes round the mirrors until it has come back to the last one in which it found new flags. In the
  * first pass, the mirrors after that one count too. Small ones are looked at together.
@@ -261,7 +263,7 @@ static void carry_all_but_flags(struct progress *progress)
 {
     struct round *round = progress->round;
 
-    for (int pass = 0; may_pass_again(progress); pass = ++progress->pass) {
+    for (int pass = 0;; pass = ++progress->pass) {
         EACH_MIRROR (mirror, pass ? NULL : round->only) {
             struct stretch first = pass ? (struct stretch){0} : round->select(round, mirror);
             carry(progress, mirror, first);
