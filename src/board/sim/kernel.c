@@ -172,8 +172,9 @@ static const struct kernel kernels[] = {
 const struct kernel *kernel_named(const char *name)
 {
     for (size_t i = 0; i < COUNT_OF(kernels); i++) {
-        char mangled[64];
-        (void)snprintf(mangled, sizeof mangled, "%zu%s", strlen(kernels[i].name), kernels[i].name);
+                char mangled[64];
+        size_t digits = (size_t)snprintf(mangled, sizeof mangled, "%zu", strlen(kernels[i].name));
+        (void)stpcpy(mangled + digits, kernels[i].name);
         if (strcmp(name, kernels[i].name) == 0 ||
             (!strncmp(name, "_Z", 2) && strstr(name, mangled)))
             return &kernels[i];
