@@ -157,6 +157,9 @@ TEST(number_that_counts_through_a_range_stays)
 
     for (size_t i = 0; i < COUNT_OF(starts); i++) {
         CUfunction fill = load_named("pinshim_fill_u32");
+        /* From far below: the GPU's own memory may lie just there, and pass for a device pointer.
+         */
+        EXPECT_EQ(received(fill, out, starts[i] / 2, LIST), (uint32_t)(starts[i] / 2));
         for (uint64_t number = starts[i] - MIB; number <= starts[i] + BYTES + MIB; number += MIB)
             EXPECT_EQ(received(fill, out, number, LIST), (uint32_t)number);
     }

@@ -138,9 +138,10 @@ TEST(a_copy_that_waits_for_the_caller_does_not_hang_it)
 /* A Xavier registers these in chunks, and a Nano stages their copies. */
 TEST_ALONE(nor_does_one_of_a_neighbour_without_devicemap)
 {
-    uint8_t *table = table_of(6 * MIB);
+        uint8_t *table = table_of(6 * MIB);
 
-    fixture_context();
+    /* A real driver loads no module while a stream is held. */
+    fixture_kernels();
     fixture_register(table, 6 * MIB, 0);
     fixture_register(table + 6 * MIB, 6 * MIB, 0);
     CUdeviceptr source = fixture_device_memory(MIB);

@@ -24,7 +24,11 @@ static bool copy_row(const struct copy *copy, size_t row, struct cursor *in, str
         char *to = reach(out, &copy->to, to_row + done, &size);
         if (!from || !to)
             return false;
-        memmove(to, from, size);
+        /* A GPU stores an aligned word whole, and programs poll for one. */
+        if (size == sizeof(uint32_t) && ((uintptr_t)to | (uintptr_t)from) % size == 0)
+            __atomic_store_n((uint32_t *)to, *(const uint32_t *)from, __ATOMIC_RELAXED);
+        else
+            memmove(to, from, size);
     }
     return true;
 }
