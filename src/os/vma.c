@@ -98,12 +98,16 @@ static bool make_room(struct vma_scope *scope)
     if (list && (char *)&list->vmas[list->count + 1] <= (char *)list + list->bytes)
         return true;
     size_t bytes = list ? 2 * list->bytes : FIRST_LIST_BYTES;
-    list = list ? mremap(list, list->bytes, bytes, MREMAP_MAYMOVE)
-                : (void *)pages_map(bytes, READ_WRITE);
-    if (!list || list == MAP_FAILED)
+    /* Not by mremap, which ThreadSanitizer does not follow. */
+    struct vma_list *larger = (void *)pages_map(bytes, READ_WRITE);
+    if (!larger)
         return false;
-    list->bytes = bytes;
-    scope->list = list;
+    if (list) {
+        memcpy(larger, list, list->bytes);
+        pages_unmap((uintptr_t)list, list->bytes);
+    }
+    larger->bytes = bytes;
+    scope->list = larger;
     return true;
 }
 
