@@ -27,9 +27,8 @@ CUresult api_unregister(struct call *call, void *host)
 
 /* A device address is taken too, and gives itself: CUDA.jl 3.4 to 3.7.0 pass one. */
 static CUresult find_device_pointer(struct call *call, CUdeviceptr *device, uintptr_t address,
-                                    unsigned flags)
+                                    unsigned flags, struct range_lookup seen)
 {
-    struct range_lookup seen = table_peek(address);
 
     if (seen.what == RANGE_RESCUED) {
         if (!context_is_present())
@@ -50,11 +49,15 @@ static CUresult find_device_pointer(struct call *call, CUdeviceptr *device, uint
 
 CUresult api_device_pointer(struct call *call, CUdeviceptr *device, void *host, unsigned flags)
 {
-    CUresult result = find_device_pointer(call, device, (uintptr_t)host, flags);
+    struct range_lookup seen = table_peek((uintptr_t)host);
+    CUresult result = find_device_pointer(call, device, (uintptr_t)host, flags, seen);
 
     registration_calls++;
-    if (!result)
-        translation_note((uintptr_t)host, TRAIT_TOLD | TRAIT_ASKED);
+    if (result || seen.was_asked)
+        return result;
+    translation_note((uintptr_t)host, TRAIT_TOLD | TRAIT_ASKED);
+    if (seen.what == RANGE_RESCUED)
+        table_note_asked((uintptr_t)host);
     return result;
 }
 

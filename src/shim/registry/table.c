@@ -13,6 +13,8 @@ enum {
     VALUE_UNPUBLISHED
 };
 
+#define VALUE_ASKED (1ULL << 63) /* beside an address */
+
 NOT_INHERITED static struct {
     struct spanmap by_host, by_device;
     struct ranges ranges;
@@ -29,8 +31,11 @@ bool table_is_needed(void)
 static struct range_lookup lookup_of(const struct span *span, bool by_device)
 {
     return (struct range_lookup){span->value == VALUE_NATIVE ? RANGE_NATIVE : RANGE_RESCUED,
-                                 span->start, span->end - span->start,
-                                 span->value > VALUE_UNPUBLISHED ? span->value : 0, by_device};
+                                 span->start,
+                                 span->end - span->start,
+                                 span->value > VALUE_UNPUBLISHED ? span->value & ~VALUE_ASKED : 0,
+                                 by_device,
+                                 span->value & VALUE_ASKED};
 }
 
 struct range_lookup table_peek_overlap(uintptr_t start, uintptr_t end)
@@ -257,6 +262,15 @@ void table_publish(struct range *range)
     spanmap_set_value(&state.by_host, range->host, range->backing->device);
     translation_publish(range);
     lock_drop(LOCK_TABLE);
+}
+
+void table_note_asked(uintptr_t address)
+{
+    struct span span;
+
+    HOLD(LOCK_TABLE);
+    if (spanmap_find(&state.by_host, address, &span) && span.value > VALUE_UNPUBLISHED)
+        spanmap_set_value(&state.by_host, span.start, span.value | VALUE_ASKED);
 }
 
 void table_remove(struct range *range)

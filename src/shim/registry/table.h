@@ -53,6 +53,7 @@ struct range_lookup {
     size_t size;
     CUdeviceptr device; /* of `start`, once the program has been told it; else 0 */
     bool by_device;
+    bool was_asked; /* see table_note_asked */
 };
 
 /* Until this is true, no copy or query needs the table. It never turns false again. */
@@ -84,5 +85,7 @@ bool table_install(struct range *range, struct backing *backing);
 void table_remove(struct range *range);
 /* From now on lookups give the device address. Needs a use or the claim. */
 void table_publish(struct range *range);
+/* Spares later lookups a second search, for the traits that the first one has set. */
+void table_note_asked(uintptr_t address);
 
 #endif
