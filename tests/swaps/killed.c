@@ -35,6 +35,13 @@ static void step(void)
     }
 WRAPPED(WRAP)
 
+/* On Arm, each line of the list of mappings has a short copy too, and the list grows with the case.
+ */
+static long memcpy_of_pages(long to, long from, long size, long d, long e, long f)
+{
+    return ((size_t)size < page_size() ? next_memcpy : deadly_memcpy)(to, from, size, d, e, f);
+}
+
 /* Gives the other thread time to meet the hole. */
 static long slow_mremap(long from, long old_size, long size, long flags, long to, long unused)
 {
@@ -51,6 +58,8 @@ static void prepare(void)
 #define REDIRECT(name) next_##name = import_redirect(#name, deadly_##name);
     WRAPPED(REDIRECT)
     EXPECT(import_redirect("mremap", slow_mremap));
+    if (next_memcpy)
+        import_redirect("memcpy", memcpy_of_pages);
 }
 
 static void arm(long nth)

@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 enum {
     ALIASES = 40,
@@ -13,10 +15,22 @@ enum {
 
 static int (*next_open)(const char *, int, int);
 static unsigned readings;
+static long program, last_helper;
+
+/* A slow machine ends a pause early and makes another, which must read the list anew. */
+static bool begins_further_pause(void)
+{
+    long process = syscall(SYS_getpid), previous = last_helper;
+
+    if (process == program)
+        return false;
+    last_helper = process;
+    return previous && previous != process;
+}
 
 static int counting_open(const char *path, int flags, int mode)
 {
-    readings += !strcmp(basename(path), "maps");
+    readings += !strcmp(basename(path), "maps") && !begins_further_pause();
     return next_open(path, flags, mode);
 }
 
@@ -24,6 +38,7 @@ static void prepare(void)
 {
     require_ptrace();
     fixture_context();
+    program = getpid();
     EXPECT(next_open = import_redirect("open64", counting_open));
 }
 
@@ -32,6 +47,7 @@ static unsigned readings_since(void)
     unsigned count = readings;
 
     readings = 0;
+    last_helper = 0;
     return count;
 }
 
