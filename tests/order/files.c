@@ -49,7 +49,7 @@ static void write_file(const char *path, uint32_t seed)
 static uint8_t *map_named_file(int sharing, const char **name)
 {
     char link[64], *path = calloc(1, 4096);
-        int file = disk_file(0);
+    int file = disk_file(0);
 
     if (!path)
         abort();

@@ -13,11 +13,9 @@ TEST(a_launch_pushes_and_a_wait_pulls_only_what_was_named)
 
     add_to_first_word(idle, stream);
     EXPECT_OK(cu.StreamSynchronize(stream));
-        EXPECT_EQ(idle.words[0], 1);
+    EXPECT_EQ(idle.words[0], 1);
     /* A sweep that began beside the kernel may still be on its way through the frame. */
     sleep_ns(100 * MILLISECOND);
-
-
 
     long long read = counter("pinned_bytes_read"), written = counter("pinned_bytes_written");
     ramp_fill(idle.words, FRAME, 5);

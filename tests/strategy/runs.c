@@ -138,7 +138,7 @@ TEST(a_copy_that_waits_for_the_caller_does_not_hang_it)
 /* A Xavier registers these in chunks, and a Nano stages their copies. */
 TEST_ALONE(nor_does_one_of_a_neighbour_without_devicemap)
 {
-        uint8_t *table = table_of(6 * MIB);
+    uint8_t *table = table_of(6 * MIB);
 
     /* A real driver loads no module while a stream is held. */
     fixture_kernels();

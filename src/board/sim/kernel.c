@@ -172,7 +172,7 @@ static const struct kernel kernels[] = {
 const struct kernel *kernel_named(const char *name)
 {
     for (size_t i = 0; i < COUNT_OF(kernels); i++) {
-                char mangled[64];
+        char mangled[64];
         size_t digits = (size_t)snprintf(mangled, sizeof mangled, "%zu", strlen(kernels[i].name));
         (void)stpcpy(mangled + digits, kernels[i].name);
         if (strcmp(name, kernels[i].name) == 0 ||

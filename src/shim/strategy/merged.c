@@ -31,7 +31,7 @@ CUresult merged_create(const struct request *request, struct backing **created,
     bool advised = could_merge(request) &&
                    pages_advise(request->host, request->host + request->size, MADV_HUGEPAGE);
 
-        if (advised)
+    if (advised)
         vma_forget();
     if (!advised && !strategy_forced()) {
         explanation->reason = "it has no mappings to merge";
