@@ -156,3 +156,41 @@ TEST_ALONE(xavier_registers_while_another_thread_ends_pieces)
     expect_still_held(hold, releaser);
     pthread_join(other, NULL);
 }
+
+struct signaller {
+    CUcontext context;
+    struct frame data;
+    uint32_t *flag;
+    pthread_t thread;
+};
+
+static void *signal_repeatedly(void *argument)
+{
+    const struct signaller *own = argument;
+
+    EXPECT_OK(cu.CtxSetCurrent(own->context));
+    for (uint32_t round = 1; round <= 1500; round++) {
+        EXPECT_OK(cu.MemsetD32Async(own->data.device, round, 1, CU_STREAM_LEGACY));
+        EXPECT_OK(cu.MemsetD32Async(client_address(own->flag), round, 1, CU_STREAM_LEGACY));
+        for (uint64_t end = now_ns() + PATIENCE; word_load(own->flag) != round; sched_yield())
+            EXPECT_LE(now_ns(), end);
+        EXPECT_EQ(word_load(own->data.words), round);
+    }
+    return NULL;
+}
+
+/* One thread's pull must not pass for the pull of what another has queued just behind it. */
+TEST(threads_that_share_a_stream_each_get_their_data_before_their_flag)
+{
+    struct signaller signallers[6];
+
+    for (struct signaller *own = signallers; own < signallers + COUNT_OF(signallers); own++)
+        *own = (struct signaller){.context = fixture_context(),
+                                  .data = frame_register(64, MAPPED),
+                                  .flag = work_pinned_word()};
+    for (struct signaller *own = signallers; own < signallers + COUNT_OF(signallers); own++)
+        own->thread = thread_start(signal_repeatedly, own);
+    for (struct signaller *own = signallers; own < signallers + COUNT_OF(signallers); own++)
+        pthread_join(own->thread, NULL);
+    EXPECT_OK(cu.CtxSynchronize());
+}

@@ -34,7 +34,7 @@ struct timeline {
     LIST_ENTRY(timeline) link, bucket_link;
     LIST_HEAD(, on_drained) on_drained;
 
-    uint64_t user_data[4]; /* for order/; zero whenever the timeline is opened */
+    uint64_t user_data[6]; /* for order/; zero whenever the timeline is opened */
 };
 
 /* For anyone to read, without the lock. */

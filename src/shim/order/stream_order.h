@@ -9,11 +9,11 @@ struct __attribute__((may_alias)) stream_order {
     atomic_int program_callbacks, host_steps;
     atomic_uint pushes_queued, pushes_begun; /* by those host functions */
     _Atomic uint64_t push_awaited;           /* the last shared push that the stream waits for */
-    atomic_bool is_non_blocking;             /* as far as is known */
-    atomic_bool owes_push; /* it waits for a signal, with no push behind that yet */
-    atomic_bool is_pulled; /* nothing that writes a mirror follows its last pull */
-    atomic_bool is_stuck;  /* a caller has waited for it in vain */
-    atomic_uint last_step; /* its number among those of all streams */
+    _Atomic uint64_t pulled_after;           /* so much work that may write a mirror; see work.c */
+    atomic_uint awaits, awaits_paid; /* its waits for a signal, and those with a push behind */
+    atomic_uint last_step;           /* its number among those of all streams */
+    atomic_bool is_non_blocking;     /* as far as is known */
+    atomic_bool is_stuck;            /* a caller has waited for it in vain */
 };
 
 _Static_assert(sizeof(struct stream_order) <= sizeof((struct timeline *)0)->user_data,

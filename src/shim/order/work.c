@@ -9,6 +9,12 @@
 #include "shim/order/stream_order.h"
 #include "shim/registry/registry.h"
 
+/*
+ * Counts the work of all streams that may write a mirror, once the driver has it. Threads can share
+ * a stream, so work that is counted any earlier could still slip in behind another thread's pull.
+ */
+static _Atomic uint64_t writers = 1;
+
 bool work_is_followed(void)
 {
     return strategy_may_stand_in(0, true) || table_is_needed();
@@ -32,10 +38,12 @@ void work_joins_streams(void)
 static CUresult pay_owed_push(struct timeline *timeline)
 {
     struct stream_order *order = order_of(timeline);
+    unsigned awaits = order->awaits;
     CUresult result = CUDA_SUCCESS;
 
-    if (order->owes_push && mirror_any() && !(result = host_function_push_in_turn(timeline)))
-        order->owes_push = false;
+    if (order->awaits_paid != awaits && mirror_any() &&
+        !(result = host_function_push_in_turn(timeline)))
+        order->awaits_paid = awaits;
     return result;
 }
 
@@ -43,13 +51,14 @@ static CUresult pay_owed_push(struct timeline *timeline)
 static CUresult pull_before_signal(struct timeline *timeline)
 {
     struct stream_order *order = order_of(timeline);
+    uint64_t covered = writers;
     CUresult result = CUDA_SUCCESS;
 
     if (timelines.busy == 1 && timeline->passed == timeline->queued)
         coherence_pull();
-    else if (coherence_is_in_play() && !(order->is_pulled && timeline->queued == timelines.clock))
+    else if (coherence_is_in_play() && order->pulled_after != covered)
         result = host_function_pull_in_turn(timeline);
-    order->is_pulled = !result;
+    order->pulled_after = result ? 0 : covered;
     return result;
 }
 
@@ -64,8 +73,7 @@ static CUresult queue_in_order(struct work *work, enum work_kind kind, work_fn *
 
     if (result || (signals && (result = pull_before_signal(timeline))))
         return result;
-    if (!signals && order->is_pulled)
-        order->is_pulled = false;
+
     if (kind == WORK_JOIN || kind == WORK_AWAIT || work->stream == CU_STREAM_LEGACY)
         work_joins_streams();
     if (kind == WORK_KERNEL || kind == WORK_GRAPH)
@@ -78,14 +86,18 @@ static CUresult queue_in_order(struct work *work, enum work_kind kind, work_fn *
     }
     /* Before the call: it may block until this very kernel, which polls, has finished. */
     sweep_wake();
-    if ((result = queue(work, data))) {
+    uint64_t before = writers;
+    result = queue(work, data);
+    if (!signals || writers != before)
+        writers++;
+    if (result) {
         order->program_callbacks -= calls_back;
         return result;
     }
     if (kind != WORK_AWAIT)
         return CUDA_SUCCESS;
     work->partly_queued = true;
-    order->owes_push = true;
+    order->awaits++;
     /* A wait for a captured event has made the stream part of the capture. */
     return stream_is_capturing(work->stream) ? CUDA_SUCCESS : pay_owed_push(timeline);
 }
@@ -126,7 +138,7 @@ void work_touches(const struct work *work, struct range *range, size_t offset, s
         return;
     backing->strategy->touch(backing, offset, size, writes);
     if (writes && backing->mirrored)
-        order_of(work->timeline)->is_pulled = false;
+        writers++; /* and so again when it has been queued */
 }
 
 CUresult work_touched(const struct work *work, struct range *range)
