@@ -271,6 +271,13 @@ static void find_foreign_pages(struct mirror *mirror, struct stretch rest)
     }
 }
 
+bool mirror_has_its_pages(struct mirror *mirror, struct stretch stretch)
+{
+    if (mirror->sides.host == mirror->host)
+        find_foreign_pages(mirror, stretch);
+    return stretch_is_empty(stretch_within(stretch, mirror->gone));
+}
+
 bool mirror_carry(struct mirror *mirror, enum twin_way way, struct stretch stretch,
                   struct twin_flags *flags)
 {

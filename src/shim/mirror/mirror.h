@@ -87,6 +87,8 @@ void mirror_free_spares(CUcontext context);
 /* The rest need a fault scope. This one returns whether any byte was carried. */
 bool mirror_carry(struct mirror *mirror, enum twin_way way, struct stretch stretch,
                   struct twin_flags *flags);
+/* False if the program has put other memory in the place of any of these bytes. */
+bool mirror_has_its_pages(struct mirror *mirror, struct stretch stretch);
 /* Returns the offset at which the page of the fault ends. */
 size_t mirror_note_fault(struct mirror *mirror, enum twin_way way, const struct fault *fault);
 /* After a pull: tells the user if the GPU's writes among these bytes have not arrived. */

@@ -120,6 +120,7 @@ static void overtake(const struct progress *progress, const struct twin_sides *s
             continue;
 
         bool takes = is_first_pass && flag->from >= stretch.from && flag->to <= stretch.to;
+        flag->was_overtaken = true;
         flag->takers |= takes ? bit_of(progress) : 0;
         flag->is_touched |= !takes || !progress->round->is_sweep;
     }
@@ -300,6 +301,19 @@ static void drop_taken_flags(struct progress *progress)
             flags->items[i] = flags->items[progress->listed = --flags->count];
 }
 
+/* After the wait that overtook a flag, the program may have mapped other memory in its place. */
+static void drop_homeless_flags(struct progress *progress)
+{
+    struct twin_flags *flags = progress->flags;
+
+    for (size_t i = progress->round->pulls ? flag_count(progress) : 0; i--;) {
+        struct twin_flag *flag = &flags->items[i];
+        if (flag->was_overtaken &&
+            !mirror_has_its_pages(mirror_of(flag->sides), (struct stretch){flag->from, flag->to}))
+            *flag = flags->items[progress->listed = --flags->count];
+    }
+}
+
 /* The ends of data that a rival holds back look like lone changes to every other round. */
 static void take_rivals_rank(const struct progress *progress, struct twin_flag *own)
 {
@@ -316,6 +330,7 @@ static void store_flags(struct progress *progress)
     await_flags(progress);
     drop_taken_flags(progress);
     each_flag(progress, twin_flag_read, true);
+    drop_homeless_flags(progress);
     each_flag(progress, twin_flag_prepare, false);
     for (size_t i = 0; i < flag_count(progress); i++) {
         struct twin_flag *flag = &progress->flags->items[i];

@@ -60,6 +60,7 @@ struct twin_flag {
      * has finished; and whether it may be old for that or any other reason. */
     uint64_t takers;
     bool is_taken, is_touched;
+    bool was_overtaken; /* ever */
 };
 
 /* Passes on several threads can add to one list. When it is full, they carry everything. */

@@ -11,6 +11,7 @@
 #include "shim/strategy/snapshot.h"
 #include "util/size.h"
 
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -22,6 +23,9 @@
 #define LARGEST_TEMPORARY (16 * MIB)
 enum {
     BRIEF_NS = 100000000,
+    /* A range's own thread may be unmapping it just now, which a swap by another would not notice.
+     */
+    OTHER_THREADS_WAIT_NS = 2000000000,
     ENOUGH_BRIEF = 16, /* in `briefness`, which a brief range raises by one */
     COST_OF_LASTING = 4,
     MOST_TEMPORARIES = 8
@@ -30,6 +34,7 @@ enum {
 struct temporary {
     atomic_uintptr_t host; /* 0 if the place is free */
     _Atomic uint64_t began;
+    _Atomic pthread_t registrar;
 };
 
 NOT_INHERITED static struct temporary temporaries[MOST_TEMPORARIES];
@@ -202,6 +207,7 @@ static void begin_as_mirror_if_temporary(struct mapped *mapped)
         if (atomic_compare_exchange_strong(&temporaries[i].host, &(uintptr_t){0}, request->host)) {
             mapped->temporary = &temporaries[i];
             mapped->temporary->began = mapped->began;
+            mapped->temporary->registrar = pthread_self();
             mapped->plan =
                 (struct alias_plan){.obstacle = "it may be a temporary, as the last were"};
         }
@@ -227,7 +233,10 @@ uintptr_t mapped_find_lasting(void)
 {
     for (size_t i = 0; i < MOST_TEMPORARIES; i++) {
         uintptr_t host = temporaries[i].host;
-        if (host && nanoseconds() > temporaries[i].began + BRIEF_NS)
+        if (host && nanoseconds() > temporaries[i].began +
+                                        (pthread_equal(temporaries[i].registrar, pthread_self())
+                                             ? BRIEF_NS
+                                             : OTHER_THREADS_WAIT_NS))
             return host;
     }
     return 0;
