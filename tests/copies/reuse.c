@@ -121,9 +121,10 @@ TEST_ALONE(what_a_program_does_to_its_own_pages_loses_nothing)
         uint8_t *range = pages_map(size);
 
         fixture_register(range, size, 0);
-        mlock(range, size);
+        /* A sanitizer's mlock and munlockall do nothing. */
+        syscall(SYS_mlock, range, size);
         expect_served(range, size);
-        munlockall();
+        syscall(SYS_munlockall);
         expect_served(range, size);
         madvise(range, page_size(), MADV_DONTDUMP);
         EXPECT_OK(madvise(range, size, MADV_DONTNEED));

@@ -107,6 +107,9 @@ TEST_ALONE(registration_needs_no_thread)
     fixture_kernels();
     launch_bystander(NULL);
     EXPECT_OK(cu.CtxSynchronize());
+#ifdef __SANITIZE_ADDRESS__
+    test_skip("the search for leaks needs a task");
+#endif
     /* The limit does not bind root. */
     if ((!geteuid() && setuid(65534)) || setrlimit(RLIMIT_NPROC, &(struct rlimit){0, 0}))
         test_skip("the number of tasks cannot be limited");

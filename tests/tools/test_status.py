@@ -106,6 +106,9 @@ class Figures(StatusCase):
 
     def test_memory_that_the_allocator_has_pinned(self):
         service = self.service("--same-address=3M").do("start", f"allocate {3 * MIB}")
+        with open(f"/proc/{service.pid}/maps") as maps:
+            if "libasan" in maps.read():
+                self.skipTest("the sanitizer has replaced malloc")
         pinned = self.look(service.pid)["report"]["counters"]["same_address_bytes"]
         self.assertAlmostEqual(pinned, 3 * MIB, delta=MIB / 4)
         self.assertRegex(self.screen(service.pid), r"Same-address 3[.\d]* MiB")
