@@ -180,7 +180,7 @@ static void *signal_repeatedly(void *argument)
 }
 
 /* One thread's pull must not pass for the pull of what another has queued just behind it. */
-TEST(threads_that_share_a_stream_each_get_their_data_before_their_flag)
+TEST(nano_threads_that_share_a_stream_get_their_data_before_their_flag)
 {
     struct signaller signallers[6];
 
