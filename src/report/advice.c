@@ -3,8 +3,6 @@
 #include <stdio.h>
 #include <string.h>
 
-/* A launch compares mirrors up to this size whatever --reach says. */
-#define SMALL_MIRROR (64 * KIB)
 #define NOTABLE_SHARE (WHOLE_CORE / 10)
 
 uint64_t recent_core_share(const struct figures *figures, uint64_t elapsed)

@@ -32,6 +32,9 @@ enum host_pointers {
     HOST_POINTERS_NEVER
 };
 
+/* A launch compares mirrors up to this size whatever --reach says. */
+#define SMALL_MIRROR (64 * KIB)
+
 enum reach {
     REACH_ALL,
     REACH_ARGUMENTS

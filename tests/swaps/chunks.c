@@ -1,8 +1,8 @@
 /* A buffer that malloc has given a mapping of its own is aliased whole, and no other is. */
 #include "pairs.h"
+#include "task_count.h"
 #include "work.h"
 
-#include <dirent.h>
 #include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -47,24 +47,13 @@ static void expect_coherent(const struct buffer *buffer, uint32_t seed)
     EXPECT_PATTERN(buffer->host, buffer->size, seed + 1);
 }
 
-static size_t thread_count(void)
-{
-    struct dirent **names;
-    int count = scandir("/proc/self/task", &names, NULL, NULL);
-
-    for (int i = 0; i < count; i++)
-        free(names[i]);
-    free(names);
-    return (size_t)count;
-}
-
 TEST_ALONE(all_of_it_is_there_when_a_pinned_flag_shows)
 {
     prepare();
     uint32_t *flag = work_pinned_word();
     work_delay(NULL);
     EXPECT_OK(cu.CtxSynchronize());
-    size_t threads = thread_count();
+    int threads = task_count(NULL);
     uint8_t *host = malloc(SIZE);
     /* NumPy splits its mapping so. A kernel without huge pages refuses. */
     madvise(host + (-(uintptr_t)host & (page_size() - 1)), SIZE - page_size(), MADV_HUGEPAGE);
@@ -77,7 +66,7 @@ TEST_ALONE(all_of_it_is_there_when_a_pinned_flag_shows)
         EXPECT(word_await(flag, round));
         EXPECT_EQ(ramp_errors(buffer.host, SIZE, round), 0);
     }
-    EXPECT_EQ(thread_count(), threads);
+    EXPECT_EQ(task_count(NULL), threads);
 }
 
 TEST_ALONE(any_alignment_and_any_remainder)

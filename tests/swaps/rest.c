@@ -1,8 +1,8 @@
 /* Pages that cannot be given back keep no thread awake, and a later call still returns them. */
 #include "imports.h"
 #include "pairs.h"
+#include "task_count.h"
 
-#include <dirent.h>
 #include <linux/capability.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -36,17 +36,6 @@ static int is_retrying_thread(const struct dirent *entry)
     return is_it;
 }
 
-static int retrying_threads(void)
-{
-    struct dirent **names;
-    int count = scandir("/proc/self/task", &names, is_retrying_thread, NULL);
-
-    for (int i = 0; i < count; i++)
-        free(names[i]);
-    free(names);
-    return count;
-}
-
 /* setuid has the same effect: the process is not dumpable, and has no privilege. */
 static void unregister_with_no_right_to_pause(void *unused)
 {
@@ -64,7 +53,8 @@ static void unregister_with_no_right_to_pause(void *unused)
 
     uint32_t before = word_load(&helpers);
     sleep_ns(100 * MILLISECOND);
-    for (uint64_t deadline = now_ns() + PATIENCE; retrying_threads(); sleep_ns(50 * MILLISECOND))
+    for (uint64_t deadline = now_ns() + PATIENCE; task_count(is_retrying_thread);
+         sleep_ns(50 * MILLISECOND))
         EXPECT_LE(now_ns(), deadline);
     EXPECT_LE(word_load(&helpers) - before, RANGES - 1);
 

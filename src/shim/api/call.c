@@ -2,7 +2,7 @@
 
 THREAD_LOCAL bool call_inside;
 
-static CUresult forward_as_work(struct work *work, void *call)
+CUresult call_forward_as_work(struct work *work, void *call)
 {
     (void)work;
     return call_forward(call);
@@ -10,5 +10,5 @@ static CUresult forward_as_work(struct work *work, void *call)
 
 CUresult call_queue(struct call *call, CUstream stream, enum work_kind kind)
 {
-    return work_queue(call_stream(call, stream), kind, forward_as_work, call);
+    return work_queue(call_stream(call, stream), kind, call_forward_as_work, call);
 }

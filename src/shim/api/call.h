@@ -56,6 +56,8 @@ static inline CUstream call_stream(const struct call *call, CUstream handle)
     return call->per_thread ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY;
 }
 
+/* call_forward, as a work_fn. */
+CUresult call_forward_as_work(struct work *work, void *call);
 /* Makes the call as it is, as work of that kind. */
 CUresult call_queue(struct call *call, CUstream stream, enum work_kind kind);
 

@@ -98,6 +98,13 @@ static size_t flag_count(const struct progress *progress)
     return progress->flags ? progress->flags->count : 0;
 }
 
+/* The last flag takes its place, so go through them backwards. */
+static void drop_flag(struct progress *progress, size_t index)
+{
+    progress->listed = --progress->flags->count;
+    progress->flags->items[index] = progress->flags->items[progress->listed];
+}
+
 static uint64_t bit_of(const struct progress *progress)
 {
     return 1ULL << progress->round->number % 64;
@@ -204,7 +211,7 @@ static void each_flag(struct progress *progress, void (*access)(void *), bool on
                 fault_try(access, flag, &fault))
                 continue;
             mirror_note_fault(mirror_of(flag->sides), flag->way, &fault);
-            *flag = flags->items[progress->listed = --flags->count];
+            drop_flag(progress, i);
         }
         twin_fence();
     }
@@ -298,7 +305,7 @@ static void drop_taken_flags(struct progress *progress)
 
     for (size_t i = flag_count(progress); i--;)
         if (flags->items[i].is_taken || (progress->round->is_sweep && flags->items[i].takers))
-            flags->items[i] = flags->items[progress->listed = --flags->count];
+            drop_flag(progress, i);
 }
 
 /* After the wait that overtook a flag, the program may have mapped other memory in its place. */
@@ -310,7 +317,7 @@ static void drop_homeless_flags(struct progress *progress)
         struct twin_flag *flag = &flags->items[i];
         if (flag->was_overtaken &&
             !mirror_has_its_pages(mirror_of(flag->sides), (struct stretch){flag->from, flag->to}))
-            *flag = flags->items[progress->listed = --flags->count];
+            drop_flag(progress, i);
     }
 }
 

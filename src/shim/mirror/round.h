@@ -12,8 +12,6 @@
 #include "report/totals.h"
 #include "shim/mirror/mirror.h"
 
-#define SMALL_MIRROR (64 * KIB)
-
 enum mirror_class {
     SMALL_MIRRORS,
     LARGE_MIRRORS,

@@ -156,10 +156,15 @@ static bool has_callbacks(const struct timeline *timeline, const void *but)
     return timeline != but && order_of(timeline)->program_callbacks > 0;
 }
 
+bool host_function_callbacks_wait(const struct timeline *but)
+{
+    return timeline_any(has_callbacks, but);
+}
+
 bool host_step_is_safe(const struct timeline *timeline)
 {
     return order_of(timeline)->host_steps < MOST_STEPS &&
-           !(host_function_ever_queued && timeline_any(has_callbacks, timeline));
+           !(host_function_ever_queued && host_function_callbacks_wait(timeline));
 }
 
 struct step {

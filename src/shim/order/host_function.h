@@ -42,6 +42,8 @@ extern atomic_bool host_function_ever_queued;
  */
 void host_function_let_steps_pass(struct timeline *timeline);
 
+/* Whether any stream but that one, which may be NULL, has a callback that has not ended. */
+bool host_function_callbacks_wait(const struct timeline *but);
 /* Whether a step can be queued now without the risk above. */
 bool host_step_is_safe(const struct timeline *timeline);
 /*

@@ -4,6 +4,7 @@
 #include "os/lock.h"
 #include "shim/mirror/coherence.h"
 #include "shim/mirror/sweep.h"
+#include "shim/order/host_function.h"
 #include "shim/order/stream_order.h"
 
 #include <sched.h>
@@ -33,12 +34,6 @@ static void run_push(CUstream stream, CUresult status, void *number)
         sweep_wake();
     }
     state.ended = (uintptr_t)number;
-}
-
-static bool has_program_callbacks(const struct timeline *timeline, const void *unused)
-{
-    (void)unused;
-    return order_of(timeline)->program_callbacks > 0;
 }
 
 static void queue_push(CUcontext context)
@@ -99,7 +94,7 @@ static bool await_fresh_push(struct timeline *timeline)
         return false;
 
     HOLD(LOCK_PUSH_QUEUE);
-    if (state.recorded <= begun && !timeline_any(has_program_callbacks, NULL))
+    if (state.recorded <= begun && !host_function_callbacks_wait(NULL))
         queue_push(timeline->id.context);
     return state.recorded > begun && state.event && await_last_push(timeline);
 }

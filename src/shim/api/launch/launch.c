@@ -6,12 +6,6 @@
 
 #include <stdlib.h>
 
-static CUresult forward(struct work *work, void *call)
-{
-    (void)work;
-    return call_forward(call);
-}
-
 CUresult api_launch_kernel(struct call *call, const CUDA_KERNEL_NODE_PARAMS *given, void ***list,
                            void ***extra, CUstream stream)
 {
@@ -33,7 +27,7 @@ CUresult api_launch_kernel(struct call *call, const CUDA_KERNEL_NODE_PARAMS *giv
     if (!result && names_ranges && translate_name_ranges(&copy, given, &named))
         work.named = &named;
     if (!result)
-        result = work_submit(&work, WORK_KERNEL, forward, call);
+        result = work_submit(&work, WORK_KERNEL, call_forward_as_work, call);
     if (!result && work.captured)
         kernel_node_captured(work.stream, given, &copy);
     arguments_free(&copy);
@@ -62,7 +56,7 @@ static CUresult submit_next(struct work *work, void *data)
     struct device_launch *one = data;
 
     (void)work;
-    return work_submit(&one->work, WORK_KERNEL, one->is_last ? forward : submit_next,
+    return work_submit(&one->work, WORK_KERNEL, one->is_last ? call_forward_as_work : submit_next,
                        one->is_last ? (void *)one->call : one + 1);
 }
 
